@@ -1,0 +1,1 @@
+"""Fair, reproducible comparisons of graph neural networks."""

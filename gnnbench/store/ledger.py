@@ -1,0 +1,212 @@
+"""The record of every run in an output folder: one SQLite file with one writer."""
+
+import io
+import json
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from gnnbench.digest import digest
+from gnnbench.errors import InputError, StorageError
+from gnnbench.store.records import PackRecord, ResultRecord, RunRecord, Stage
+
+FILE = "ledger.db"
+FORMAT_VERSION = 1
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE results (key TEXT PRIMARY KEY, requested REAL NOT NULL, record TEXT NOT NULL);
+CREATE TABLE members (result TEXT, stage TEXT, fold INTEGER, position INTEGER, run TEXT NOT NULL,
+    PRIMARY KEY (result, stage, fold, position)) WITHOUT ROWID;
+CREATE TABLE runs (key TEXT PRIMARY KEY, pack TEXT NOT NULL, seed INTEGER, params TEXT, status TEXT, reason TEXT,
+    epochs INTEGER, best_epoch INTEGER, val REAL, val_loss REAL, test REAL, metrics TEXT, parameters INTEGER,
+    seconds REAL) WITHOUT ROWID;
+CREATE TABLE arrays (run TEXT PRIMARY KEY, curves BLOB, predictions BLOB);
+CREATE TABLE packs (key TEXT PRIMARY KEY, environment TEXT, manifest TEXT, path TEXT, note TEXT, finished REAL);
+CREATE TABLE environments (key TEXT PRIMARY KEY, record TEXT);
+CREATE TABLE targets (split TEXT PRIMARY KEY, items BLOB, labels BLOB);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+def _pack(array: np.ndarray | None) -> bytes | None:
+    if array is None:
+        return None
+    np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _unpack(blob: bytes | None) -> Any:
+    return None if blob is None else np.load(io.BytesIO(blob))
+
+
+class Ledger:
+    """Read access. `read` and `write` open one."""
+
+    def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
+        self.folder, self._db = folder, connection
+
+    def results(self) -> list[ResultRecord]:
+        """In the order in which they were last asked for."""
+        rows = self._db.execute("SELECT record FROM results ORDER BY requested, rowid")
+        return [ResultRecord.model_validate_json(record) for (record,) in rows]
+
+    def requested(self) -> dict[str, float]:
+        """When each result was last asked for, in seconds since 1970."""
+        return dict(self._db.execute("SELECT key, requested FROM results"))
+
+    def runs(self, result: str | None = None) -> pd.DataFrame:
+        """One row per finished run of each result. `position` is the trial's number, or the final run's."""
+        return pd.read_sql(
+            "SELECT result, stage, fold, position, runs.* FROM members JOIN runs ON run = key"
+            + (" WHERE result = ?" if result else "")
+            + " ORDER BY result, stage, fold, position",
+            self._db,
+            params=(result,) if result else (),
+            dtype={"val": float, "val_loss": float, "test": float, "best_epoch": "Int64"},
+        )
+
+    def packs(self) -> pd.DataFrame:
+        """One row per pack; `manifest` and `environment` are JSON."""
+        return pd.read_sql(
+            "SELECT packs.key, manifest, path, note, finished, record AS environment"
+            " FROM packs JOIN environments ON environment = environments.key ORDER BY packs.rowid",
+            self._db,
+        )
+
+    def curves(self, run: str) -> np.ndarray | None:
+        return _unpack(self._db.execute("SELECT curves FROM arrays WHERE run = ?", [run]).fetchone()[0])
+
+    def predictions(self, run: str) -> np.ndarray | None:
+        return _unpack(self._db.execute("SELECT predictions FROM arrays WHERE run = ?", [run]).fetchone()[0])
+
+    def targets(self, data: str, split: str) -> tuple[np.ndarray, np.ndarray]:
+        """A fold's test items (ids, or node pairs) and their labels, in the order of its predictions."""
+        row = self._db.execute("SELECT items, labels FROM targets WHERE split = ?", [digest(data, split)]).fetchone()
+        return _unpack(row[0]), _unpack(row[1])
+
+    def settled(self, run: str) -> RunRecord | None:
+        """The run's validation scores if it needs no training: it finished or diverged. Failures are retried."""
+        row = self._db.execute(
+            "SELECT seed, params, status, val, val_loss FROM runs WHERE key = ? AND status != 'failed'", [run]
+        ).fetchone()
+        return row and RunRecord(run, row[0], json.loads(row[1]), row[2], val=row[3], val_loss=row[4])
+
+
+class WritableLedger(Ledger):
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._db:
+                yield self._db
+        except sqlite3.OperationalError as error:
+            raise StorageError(
+                f"Cannot write to {self.folder / FILE}: {error}. Finished work is safe: "
+                "free some space, then run the same command to resume."
+            ) from None
+
+    def put_results(self, results: Iterable[ResultRecord]) -> None:
+        with self._transaction() as db:
+            db.executemany(
+                "INSERT INTO results VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET"
+                " requested = excluded.requested, record = excluded.record",
+                [(result.key, time.time(), result.model_dump_json()) for result in results],
+            )
+
+    def update_result(self, result: ResultRecord) -> None:
+        with self._transaction() as db:
+            db.execute("UPDATE results SET record = ? WHERE key = ?", [result.model_dump_json(), result.key])
+
+    def put_members(self, result: str, members: Iterable[tuple[Stage, int, int, str]]) -> None:
+        """Say which run fills each (stage, fold, position) of a result. Results can share runs."""
+        with self._transaction() as db:
+            db.executemany("REPLACE INTO members VALUES (?, ?, ?, ?, ?)", [(result, *member) for member in members])
+
+    def put_targets(self, data: str, folds: Iterable[tuple[str, np.ndarray, np.ndarray]]) -> None:
+        with self._transaction() as db:
+            db.executemany(
+                "INSERT OR IGNORE INTO targets VALUES (?, ?, ?)",
+                [(digest(data, split), _pack(items), _pack(labels)) for split, items, labels in folds],
+            )
+
+    def commit(self, packs: Iterable[PackRecord]) -> None:
+        """Record whole packs with their runs, or nothing."""
+        with self._transaction() as db:
+            for pack in packs:
+                environment = digest(pack.environment)
+                db.execute(
+                    "INSERT OR IGNORE INTO environments VALUES (?, ?)", [environment, json.dumps(pack.environment)]
+                )
+                db.execute(
+                    "REPLACE INTO packs VALUES (?, ?, ?, ?, ?, ?)",
+                    [pack.key, environment, json.dumps(pack.manifest), pack.path, pack.note, time.time()],
+                )
+                db.executemany(
+                    "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    [_run_row(pack.key, run) for run in pack.runs],
+                )
+                db.executemany(
+                    "REPLACE INTO arrays VALUES (?, ?, ?)",
+                    [(run.key, _pack(run.curves), _pack(run.predictions)) for run in pack.runs],
+                )
+
+
+def _run_row(pack: str, run: RunRecord) -> tuple[object, ...]:
+    return (
+        *(run.key, pack, run.seed, json.dumps(run.params, sort_keys=True), run.status, run.reason),
+        *(run.epochs, run.best_epoch, run.val, run.val_loss, run.test, json.dumps(run.metrics)),
+        *(run.parameters, run.seconds),
+    )
+
+
+@contextmanager
+def _connect(file: Path, create: bool) -> Iterator[sqlite3.Connection]:
+    # A rollback journal, unlike WAL, leaves one file that works on network and read-only file systems.
+    with closing(sqlite3.connect(file, timeout=120)) as db:
+        try:
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            if create and not db.execute("SELECT 1 FROM sqlite_master").fetchall():
+                db.executescript(SCHEMA)
+            elif version == 0:
+                raise InputError(f"{file} is not a gnnbench ledger. Choose another folder.")
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"Cannot open {file}: {error}. Choose another folder.") from None
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{file} has ledger format {version}, and this gnnbench reads up to {FORMAT_VERSION}. Upgrade gnnbench."
+            )
+        yield db
+
+
+@contextmanager
+def read(folder: Path) -> Iterator[Ledger]:
+    """Open an output folder for reading, also while a command is writing to it."""
+    if not (folder / FILE).is_file():
+        raise InputError(f"No results in {folder}: it has no {FILE}. Give the folder that `run --out` wrote.")
+    with _connect(folder / FILE, create=False) as db:
+        yield Ledger(folder, db)
+
+
+@contextmanager
+def write(folder: Path) -> Iterator[WritableLedger]:
+    """Open an output folder as its only writer, creating it if need be."""
+    lock = FileLock(folder / "ledger.lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{folder} is in use by another gnnbench command. Wait, or choose another --out.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from None
+    try:
+        with _connect(folder / FILE, create=True) as db:
+            yield WritableLedger(folder, db)
+    finally:
+        lock.release()
