@@ -1,0 +1,150 @@
+"""Reads a data set in the format of the TU Dortmund collection (Morris et al. 2020)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from gnnbench.data.dataset import Dataset
+from gnnbench.data.edges import build_graphs
+from gnnbench.data.user.encoding import (
+    Encoded,
+    as_float32,
+    category_codes,
+    encode_features,
+    encode_labels,
+    name_features,
+)
+from gnnbench.data.user.limits import check_file, check_size
+from gnnbench.errors import InputError
+
+
+@dataclass(frozen=True)
+class _File:
+    """Rows of comma-separated numbers."""
+
+    path: Path
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        with self.path.open(encoding="utf-8-sig", errors="replace") as stream:
+            for number, line in enumerate(stream, 1):
+                if text := line.rstrip(", \t\n"):
+                    yield number, text
+
+    def locate(self, row: int) -> str:
+        return f"{self.path}, line {next(islice(self.lines(), row, None))[0]}"
+
+    def read(self, columns: int | None = None) -> np.ndarray:
+        """float64 [rows, columns]."""
+        check_file(self.path)
+        if not any(self.lines()):
+            return np.zeros((0, columns or 0))
+        number, text = 0, ""
+
+        def texts() -> Iterator[str]:
+            nonlocal number, text
+            for number, text in self.lines():  # noqa: B007 - the line that NumPy stops at is named below
+                yield text
+
+        try:
+            values = np.loadtxt(texts(), delimiter=",", quotechar='"', comments=None, ndmin=2)
+        except ValueError:
+            raise InputError(
+                f"{self.path}, line {number}: cannot read {text[:60]!r}. "
+                "Every line needs the same count of numbers, with commas between them and no header."
+            ) from None
+        if columns not in (None, values.shape[1]):
+            raise InputError(f"{self.locate(0)} has {values.shape[1]} values, but the TU format has {columns} here.")
+        return values
+
+    def read_rows(self, rows: int, noun: str) -> np.ndarray:
+        """One row for each node or edge; an absent file has no columns."""
+        if not self.path.exists():
+            return np.zeros((rows, 0))
+        values = self.read()
+        if len(values) != rows:
+            raise InputError(f"{self.path} has {len(values):,} rows for {rows:,} {noun}s. It needs one per {noun}.")
+        return values
+
+    def read_ids(self, columns: int, last: int, noun: str) -> np.ndarray:
+        """The file's numbers from 1 to `last`, as indices from 0."""
+        values = self.read(columns)
+        if len(bad := np.argwhere(~((values >= 1) & (values <= last) & (values == np.floor(values))))):
+            raise InputError(
+                f"{self.locate(int(bad[0, 0]))}: there is no {noun} {values[tuple(bad[0])]:.15g}. "
+                f"The other files have {last:,} {noun}s, numbered from 1."
+            )
+        return values.astype(np.int64) - 1
+
+
+def read_tu(
+    folder: Path, *, regression: bool | None = False, target: int | None = None, directed: bool = False
+) -> Dataset:
+    """Features are the attributes, then the one-hot labels; so are `edge_attr`'s.
+
+    A regression takes its targets from the graph attributes, if there are any. With `regression=None` the files
+    decide. `target` picks one of several target columns, counting from 1.
+    """
+    prefix = _prefix(folder)
+    y, class_names = _read_targets(prefix, regression, target)
+    graph_of = _part(prefix, "graph_indicator").read_ids(1, len(y), "graph")[:, 0]
+    check_size(folder, len(graph_of), "nodes")
+    adjacency = _part(prefix, "A")
+    edges = adjacency.read_ids(2, len(graph_of), "node").T
+    check_size(folder, edges.shape[1], "edges")
+    if len(crossing := np.flatnonzero(graph_of[edges[0]] != graph_of[edges[1]])):
+        raise InputError(
+            f"{adjacency.locate(int(crossing[0]))}: this edge joins two graphs. Check the graph indicator."
+        )
+
+    nodes, feature_set = _read_features(prefix, "node", len(graph_of))
+    edge_attr = _read_features(prefix, "edge", edges.shape[1])[0].x
+    order = np.argsort(graph_of, kind="stable")
+    graphs, cleaned = build_graphs(
+        nodes.x[order],
+        np.argsort(order)[edges],
+        np.searchsorted(graph_of[order], np.arange(len(y) + 1)),
+        undirected=not directed,
+        edge_attr=edge_attr if edge_attr.size else None,
+    )
+    return Dataset(
+        graphs, y, class_names, continuous=nodes.continuous, feature_set=feature_set, cleaned=cleaned | nodes.cleaned
+    )
+
+
+def _prefix(folder: Path) -> Path:
+    """FOLDER/NAME of the files FOLDER/NAME_*.txt, which may lie one folder down, as in PyG's `raw`."""
+    found = sorted(folder.glob("[!.]*_A.txt")) or sorted(folder.glob("*/[!.]*_A.txt"))
+    if not found:
+        raise InputError(f"There is no NAME_A.txt in {folder}. Give the folder of an unzipped TU data set.")
+    if len(found) > 1:
+        raise InputError(f"{folder} holds both {found[0].name} and {found[1].name}. Give each data set its own folder.")
+    return found[0].with_name(found[0].name.removesuffix("_A.txt"))
+
+
+def _part(prefix: Path, name: str) -> _File:
+    return _File(Path(f"{prefix}_{name}.txt"))
+
+
+def _read_targets(prefix: Path, regression: bool | None, target: int | None) -> tuple[np.ndarray, tuple[str, ...]]:
+    file, attributes = _part(prefix, "graph_labels"), _part(prefix, "graph_attributes")
+    if attributes.path.exists() and (regression or not file.path.exists()):
+        file, regression = attributes, regression is not False
+    values = file.read()
+    columns = values.shape[1]
+    if not columns:
+        raise InputError(f"{file.path} is empty. It needs a line for each graph.")
+    if columns > 1 if target is None else target > columns:
+        raise InputError(f"{file.path} has {columns} columns. Choose the target with --label, from 1 to {columns}.")
+    return encode_labels(values[:, (target or 1) - 1], regression, file.locate)
+
+
+def _read_features(prefix: Path, noun: str, rows: int) -> tuple[Encoded, str]:
+    attributes = _part(prefix, f"{noun}_attributes")
+    numbers = as_float32(attributes.read_rows(rows, noun), attributes.locate)
+    categories = [category_codes(column) for column in _part(prefix, f"{noun}_labels").read_rows(rows, noun).T]
+    levels = sum(int(codes.max()) + 1 for codes in categories)
+    name = name_features({"attribute": numbers.shape[1], f"{noun} label": levels})
+    return encode_features(numbers, categories, prefix.parent), name
