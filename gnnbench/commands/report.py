@@ -1,0 +1,60 @@
+"""`gnnbench report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gnnbench.errors import InputError, StorageError
+
+SUFFIXES = {".txt": "table", ".csv": "csv", ".md": "md", ".tex": "latex", ".html": "html", ".htm": "html"}
+
+
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="OUT...", help="Output folders, or exports of them.")],
+    runs: Annotated[bool, typer.Option("--runs", help="List every run instead of the leaderboards.")] = False,
+    format: Annotated[
+        str | None,
+        typer.Option("--format", metavar="table|csv|md|latex|html", help="Default: by the suffix of -o, else table."),
+    ] = None,
+    reference: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Test every model's difference from this one.")
+    ] = None,
+    all: Annotated[bool, typer.Option("--all", help="Also show results that later ones replaced.")] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")
+    ] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write a compact copy that `report` reads, to share.")
+    ] = None,
+) -> None:
+    """Leaderboards and comparisons of the results in one or more folders."""
+    if format is None:
+        format = SUFFIXES.get(output.suffix.lower()) if output else "table"
+    if format is None:
+        raise InputError(f"Cannot tell a format from {output}. Give --format, or end it in {', '.join(SUFFIXES)}.")
+
+    from gnnbench.report.export import export as write_export
+    from gnnbench.report.formats import render, write_file
+    from gnnbench.report.markup import printable
+    from gnnbench.report.results import load
+    from gnnbench.store import ledger
+
+    if output and output.resolve().name == ledger.FILE:
+        raise InputError(f"-o {output} would overwrite a ledger. Choose another name.")
+    results = load(*folders, all=all)
+    text = render(results, format, runs=runs, reference=reference)
+    try:
+        written = write_export(results, export) if export else []
+        written += [write_file(output, text)] if output else []
+    except StorageError as error:
+        raise InputError(f"{error} Choose another place.") from None
+    if not output:
+        typer.echo(text, nl=False)
+    messages = [f"Wrote {path}" for path in written] + results.problems()
+    if results.hidden:
+        messages.append(f"Earlier results not shown: {results.hidden}. --all shows them.")
+    for message in messages:
+        typer.echo(printable(message), err=True)
+    if not results.complete:
+        raise typer.Exit(1)

@@ -1,0 +1,55 @@
+"""The compact form of results: small enough to commit, free of machine paths, and read by `load`."""
+
+import gzip
+import json
+import re
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+import pandas as pd
+
+from gnnbench.report import markup
+from gnnbench.report.folders import EXPORT_VERSION, EXPORTED_RESULTS, EXPORTED_RUNS, Exported
+from gnnbench.report.formats import render, write_file
+from gnnbench.report.result import Result
+from gnnbench.report.results import Results
+
+# The folders of an absolute path, but not those of a web address.
+FOLDERS = re.compile(r"(?<![\w:/.~])/(?:[^\s/]+(?: [^\s/]+)*?(?<![.,:;])/)+")
+
+
+def export(results: Results, folder: Path) -> list[Path]:
+    public = [_public(result) for result in results.shown]
+    results = Results(public, public)
+    runs = results.runs.assign(position=lambda runs: runs["trial"].fillna(runs["repeat"]))
+    choices = pd.DataFrame(
+        [
+            (result.record.benchmark, result.record.model, result.record.trials, fold, params, result.record.key)
+            for result in public
+            for fold, params in result.choices.items()
+        ],
+        columns=["benchmark", "model", "trials", "fold", "params", "result"],
+    )
+    files: dict[str, str | bytes] = {
+        "leaderboard.md": render(results, "md"),
+        "leaderboard.csv": render(results, "csv"),
+        "hyperparameters.csv": markup.csv(choices),
+        EXPORTED_RUNS: gzip.compress(markup.csv(runs).encode(), mtime=0),
+        EXPORTED_RESULTS: json.dumps({"format": EXPORT_VERSION, "results": list(map(_entry, public))}, indent=1) + "\n",
+    }
+    return [write_file(folder / name, content) for name, content in files.items()]
+
+
+def _public(result: Result) -> Result:
+    record, runs = result.record, result.runs.copy()
+    runs["reason"] = [FOLDERS.sub("", reason) for reason in runs["reason"]]
+    reference = PurePath(record.model_reference).name
+    changes = {"definition": {}, "model_reference": reference, "reason": FOLDERS.sub("", record.reason)}
+    return replace(result, record=record.model_copy(update=changes), runs=runs)
+
+
+def _entry(result: Result) -> dict[str, object]:
+    provenance = result.folder.provenance(result)
+    provenance = provenance.model_copy(update={"execution": [FOLDERS.sub("", own) for own in provenance.execution]})
+    entry = Exported(record=result.record, requested=result.requested, provenance=provenance)
+    return entry.model_dump(mode="json", exclude_defaults=True)
