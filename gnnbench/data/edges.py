@@ -49,7 +49,7 @@ def build_graphs(
         edge_ptr=edge_ptr,
         edge_attr=None if edge_attr is None else np.asarray(edge_attr, np.float32)[kept],
         edge_weight=None if edge_weight is None else np.asarray(edge_weight, np.float32)[kept],
-        pos=None if pos is None else _within_unit_square(np.asarray(pos, np.float32)),
+        pos=None if pos is None else within_unit_square(np.asarray(pos, np.float32)),
     )
     return graphs, {change: count for change, count in cleaned.items() if count}
 
@@ -71,10 +71,28 @@ def global_edges(graphs: Graphs) -> np.ndarray:
     return graphs.edges + np.repeat(first_nodes, np.diff(graphs.edge_ptr))
 
 
+def in_degrees(graphs: Graphs) -> np.ndarray:
+    if graphs.shares_topology:
+        return np.tile(np.bincount(graphs.edges[1], minlength=graphs.node_ptr[1]), len(graphs))
+    return np.bincount(global_edges(graphs)[1], minlength=len(graphs.x))
+
+
 def adjacency(pairs: np.ndarray, nodes: int) -> csr_array:
     """The symmetric 0/1 matrix of [links, 2] node pairs."""
     matrix = csr_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(nodes, nodes))
     return (matrix + matrix.T).sign()
+
+
+def link_pairs(graphs: Graphs) -> np.ndarray:
+    """int64 [links, 2]: each pair of joined nodes of one graph once, the lower id first, in order."""
+    nodes = len(graphs.x)
+    return np.stack(np.divmod(sorted_distinct(pair_keys(graphs.edges.T, nodes)), nodes), axis=1)
+
+
+def pair_keys(pairs: np.ndarray, nodes: int) -> np.ndarray:
+    """One integer for each of [..., 2] node pairs, the same for both directions."""
+    first, second = pairs[..., 0].astype(np.int64), pairs[..., 1]
+    return np.minimum(first, second) * nodes + np.maximum(first, second)
 
 
 def _check_ends(source: np.ndarray, target: np.ndarray, graph_of: np.ndarray) -> None:
@@ -110,7 +128,8 @@ def _smallest_type(nodes: int) -> type[np.integer]:
     return np.uint8 if nodes <= 2**8 else np.int16 if nodes <= 2**15 else np.int32
 
 
-def _within_unit_square(pos: np.ndarray) -> np.ndarray:
+def within_unit_square(pos: np.ndarray) -> np.ndarray:
+    """Positions shifted and scaled into [0, 1], with their proportions kept."""
     if ((pos >= 0) & (pos <= 1)).all():
         return pos
     shifted = pos - pos.min(axis=0)

@@ -1,14 +1,14 @@
 """A benchmark: data set + task + protocol + metric."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from gnnbench.errors import unknown
 from gnnbench.spec.base import Frozen, Params
-from gnnbench.spec.protocols import Protocol
-from gnnbench.spec.sources import BuiltinSource
+from gnnbench.spec.protocols import PROTOCOLS, CrossValidation, Errica, Heart, PerClass, Protocol
+from gnnbench.spec.sources import BuiltinSource, Planetoid, TuCollection, is_one_graph
 from gnnbench.spec.user_sources import UserSource
 
 Task = Literal["node", "graph", "link"]
@@ -27,9 +27,23 @@ class Features(Frozen):
     """How node features are made from what the source holds."""
 
     scaling: Literal["none", "rows", "standard"] = "none"
-    fallback: Literal["degree", "constant"] = "degree"
-    max_degree: PositiveInt = 64
+    # For data with no features. A link task gets `random` for `degree`, which would give away held-out links.
+    fallback: Literal["degree", "constant", "random"] = "degree"
+    max_degree: int = Field(64, ge=1, le=4096)
     positions: bool = True
+
+
+class Subset(Frozen):
+    """A seeded sample of the graphs, stratified for classes."""
+
+    size: float = Field(gt=0)  # a number of graphs, or a fraction if below 1
+    seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _is_count_or_fraction(self) -> Self:
+        if self.size >= 1 and (self.size == 1 or not self.size.is_integer()):
+            raise ValueError(f"size should be a fraction below 1 or a whole number above 1, not {self.size:g}.")
+        return self
 
 
 class Published(Frozen):
@@ -46,6 +60,7 @@ class Benchmark(Frozen):
     task: Task
     description: str = ""
     data: Annotated[BuiltinSource | UserSource, Field(discriminator="source")]
+    subset: Subset | None = None
     features: Features = Features()
     protocol: Protocol
     metric: str
@@ -65,4 +80,32 @@ class Benchmark(Frozen):
         known = LINK_METRICS if self.task == "link" else CLASS_METRICS + REGRESSION_METRICS
         if re.sub(r"^hits@[1-9]\d*$", "hits@10", self.metric) not in known:
             raise unknown(f"{self.task} metric", self.metric, known)
+        return self
+
+    @model_validator(mode="after")
+    def _data_fits_task(self) -> Self:
+        if self.subset and self.task != "graph":
+            raise ValueError(f"subset picks graphs, so it does not fit a {self.task} task. Remove it.")
+        if isinstance(self.data, BuiltinSource):
+            tasks = ("node", "link") if is_one_graph(self.data) else ("graph",)
+            if self.task not in tasks:
+                raise ValueError(f"this data does not fit a {self.task} task. Set task to {' or '.join(tasks)}.")
+        return self
+
+    @model_validator(mode="after")
+    def _protocol_fits(self) -> Self:
+        protocol, data = self.protocol, self.data
+        if self.task not in protocol.tasks:
+            kinds = [get_args(p.model_fields["kind"].annotation)[0] for p in PROTOCOLS if self.task in p.tasks]
+            raise ValueError(
+                f"the protocol '{protocol.kind}' does not fit a {self.task} task. Choose from: {', '.join(kinds)}."
+            )
+        if isinstance(protocol, CrossValidation) and protocol.grouped and self.task != "graph":
+            raise ValueError("grouped keeps isomorphic graphs together, so it needs a graph task. Remove it.")
+        if isinstance(protocol, PerClass) and self.regression:
+            raise ValueError(f"the protocol 'per-class' needs classes, and {self.metric} scores values. Use 'cv'.")
+        if isinstance(protocol, Errica) and not (isinstance(data, TuCollection) and data.name != "MUTAG"):
+            raise ValueError("Errica et al.'s folds are for ENZYMES, PROTEINS and the IMDB sets. Use 'cv'.")
+        if isinstance(protocol, Heart) and data != Planetoid(source="planetoid", name="CiteSeer"):
+            raise ValueError("HeaRT's files are for the whole of CiteSeer. Use 'links' with hard_negatives.")
         return self

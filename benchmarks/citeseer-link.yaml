@@ -1,0 +1,12 @@
+version: 1
+description: CiteSeer citations, ten 85/5/10 splits of the links
+task: link
+data: {source: planetoid, name: CiteSeer}
+protocol: {kind: links, splits: 10}
+metric: roc_auc
+epochs: 300
+patience: 100
+monitor: metric
+published:
+  gae: {mean: 0.895, source: "Kipf and Welling 2016"}
+  vgae: {mean: 0.908, source: "Kipf and Welling 2016"}

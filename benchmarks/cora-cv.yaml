@@ -1,0 +1,10 @@
+version: 1
+description: Cora citations, nested stratified 10-fold
+task: node
+data: {source: planetoid, name: Cora}
+features: {scaling: rows}
+protocol: {kind: cv, folds: 10}
+metric: accuracy
+epochs: 200
+patience: 50
+monitor: metric

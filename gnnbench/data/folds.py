@@ -1,0 +1,77 @@
+"""Splits of labelled nodes or graphs."""
+
+import numpy as np
+
+from gnnbench.data.dataset import Fold
+from gnnbench.data.sampling import labelled, shuffled_by_stratum, strata, stratified_pick, stream
+from gnnbench.errors import InputError
+from gnnbench.spec.protocols import CrossValidation, HoldOut, PerClass
+
+
+def cross_validation(y: np.ndarray, protocol: CrossValidation, groups: np.ndarray | None = None) -> tuple[Fold, ...]:
+    """Each labelled item is tested once. A class with fewer members than folds is absent from some test parts."""
+    ids, rng = labelled(y), stream(protocol.seed, "cv")
+    units, unit = (len(ids), "labelled items") if groups is None else (len(np.unique(groups[ids])), "distinct graphs")
+    if units < protocol.folds:
+        raise InputError(f"{protocol.folds} folds need at least as many {unit}, and there are {units}. Lower `folds`.")
+    folds = []
+    for test in _deal(ids, y, protocol.folds, rng, groups):
+        rest = np.setdiff1d(ids, test, assume_unique=True)
+        if groups is None:
+            val, train = stratified_pick(rest, y, _share(rest, protocol.validation), rng)
+        else:
+            parts = [part for part in _deal(rest, y, round(1 / protocol.validation), rng, groups) if len(part)]
+            val = parts[rng.randint(len(parts))]
+            train = np.setdiff1d(rest, val, assume_unique=True)
+        folds.append(Fold(train, val, test))
+    return tuple(folds)
+
+
+def hold_outs(y: np.ndarray, protocol: HoldOut) -> tuple[Fold, ...]:
+    ids, rng = labelled(y), stream(protocol.seed, "holdout")
+    folds = []
+    for _ in range(protocol.splits):
+        test, rest = stratified_pick(ids, y, _share(ids, protocol.test), rng)
+        val, train = stratified_pick(rest, y, _share(rest, protocol.validation), rng)
+        folds.append(Fold(train, val, test))
+    return tuple(folds)
+
+
+def per_class_splits(y: np.ndarray, protocol: PerClass, class_names: tuple[str, ...] = ()) -> tuple[Fold, ...]:
+    cuts = [protocol.train, protocol.train + protocol.validation]
+    members = {label: np.flatnonzero(y == label) for label in np.unique(y[labelled(y)])}
+    for label, ids in members.items():
+        if len(ids) <= cuts[1]:
+            raise InputError(
+                f"class '{class_names[label] if class_names else label}' has {len(ids)} members, which leaves none to "
+                f"test after {protocol.train} + {protocol.validation}. Lower `train` or `validation`, or use `cv`."
+            )
+    rng = stream(protocol.seed, "per-class")
+    folds = []
+    for _ in range(protocol.splits):
+        by_class = [np.split(rng.permutation(ids), cuts) for ids in members.values()]
+        folds.append(Fold(*(np.sort(np.concatenate(part)) for part in zip(*by_class, strict=True))))
+    return tuple(folds)
+
+
+def _share(ids: np.ndarray, fraction: float) -> int:
+    return max(1, round(len(ids) * fraction))
+
+
+def _deal(
+    ids: np.ndarray, y: np.ndarray, hands: int, rng: np.random.RandomState, groups: np.ndarray | None
+) -> list[np.ndarray]:
+    """Parts that are as equal as they can be in size and in classes, with no group in two of them."""
+    if groups is None:
+        ids = shuffled_by_stratum(ids, y, rng)
+        return [np.sort(ids[hand::hands]) for hand in range(hands)]
+    group_of, stratum = np.unique(groups[ids], return_inverse=True)[1], strata(y[ids])
+    members = np.zeros((group_of.max() + 1, stratum.max() + 1), np.int64)
+    np.add.at(members, (group_of, stratum), 1)
+    held = np.zeros((hands, members.shape[1]), np.int64)
+    hand_of = np.empty(len(members), np.int64)
+    # Large groups first, each to the part that has least of its classes.
+    for group in np.lexsort((rng.permutation(len(members)), -members.sum(axis=1))):
+        hand_of[group] = np.lexsort((held.sum(axis=1), held @ members[group]))[0]
+        held[hand_of[group]] += members[group]
+    return [ids[hand_of[group_of] == hand] for hand in range(hands)]

@@ -1,0 +1,75 @@
+"""Splits of a graph's links, with the non-links that held-out ones are ranked against."""
+
+import numpy as np
+
+from gnnbench.data.dataset import Graphs, LinkFold, Links
+from gnnbench.data.edges import link_pairs, pair_keys, sorted_distinct
+from gnnbench.data.hard_negatives import hard_negatives
+from gnnbench.data.sampling import stream
+from gnnbench.errors import InputError
+from gnnbench.spec.protocols import LinkSplits
+
+
+def link_splits(graphs: Graphs, protocol: LinkSplits) -> tuple[LinkFold, ...]:
+    """A link and its reverse are one link, so no held-out pair stays in training."""
+    links = link_pairs(graphs)
+    # Rounded down, as by Kipf and Welling; the small term keeps 0.29 × 100 from becoming 28.
+    val, test = (max(1, int(len(links) * share + 1e-6)) for share in (protocol.validation, protocol.test))
+    if len(links) <= val + test:
+        raise InputError(f"{len(links)} links are too few for training, validation and test parts. Check the edges.")
+    non_links = NonLinks(links, len(graphs.x))
+    folds = []
+    for split in range(protocol.splits):
+        rng = stream(protocol.seed, "links", split)
+        held_out = _distinct_draws(len(links), val + test, rng)
+        train, positive = np.delete(links, held_out, axis=0), links[held_out]
+        if protocol.hard_negatives:
+            negative = hard_negatives(graphs.x, train, positive, protocol.hard_negatives, rng)
+        else:
+            negative = non_links.sample(val + test, rng)
+        folds.append(LinkFold(train, Links(positive[:val], negative[:val]), Links(positive[val:], negative[val:])))
+    return tuple(folds)
+
+
+class NonLinks:
+    """Numbers the pairs that are not links, so that sampling needs no rejection however dense the graph is."""
+
+    def __init__(self, links: np.ndarray, nodes: int) -> None:
+        self.count = nodes * (nodes - 1) // 2 - len(links)
+        self._row_starts = np.concatenate([[0], np.arange(nodes - 1, 0, -1).cumsum()])
+        low, high = links.T
+        self._before_link = self._row_starts[low] + high - low - 1 - np.arange(len(links))
+
+    def sample(self, count: int, rng: np.random.RandomState) -> np.ndarray:
+        if count > self.count:
+            raise InputError(
+                f"the graph is too dense: evaluation needs {count:,} pairs of nodes with no link, and it has "
+                f"{self.count:,}. Lower the protocol's `validation` and `test`."
+            )
+        # Searching in order is much faster on large graphs.
+        numbers = np.sort(_distinct_draws(self.count, count, rng))
+        pairs = numbers + np.searchsorted(self._before_link, numbers, side="right")
+        low = np.searchsorted(self._row_starts, pairs, side="right") - 1
+        return np.stack([low, pairs - self._row_starts[low] + low + 1], axis=1)[rng.permutation(count)]
+
+
+def check_link_fold(fold: LinkFold, nodes: int) -> None:
+    parts = {"training": fold.train, "validation": fold.val.positive, "test": fold.test.positive}
+    for name, pairs in parts.items():
+        if not len(pairs):
+            raise InputError(f"the split has no {name} links. Add some, or set `protocol: {{kind: links}}`.")
+    keys = np.concatenate([sorted_distinct(pair_keys(pairs, nodes)) for pairs in parts.values()])
+    keys.sort()
+    if len(shared := keys[1:][keys[1:] == keys[:-1]]):
+        low, high = divmod(shared[0], nodes)
+        raise InputError(f"the link between nodes {low} and {high} is in two parts of the split. Keep it in one.")
+
+
+def _distinct_draws(population: int, count: int, rng: np.random.RandomState) -> np.ndarray:
+    """In random order, with memory for `count` numbers only."""
+    if population <= 2 * count:
+        return rng.permutation(population)[:count]
+    drawn = np.empty(0, np.int64)
+    while len(drawn) < count:
+        drawn = sorted_distinct(np.concatenate([drawn, rng.randint(population, size=count, dtype=np.int64)]))
+    return rng.permutation(drawn)[:count]

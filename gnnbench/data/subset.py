@@ -1,0 +1,47 @@
+"""A seeded sample of a data set's graphs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gnnbench.data.dataset import Dataset, Fold, Graphs
+from gnnbench.data.sampling import stratified_pick, stream
+from gnnbench.errors import InputError
+from gnnbench.spec.benchmark import Subset
+
+
+def take_subset(dataset: Dataset, subset: Subset) -> Dataset:
+    """Chosen graphs keep their order, and their part in the folds that come with the data."""
+    assert dataset.y is not None
+    total = len(dataset.graphs)
+    count = round(subset.size * total if subset.size < 1 else subset.size)
+    if not 3 <= count <= total:
+        raise InputError(f"a subset should have from 3 to {total:,} graphs, not {count:,}. Change its `size`.")
+    ids, _ = stratified_pick(np.arange(total), dataset.y, count, stream(subset.seed, "subset"))
+    folds = tuple(Fold(*(np.flatnonzero(np.isin(ids, part)) for part in vars(f).values())) for f in dataset.given_folds)
+    names = _rows(dataset.node_names, _members(dataset.graphs.node_ptr, ids))
+    return replace(dataset, graphs=_take(dataset.graphs, ids), y=dataset.y[ids], given_folds=folds, node_names=names)
+
+
+def _take(graphs: Graphs, ids: np.ndarray) -> Graphs:
+    nodes = _members(graphs.node_ptr, ids)
+    taken = replace(graphs, x=graphs.x[nodes], node_ptr=np.cumsum(np.r_[0, graphs.node_counts[ids]]))
+    if graphs.shares_topology:
+        return taken
+    edges = _members(graphs.edge_ptr, ids)
+    return replace(
+        taken,
+        edges=graphs.edges.compress(edges, axis=1),
+        edge_ptr=np.cumsum(np.r_[0, graphs.edge_counts[ids]]),
+        edge_attr=_rows(graphs.edge_attr, edges),
+        edge_weight=_rows(graphs.edge_weight, edges),
+        pos=_rows(graphs.pos, nodes),
+    )
+
+
+def _members(ptr: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    return np.repeat(np.isin(np.arange(len(ptr) - 1), ids), np.diff(ptr))
+
+
+def _rows(values: np.ndarray | None, kept: np.ndarray) -> np.ndarray | None:
+    return None if values is None else values[kept]

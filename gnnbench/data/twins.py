@@ -1,0 +1,64 @@
+"""Finds twins: graphs that are isomorphic, node features included. Edge values are not compared."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from gnnbench.data.dataset import Graphs
+
+
+def twin_groups(graphs: Graphs) -> np.ndarray:
+    """For each graph, the number of the first graph that is its twin."""
+    groups = np.arange(len(graphs))
+    # Most graphs are told apart by their features alone, without a look at their edges.
+    outlines = np.array([_feature_colours(graphs, graph).sum() for graph in groups])
+    _, outline, sharing = np.unique(outlines, return_inverse=True, return_counts=True)
+    distinct: dict[bytes, dict[int, np.ndarray]] = defaultdict(dict)
+    for graph in np.flatnonzero(sharing[outline] > 1):
+        edges = graphs.edges if graphs.shares_topology else graphs.edges[:, slice(*graphs.edge_ptr[graph : graph + 2])]
+        colours = _refined(_feature_colours(graphs, graph), edges)
+        order = np.argsort(colours, kind="stable")
+        colours, edges = colours[order], np.argsort(order)[edges]
+        edges = edges[:, np.lexsort(edges)]
+        alike = distinct[colours.tobytes()]
+        groups[graph] = next((first for first, other in alike.items() if _isomorphic(colours, edges, other)), graph)
+        alike.setdefault(groups[graph], edges)
+    return groups
+
+
+def _mix(values: np.ndarray) -> np.ndarray:
+    """SplitMix64's scrambling of uint64 values."""
+    values = values + 0x9E3779B97F4A7C15
+    values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
+    values = (values ^ (values >> 27)) * 0x94D049BB133111EB
+    return values ^ (values >> 31)
+
+
+def _feature_colours(graphs: Graphs, graph: int) -> np.ndarray:
+    x = graphs.x[slice(*graphs.node_ptr[graph : graph + 2])] + np.float32(0)  # -0.0 becomes 0.0
+    columns = np.arange(x.shape[1], dtype=np.uint64) << 32
+    return _mix(_mix(x.view(np.uint32) + columns).sum(axis=1))
+
+
+def _refined(colours: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Weisfeiler-Lehman rounds, until no colour splits."""
+    source, target = edges
+    while True:
+        heard = np.zeros_like(colours)
+        np.add.at(heard, target, _mix(colours)[source])
+        before, colours = colours, _mix(colours + _mix(heard))
+        if len(np.unique(colours)) <= len(np.unique(before)):
+            return colours
+
+
+def _isomorphic(colours: np.ndarray, edges: np.ndarray, other: np.ndarray) -> bool:
+    """Equal colours do not prove it: a hexagon and two triangles have them."""
+    if np.array_equal(edges, other):
+        return True
+    import networkx as nx
+
+    pair = [nx.DiGraph(), nx.DiGraph()]
+    for graph, ends in zip(pair, (edges, other), strict=True):
+        graph.add_nodes_from((node, {"colour": colour}) for node, colour in enumerate(colours.tolist()))
+        graph.add_edges_from(ends.T.tolist())
+    return nx.vf2pp_is_isomorphic(*pair, node_label="colour")
