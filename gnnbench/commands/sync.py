@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def sync(
+    out: Annotated[Path, typer.Argument(help="The output folder of `run`.", show_default=False)],
+    tracking_uri: Annotated[
+        str | None,
+        typer.Option(help="An MLflow server, or sqlite:///FILE. Else GNNBENCH_TRACKING_URI, else OUT/mlflow.db."),
+    ] = None,
+    log_trials: Annotated[bool, typer.Option("--log-trials", help="Also log each trial as a run.")] = False,
+) -> None:
+    """Copy to MLflow whatever it lacks of an output folder, without duplicates."""
+    from gnnbench.mirror.address import resolve
+    from gnnbench.mirror.sync import Mirror, MirrorError
+
+    address = resolve(out, tracking_uri)
+    try:
+        count = Mirror(out, address, log_trials).repair()
+    except MirrorError as error:
+        typer.echo(f"{error} Run this command again once that is mended.", err=True)
+        raise typer.Exit(1) from None
+    typer.echo(f"MLflow at {address.name} is up to date: {count} result{'s' * (count != 1)}.", err=True)

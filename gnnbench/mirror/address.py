@@ -1,0 +1,57 @@
+"""Where a mirror goes, with the credentials of its address kept apart."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from gnnbench.errors import InputError
+
+DATABASE = "mlflow.db"
+ARTIFACTS = "mlartifacts"
+SQLITE = "sqlite:///"
+# MLflow reaches out to the internet unless told not to.
+OFFLINE = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+}
+
+
+@dataclass(frozen=True)
+class Address:
+    name: str  # safe to show and to store
+    database: Path | None = None  # None for a server, whose URL is `name`
+    credentials: dict[str, str] = field(default_factory=dict, repr=False)  # as MLflow's environment variables
+
+
+def local(folder: Path) -> Address:
+    return Address(str(folder / DATABASE), folder.absolute() / DATABASE)
+
+
+def resolve(folder: Path, tracking_uri: str | None) -> Address:
+    """`tracking_uri`, else GNNBENCH_TRACKING_URI, else the database in the output folder."""
+    tracking_uri = tracking_uri or os.environ.get("GNNBENCH_TRACKING_URI")
+    if not tracking_uri:
+        return local(folder)
+    if tracking_uri.startswith(SQLITE) and (path := tracking_uri.removeprefix(SQLITE)):
+        database = Path(path).absolute()
+        return Address(f"{SQLITE}{database}", database)
+    try:
+        return _server(tracking_uri)
+    except ValueError:
+        # The address is not quoted: there is no telling which part of a malformed one is the password.
+        raise InputError(
+            "--tracking-uri must be http(s)://[USER:PASSWORD@]HOST[:PORT][/PATH], with the password percent-encoded, "
+            "or sqlite:///FILE. For another database, start `mlflow server` on it and give the server's address."
+        ) from None
+
+
+def _server(tracking_uri: str) -> Address:
+    url = urlsplit(tracking_uri)
+    misplaced = url.query or url.fragment or "@" in url.path
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or misplaced:
+        raise ValueError
+    given = {"MLFLOW_TRACKING_USERNAME": url.username, "MLFLOW_TRACKING_PASSWORD": url.password}
+    name = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
+    return Address(name, credentials={key: unquote(value) for key, value in given.items() if value})

@@ -1,0 +1,60 @@
+"""The process that `mirroring` starts. A byte on its input means "catch up and end"; a closed input, "end now"."""
+
+import json
+import os
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from gnnbench.errors import InputError
+from gnnbench.mirror.address import resolve
+
+POLL_SECONDS = 3
+RETRY_SECONDS = 120
+
+
+def listen(finished: threading.Event) -> None:
+    while os.read(0, 1):
+        finished.set()
+    os._exit(1)
+
+
+def follow(folder: Path, tracking_uri: str | None, log_trials: bool, finished: threading.Event) -> None:
+    # Imported here so that even the imports run at low priority and end with the parent.
+    from gnnbench.mirror.sync import Mirror, MirrorError, ended_results
+    from gnnbench.store.records import ResultRecord
+
+    mirror = Mirror(folder, resolve(folder, tracking_uri), log_trials)
+    seen: list[ResultRecord] = []
+    pause = POLL_SECONDS
+    while not finished.wait(pause):
+        pause = POLL_SECONDS
+        try:
+            if (ended := ended_results(folder)) != seen:
+                mirror.add_new_results()
+                seen = ended
+        except MirrorError:
+            if finished.is_set():  # a silent server is not waited for twice
+                raise
+            pause = RETRY_SECONDS
+        except InputError:  # there is no ledger yet
+            pass
+    mirror.catch_up()
+
+
+def main() -> None:
+    finished = threading.Event()
+    threading.Thread(target=listen, args=[finished], daemon=True).start()
+    with suppress(AttributeError):  # Windows
+        os.nice(10)
+    folder, tracking_uri, log_trials = json.loads(os.environ["GNNBENCH_MIRROR"])
+    try:
+        follow(Path(folder), tracking_uri, log_trials, finished)
+    except Exception as error:
+        os.write(1, str(error).encode())
+        os._exit(1)
+    os._exit(0)  # tearing MLflow down takes most of a second
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""One ended result as the ledger has it now, with the digests that tell whether MLflow has it too."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from gnnbench.digest import digest
+from gnnbench.store.records import ResultRecord
+
+PAGE = "report.html"
+REPORTS = ("leaderboard.csv", PAGE)
+TABLES = {"search": "trials.json", "final": "final_runs.json"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    record: ResultRecord
+    runs: pd.DataFrame
+    files: dict[str, Path]  # by artifact name
+
+    @cached_property
+    def key(self) -> str:
+        """Changes with any score, and not with the time taken: two folders with the same numbers share their runs."""
+        scores = self.runs[["stage", "fold", "position", "key", "status", "val", "test"]]
+        return digest(self.record.key, self.record.state, scores.to_csv(index=False, lineterminator=";"))
+
+    @property
+    def retriable(self) -> bool:
+        """Whether running the command again can give the result another outcome."""
+        return self.record.state == "failed" or bool((self.runs["status"] == "failed").any())
+
+    @cached_property
+    def file_digests(self) -> dict[str, str]:
+        return {name: hashlib.sha256(file.read_bytes()).hexdigest() for name, file in self.files.items()}
+
+    @property
+    def stages(self) -> dict[str, pd.DataFrame]:
+        """The runs of each stage that has any, by the name of its table."""
+        return {TABLES[str(stage)]: runs for stage, runs in self.runs.groupby("stage")}
+
+    def artifacts(self) -> Iterator[tuple[str, bytes]]:
+        for name, runs in self.stages.items():
+            yield name, _table(runs)
+        for name, file in self.files.items():
+            yield name, file.read_bytes()
+
+
+def files_of(folder: Path, result: str) -> dict[str, Path]:
+    """The folder's reports, and what `inspect` wrote for one result."""
+    files = {name: folder / name for name in REPORTS}
+    for inspected in sorted(folder.glob(f"inspect/{result[:12]}-*")):
+        files |= {f"inspect/{file.relative_to(inspected).as_posix()}": file for file in inspected.rglob("*")}
+    return {name: file for name, file in files.items() if file.is_file()}
+
+
+def _table(runs: pd.DataFrame) -> bytes:
+    """In the form that MLflow's UI shows as a table."""
+    searched = runs["stage"].iloc[0] == "search"
+    scores = ["status", "val", *([] if searched else ["test"]), "val_loss", "best_epoch", "epochs", "seconds"]
+    parts = [
+        runs[["fold", "position"]].rename(columns={"position": "trial" if searched else "repeat"}),
+        runs[scores],
+        pd.DataFrame(list(map(json.loads, runs["params"])), index=runs.index).add_prefix("params."),
+        runs[["seed", "reason", "key"]],
+    ]
+    return pd.concat(parts, axis=1).to_json(orient="split", index=False, double_precision=15).encode()

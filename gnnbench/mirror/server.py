@@ -1,0 +1,67 @@
+"""MLflow's own server, on an output folder's database."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import requests
+
+from gnnbench.errors import InputError
+from gnnbench.mirror.address import ARTIFACTS, DATABASE, OFFLINE, SQLITE
+from gnnbench.mirror.sync import MirrorError
+
+HOST = "127.0.0.1"  # the server has no authentication
+
+
+def free_port(wanted: int) -> int:
+    """The wanted port if it can be had; for 0, any free one."""
+    try:
+        with socket.create_server((HOST, wanted)) as probe:
+            return probe.getsockname()[1]
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise InputError(f"Cannot listen on port {wanted}: {reason}. Choose another --port; 0 finds one.") from None
+
+
+@contextmanager
+def serving(folder: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
+    """The server, once it answers."""
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
+    command += ["--backend-store-uri", SQLITE + DATABASE, "--artifacts-destination", ARTIFACTS]
+    command += ["--uvicorn-opts", "--log-level error --timeout-graceful-shutdown 2"]
+    # The user's own MLflow settings are for another server. With `docker` on its PATH, it would contact the daemon.
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")}
+    environment |= OFFLINE | {"PATH": str(Path(sys.executable).parent), "MLFLOW_LOGGING_LEVEL": "ERROR"}
+    environment["PYTHONSAFEPATH"] = "1"  # a Python file in a folder from someone else must not be imported
+    with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL) as server:
+        try:
+            while not _answers(port):
+                if server.poll() is not None:
+                    raise MirrorError("MLflow's server did not start. Its reason is above.")
+                time.sleep(0.2)
+            yield server
+        finally:
+            server.terminate()
+
+
+def link(port: int, benchmark: str) -> str:
+    """Without `workflowType`, a browser's first visit opens on MLflow's view of language-model traces."""
+    found = _get(port, "api/2.0/mlflow/experiments/get-by-name", experiment_name=benchmark).json()["experiment"]
+    return f"http://{HOST}:{port}/#/experiments/{found['experiment_id']}/runs?workflowType=machine_learning"
+
+
+def _answers(port: int) -> bool:
+    with suppress(requests.RequestException):
+        return _get(port, "health").ok
+    return False
+
+
+def _get(port: int, path: str, **query: str) -> requests.Response:
+    with requests.Session() as session:
+        session.trust_env = False  # no proxy
+        return session.get(f"http://{HOST}:{port}/{path}", params=query, timeout=60)

@@ -1,0 +1,106 @@
+"""Bringing a mirror up to date. With nothing new, MLflow is not even imported."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+from gnnbench.digest import digest
+from gnnbench.errors import InputError
+from gnnbench.mirror.address import Address
+from gnnbench.mirror.outcome import PAGE, Outcome, files_of
+from gnnbench.store import ledger
+from gnnbench.store.records import ResultRecord
+
+RECEIPTS = "mlflow.json"
+ENDED = ("finished", "failed")
+# What was last written, by result: the outcome's key, and a digest of all that can be added to it later.
+Receipts = dict[str, list[str]]
+
+
+class MirrorError(RuntimeError):
+    """MLflow did not take everything. The message is one line, free of credentials."""
+
+
+def ended_results(folder: Path) -> list[ResultRecord]:
+    with ledger.read(folder) as book:
+        return [record for record in book.results() if record.state in ENDED]
+
+
+class Mirror:
+    """Each method returns the number of results that it brought up to date."""
+
+    def __init__(self, folder: Path, address: Address, log_trials: bool) -> None:
+        self._folder, self._address, self._log_trials = folder, address, log_trials
+        self._place = "here" if address.database and address.database.parent == folder.absolute() else address.name
+
+    def add_new_results(self) -> int:
+        """While training goes on. The reports are out of date then, so no file is sent."""
+        return self._update(lambda outcome, receipt: receipt[:1] != [outcome.key], with_files=False)
+
+    def catch_up(self) -> int:
+        """Send what changed since the last time."""
+        return self._update(lambda outcome, receipt: receipt != self._receipt(outcome))
+
+    def repair(self) -> int:
+        """Trust no receipt: compare every result with what MLflow really holds."""
+        return self._update(lambda outcome, receipt: True)
+
+    def _receipt(self, outcome: Outcome) -> list[str]:
+        # The page holds the time of the latest command, so it changes even when nothing was trained.
+        files = {name: name == PAGE or content for name, content in outcome.file_digests.items()}
+        return [outcome.key, digest(outcome.record.speed is None, files, self._log_trials)]
+
+    def _update(self, wanted: Callable[[Outcome, list[str]], bool], with_files: bool = True) -> int:
+        ended_results(self._folder)  # refuse a folder without a ledger before putting a lock file in it
+        database = self._address.database
+        try:
+            with FileLock(f"{database}.lock" if database else self._folder / "mlflow.lock"):
+                receipts = {} if database and not database.exists() else self._load_receipts().get(self._place, {})
+                due = [out for out in self._outcomes(with_files) if wanted(out, receipts.get(out.record.key, []))]
+                if due:
+                    self._write(due, receipts)
+                return len(due)
+        except InputError:
+            raise
+        except Exception as error:  # from MLflow, its database drivers, its HTTP client or the disk
+            raise MirrorError(f"MLflow at {self._address.name} failed: {_cause(error)}.") from None
+
+    def _outcomes(self, with_files: bool) -> list[Outcome]:
+        with ledger.read(self._folder) as book:
+            return [
+                Outcome(record, book.runs(record.key), files_of(self._folder, record.key) if with_files else {})
+                for record in book.results()
+                if record.state in ENDED
+            ]
+
+    def _write(self, outcomes: list[Outcome], receipts: Receipts) -> None:
+        from gnnbench.mirror.entries import Layout
+        from gnnbench.mirror.tracking import Tracker
+
+        self._save_receipts(receipts)  # those of a deleted database must not outlive the creation of the next
+        tracker = Tracker(self._address)
+        with ledger.read(self._folder) as book:
+            layout = Layout(book, self._log_trials)
+            for outcome in outcomes:
+                tracker.write(outcome, layout.tree(outcome))
+                receipts[outcome.record.key] = self._receipt(outcome)
+                self._save_receipts(receipts)
+
+    def _load_receipts(self) -> dict[str, Receipts]:
+        try:
+            return json.loads((self._folder / RECEIPTS).read_bytes())
+        except (FileNotFoundError, ValueError):  # receipts only save time: MLflow's tags prevent duplicates
+            return {}
+
+    def _save_receipts(self, receipts: Receipts) -> None:
+        everywhere = self._load_receipts() | {self._place: receipts}
+        (self._folder / RECEIPTS).write_text(json.dumps(everywhere))
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost error says "Connection refused"; those around it repeat the request."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
