@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gnnbench.data.dataset import Fold
+from gnnbench.data.sampling import labelled
 from gnnbench.data.user.limits import check_size
 from gnnbench.errors import InputError
 
@@ -77,14 +78,10 @@ def encode_labels(values: np.ndarray, regression: bool | None, locate: Locate) -
     return category_codes(values), tuple(str(int(value)) for value in classes)
 
 
-def labelled(y: np.ndarray) -> np.ndarray:
-    return ~np.isnan(y) if y.dtype.kind == "f" else y >= 0
-
-
 def folds_from_masks(masks: Sequence[np.ndarray], y: np.ndarray) -> tuple[Fold, ...]:
     """From the train, validation and test masks, each [splits, rows]. Unlabelled rows are in no part."""
     known = labelled(y)
-    return tuple(Fold(*(np.flatnonzero(mask & known) for mask in parts)) for parts in zip(*masks, strict=True))
+    return tuple(Fold(*(known[mask[known]] for mask in parts)) for parts in zip(*masks, strict=True))
 
 
 def count(number: int, noun: str) -> str:

@@ -1,0 +1,190 @@
+"""Finds the table in a text file: its separator, header and decimal mark. Arrow parses the rows."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from gnnbench.data.user.table import MISSING, Table, plain
+from gnnbench.errors import InputError
+
+SEPARATORS = "\t;,| "  # of two that fit equally well, the earlier wins
+HEAD_ROWS = 200
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+COMMENT = re.compile(r"[#%]+(\s|$)|```|sep=")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What is known about a file before it is read."""
+
+    named: Sequence[str] = ()  # columns that the user gave by name
+    usual: Sequence[Sequence[str]] = ()  # sets of names that together mark a header
+    ids: pa.Array | None = None  # values that mark a row as data
+    header: bool | None = None
+    decimal: str | None = None
+
+
+@dataclass(frozen=True)
+class _Row:
+    line: int
+    last_line: int  # later than `line` if a quoted cell has a line break
+    cells: list[str]
+
+    @property
+    def is_comment(self) -> bool:
+        return bool(COMMENT.match(self.cells[0]))
+
+
+def read_delimited(file: Path, hints: Hints) -> Table:
+    heads = {separator: _head(file, separator) for separator in SEPARATORS}
+    separator = max(SEPARATORS, key=lambda separator: _fit(heads[separator]))
+    head = heads[separator]
+    if all(row.is_comment for row in head):
+        raise InputError(f"{file} has no rows of data.")
+    width = _usual_width(head)[0]
+    header = _find_header(file, [row for row in head if len(row.cells) == width], hints)
+    skipped = header.last_line if header else next(row.line for row in head if not row.is_comment) - 1
+    body = [row for row in head if row.line > skipped]
+    if not body:
+        raise InputError(f"{file} has no rows of data.")
+
+    def locate(index: int) -> str:
+        rows = (row for row in _rows(file, separator) if row.line > skipped and len(row.cells) == width)
+        return f"{file}, line {next(islice(rows, index, None)).line}"
+
+    columns = _parse(file, separator, width, skipped)
+    return Table(
+        str(file), header.cells if header else None, columns, locate, hints.decimal or _decimal(body, separator)
+    )
+
+
+def _rows(file: Path, separator: str, strict: bool = False) -> Iterator[_Row]:
+    """The slow way through a file, for its head and for the line that a message names."""
+    line = 1
+    try:
+        with file.open(encoding="utf-8-sig", newline="") as stream:
+            reader = csv.reader(stream, delimiter=separator, strict=strict)
+            for cells in reader:
+                if cells:
+                    yield _Row(line, reader.line_num, [cell.strip().strip('"') for cell in cells])
+                line = reader.line_num + 1
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8', or as .parquet.") from None
+    except csv.Error as error:
+        raise InputError(f"{file}, line {line}: {error}. Look for a stray quotation mark.") from None
+
+
+def _head(file: Path, separator: str) -> list[_Row]:
+    return list(islice((row for row in _rows(file, separator) if any(row.cells)), HEAD_ROWS))
+
+
+def _usual_width(head: list[_Row]) -> tuple[int, int]:
+    """The most common number of cells in a row, and how many rows have it."""
+    widths = Counter(len(row.cells) for row in head if not row.is_comment)
+    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+
+
+def _fit(head: list[_Row]) -> int:
+    width, rows = _usual_width(head)
+    return rows if width > 1 else 0
+
+
+def _find_header(file: Path, rows: list[_Row], hints: Hints) -> _Row | None:
+    named = set(map(plain, hints.named))
+    best = max(rows, key=lambda row: len(named.intersection(map(plain, row.cells))))
+    if named.intersection(map(plain, best.cells)):
+        return best
+    if hints.header is False:
+        return None
+    for row in rows:
+        if any(set(names) <= set(map(plain, row.cells)) for names in hints.usual):
+            return row
+
+    # A spreadsheet pads a title with empty cells.
+    rows = [row for row in rows if not row.is_comment]
+    first, *rest = [row for row in rows if any(row.cells[1:])] or rows
+    if hints.header:
+        return first
+    words = {column: cell for column, cell in enumerate(first.cells) if not _is_number(cell)}
+    later = {cell for row in rest for cell in row.cells}
+    listed = hints.ids is not None and pc.is_in(pa.array(first.cells, hints.ids.type), hints.ids).true_count > 1
+    if listed or not words or not later.isdisjoint(words.values()):
+        return None
+    over_numbers = [column for column in words if 2 * sum(_is_number(row.cells[column]) for row in rest) > len(rest)]
+    if over_numbers:
+        return _only_header(file, first, rest, over_numbers)
+    if named or hints.ids is not None:
+        return first
+    if any(NUMBER.fullmatch(cell) for cell in first.cells):
+        return None
+    raise InputError(
+        f"{file}, line {first.line}: '{', '.join(first.cells)[:80]}' could be a header or data. "
+        "Say which, with --header or --no-header."
+    )
+
+
+def _only_header(file: Path, first: _Row, rest: list[_Row], numeric: list[int]) -> _Row:
+    """`first`, unless a second row of words follows it, which would silently become data."""
+    second = rest[0]
+    if len(rest) > 1 and not any(_is_number(second.cells[column]) for column in numeric):
+        raise InputError(
+            f"{file}: line {first.line} and line {second.line} both look like headers. "
+            "Keep one, name the columns to use, or say --header or --no-header."
+        )
+    return first
+
+
+def _is_number(cell: str) -> bool:
+    return cell.lower() in MISSING or bool(NUMBER.fullmatch(cell))
+
+
+def _decimal(rows: list[_Row], separator: str) -> str:
+    """The separator's usual partner, unless the numbers show otherwise. 1,234 shows nothing: it may be thousands."""
+    clear = "".join(
+        cell for row in rows for cell in row.cells if NUMBER.fullmatch(cell) and not THOUSANDS.fullmatch(cell)
+    )
+    if separator == ";":
+        return "." if clear.count(".") > clear.count(",") else ","
+    return "," if clear.count(",") > clear.count(".") else "."
+
+
+def _parse(file: Path, separator: str, width: int, skipped: int) -> list[pa.Array]:
+    names = [str(column) for column in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            file,
+            pyarrow.csv.ReadOptions(skip_rows=skipped, column_names=names, block_size=2**24, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "error" if row.text.strip(f" \t`{separator}") else "skip",
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid as error:
+        _check_rows(file, separator, width, skipped)
+        raise InputError(f"Cannot read {file}: {error}") from None
+    columns = [column.combine_chunks() for column in table.columns]
+    if any(pc.match_substring_regex(cells, r'["\r\n]').true_count for cells in columns):
+        # Arrow lets a quote that never closes swallow the rows below it, and keeps the quotes that follow a space.
+        _check_rows(file, separator, width, skipped)
+        columns = [pc.replace_substring_regex(cells, r'^\s+"(.*)"\s*$', r"\1") for cells in columns]
+    return columns
+
+
+def _check_rows(file: Path, separator: str, width: int, skipped: int) -> None:
+    for row in _rows(file, separator, strict=True):
+        if row.line > skipped and len(row.cells) != width and "".join(row.cells).strip("`"):
+            raise InputError(
+                f"{file}, line {row.line}: expected {width} values with {separator!r} between them, "
+                f"but found {len(row.cells)}. Correct or remove the line."
+            )

@@ -1,0 +1,178 @@
+"""A table of the user's, whatever it came from: finds its columns, and reads them as text or as numbers."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gnnbench.data.user.encoding import Locate, as_float32
+from gnnbench.errors import InputError
+from gnnbench.spec.user_sources import Column
+
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "<na>")
+BOOLEANS = {"false": 0.0, "no": 0.0, "true": 1.0, "yes": 1.0}
+# What a person would call a number, with thousands, brackets, currency or per cent.
+NUMBER_LIKE = r"^[-+−(]?[$€£]?[.,]?\p{Nd}[\p{Nd}\p{Zs}.,']*([eE][-+]?\d+)?[-)%$€£]?$"
+
+
+def plain(name: object) -> str:
+    """A column's name without what varies between files that mean the same."""
+    return unicodedata.normalize("NFKC", str(name)).strip().lstrip("#% ").casefold()
+
+
+def to_numpy(values: pa.Array) -> np.ndarray:
+    return values.to_numpy(zero_copy_only=False)
+
+
+def among(cells: pa.Array, words: Iterable[str]) -> np.ndarray:
+    """Which cells are one of the lower-case `words`, in any letter case."""
+    return to_numpy(pc.is_in(pc.utf8_lower(cells), pa.array(list(words), cells.type)))
+
+
+class Table:
+    """Columns are addressed by their position from 0. Empty rows are gone, and text is trimmed."""
+
+    def __init__(
+        self,
+        name: str,
+        header: Sequence[str] | None,
+        columns: Sequence[pa.Array],
+        locate: Locate,
+        decimal: str = ".",
+    ) -> None:
+        self.name, self.header, self.decimal = name, header, decimal
+        self.factors = {column for column, cells in enumerate(columns) if pa.types.is_dictionary(cells.type)}
+        tidy = [_tidy(cells) for cells in columns]
+        filled = np.zeros(len(tidy[0]) if tidy else 0, bool)
+        for cells in tidy:
+            if not filled.all():
+                filled |= to_numpy(pc.not_equal(cells, "") if _is_text(cells) else pc.is_valid(cells))
+        if not filled.any():
+            raise InputError(f"{name} has no rows of data.")
+        self.columns = tidy if filled.all() else [cells.filter(filled) for cells in tidy]
+        self._filled, self._locate = filled, locate
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def locate(self, row: int) -> str:
+        return self._locate(int(np.flatnonzero(self._filled)[row]))
+
+    def title(self, column: int) -> str:
+        """How messages name a column, which is also how the user can."""
+        return f"'{self.header[column]}'" if self.header and self.header[column] else str(column + 1)
+
+    def find(self, *choices: Column) -> int | None:
+        """The first of `choices` that the table has. A name wins over a position."""
+        for choice in choices:
+            matches = [column for column, name in enumerate(self.header or ()) if plain(name) == plain(choice)]
+            if self.header and len(matches) > 1:
+                matches = [column for column in matches if self.header[column] == choice] or matches
+            if len(matches) > 1:
+                raise InputError(f"{self.name} has {len(matches)} columns named '{choice}'. Give the column's number.")
+            if matches:
+                return matches[0]
+            if str(choice).isdecimal() and 1 <= int(choice) <= len(self.columns):
+                return int(choice) - 1
+        return None
+
+    def require(self, choice: Column) -> int:
+        if (column := self.find(choice)) is None:
+            raise InputError(f"{self.name} has no column '{choice}'. {self.describe_columns()}")
+        return column
+
+    def describe_columns(self) -> str:
+        numbered = f"numbered from 1 to {len(self.columns)}"
+        if not self.header:
+            return f"It has no header, and its columns are {numbered}."
+        return f"Its columns, {numbered}, are {self.titles(range(len(self.columns)))}."
+
+    def titles(self, columns: Sequence[int], most: int = 12) -> str:
+        more = f" and {len(columns) - most:,} more" if len(columns) > most else ""
+        return ", ".join(map(self.title, columns[:most])) + more
+
+    def is_unnamed(self, column: int) -> bool:
+        """Whether the header skips it, as it does the row numbers that pandas and R write."""
+        name = self.header[column] if self.header else "any"
+        return not name or name.startswith(("Unnamed: ", "__index_level_"))
+
+    def is_blank(self, column: int) -> bool:
+        cells = self.columns[column]
+        return not pc.any(pc.not_equal(cells, "") if _is_text(cells) else pc.is_valid(cells)).as_py()
+
+    def is_scalar(self, column: int) -> bool:
+        cells = self.columns[column]
+        return _is_text(cells) or _is_numeric(cells)
+
+    def refuse(self, faulty: np.ndarray, column: int, problem: str) -> None:
+        """Stop at the first faulty row, if there is one; `problem` continues a sentence about its cell."""
+        if faulty.any():
+            self._refuse_row(int(faulty.argmax()), column, problem)
+
+    def _refuse_row(self, row: int, column: int, problem: str) -> NoReturn:
+        cell = self.text(column)[row].as_py()
+        shown = repr(cell[:60]) if cell else "the blank"
+        raise InputError(f"{self.locate(row)}: {shown} in column {self.title(column)} {problem}")
+
+    def text(self, column: int) -> pa.Array:
+        """The cells as text, a missing one being blank."""
+        cells = self.columns[column]
+        if not self.is_scalar(column):
+            raise InputError(f"{self.name}: column {self.title(column)} holds {cells.type}, not text or numbers.")
+        return cells if _is_text(cells) else cells.cast(pa.large_string()).fill_null("")
+
+    def numbers(self, column: int, fix: str) -> np.ndarray | None:
+        """float64 with NaN for missing cells, or None for a column of words. One that mixes the two is refused."""
+        cells = self.columns[column]
+        values = self._parse(column, fix) if _is_text(cells) else to_numpy(cells.cast(pa.float64(), safe=False))
+        if values is not None:
+            as_float32(values, lambda row: f"{self.locate(row)}, column {self.title(column)}")
+        return values
+
+    def _parse(self, column: int, fix: str) -> np.ndarray | None:
+        cells = self.text(column)
+        number = rf"(?i)^[-+]?((\d+[{self.decimal}]?\d*|[{self.decimal}]\d+)(e[-+]?\d+)?|inf|infinity)$"
+        valid = pc.match_substring_regex(cells, number)
+        if valid.false_count:
+            missing = among(cells, MISSING)
+            if (missing | among(cells, BOOLEANS)).all():
+                return np.where(missing, np.nan, among(cells, (word for word, value in BOOLEANS.items() if value)))
+            if 2 * pc.or_(valid, pc.match_substring_regex(cells, NUMBER_LIKE)).true_count < (~missing).sum():
+                return None
+            self.refuse(
+                ~(to_numpy(valid) | missing),
+                column,
+                f"is not a plain number with '{self.decimal}' as its decimal mark, though the column holds numbers. "
+                f"Correct it, set --decimal, or {fix}.",
+            )
+            cells = pc.if_else(valid, cells, None)
+        return to_numpy((pc.replace_substring(cells, ",", ".") if self.decimal == "," else cells).cast(pa.float64()))
+
+
+def _is_text(cells: pa.Array) -> bool:
+    return cells.type == pa.large_string()
+
+
+def _is_numeric(cells: pa.Array) -> bool:
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean, pa.types.is_null)
+    return any(is_kind(cells.type) for is_kind in kinds)
+
+
+def _tidy(cells: pa.Array) -> pa.Array:
+    """Text as `large_string` with no nulls, and numbers with null for NaN."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if pa.types.is_floating(cells.type):
+        return pc.if_else(pc.is_nan(cells), None, cells)
+    if cells.type not in (pa.string(), pa.large_string(), pa.string_view()):
+        return cells
+    cells = pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
+    if pc.string_is_ascii(cells).false_count:
+        # macOS stores an accent as a character of its own. Arrow's own function does not compose them.
+        encoded = cells.dictionary_encode()
+        composed = [unicodedata.normalize("NFC", word) for word in encoded.dictionary.to_pylist()]
+        cells = pa.array(composed, cells.type).take(encoded.indices)
+    return cells

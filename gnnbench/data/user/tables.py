@@ -1,0 +1,265 @@
+"""Joins a table of edges, and those of nodes and graphs if there are any, into a data set."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from gnnbench.data.dataset import Dataset
+from gnnbench.data.edges import build_graphs
+from gnnbench.data.user.delimited import Hints, read_delimited
+from gnnbench.data.user.encoding import encode_features, folds_from_masks
+from gnnbench.data.user.limits import check_file, check_size
+from gnnbench.data.user.reading import Reading
+from gnnbench.data.user.roles import Roles
+from gnnbench.data.user.table import Table, among, to_numpy
+from gnnbench.errors import InputError
+from gnnbench.spec.benchmark import Task
+from gnnbench.spec.user_sources import Column, Columns, Tables
+
+ENDS = (
+    ("source", "target"),
+    ("src", "dst"),
+    ("from", "to"),
+    ("head", "tail"),
+    ("source_id", "target_id"),
+    ("fromnodeid", "tonodeid"),
+    ("node1", "node2"),
+    ("node_1", "node_2"),
+    ("id1", "id2"),
+    ("id_1", "id_2"),
+)
+IDS = ("id", "node_id", "node")
+GRAPHS = ("graph", "graph_id")
+LABELS = ("label", "class")
+
+
+def read_tables(source: Tables, task: Task, regression: bool | None) -> Reading:
+    def read(
+        file: Path, unit: str, columns: Sequence[Column | None], usual: Sequence[Sequence[str]], ids: pa.Array | None
+    ) -> Table:
+        check_file(file)
+        if file.suffix.lower() in (".parquet", ".pq"):
+            return _read_parquet(file, unit)
+        named = [str(column) for column in (*columns, source.graph) if column and not str(column).isdecimal()]
+        return read_delimited(file, Hints(named, usual, ids, source.header, source.decimal))
+
+    labels = (source.label, source.split)
+    nodes = graphs = ids = None
+    if source.nodes:
+        columns = (source.id, *labels, *(source.features or ()))
+        nodes = read(source.nodes, "nodes", columns, [(name,) for name in IDS], None)
+        column = nodes.find(*(IDS if source.id is None else [source.id])) or 0
+        ids = nodes.text(column)
+    if source.graphs:
+        graphs = read(source.graphs, "nodes", labels, [(name,) for name in GRAPHS], None)
+    edges = read(source.edges, "edges", (source.edge_source, source.edge_target, source.weight), ENDS, ids)
+    return join_tables(edges, nodes, graphs, source, task, regression)
+
+
+def _read_parquet(file: Path, unit: str) -> Table:
+    try:
+        with pyarrow.parquet.ParquetFile(file) as parquet:
+            check_size(file, parquet.metadata.num_rows, unit)
+            check_size(file, parquet.metadata.num_rows * parquet.metadata.num_columns, "feature values")
+            table = parquet.read()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"Cannot read {file} as Parquet: {error}") from None
+    columns = [column.combine_chunks() for column in table.columns]
+    return Table(str(file), table.column_names, columns, lambda row: f"{file}, row {row + 1}")
+
+
+def join_tables(
+    edges: Table, nodes: Table | None, graphs: Table | None, spec: Columns, task: Task, regression: bool | None
+) -> Reading:
+    return _Join(edges, nodes, graphs, spec, task).reading(regression)
+
+
+class _Join:
+    def __init__(self, edges: Table, nodes: Table | None, graphs: Table | None, spec: Columns, task: Task) -> None:
+        self.spec, self.task = spec, task
+        self.edges = Roles(edges, spec, by_number=not nodes and not graphs)
+        self.nodes = Roles(nodes, spec, by_number=True) if nodes else None
+        self.graphs = Roles(graphs, spec, by_number=not nodes) if graphs else None
+        self.all = [roles for roles in (self.edges, self.nodes, self.graphs) if roles]
+        # Labels and splits come from the coarsest table.
+        self.labelled = self.all[-1]
+        self._check_settings()
+        check_size(edges.name, len(edges), "edges")
+
+        # Columns that the user chose are taken before any is guessed.
+        self.label = self.labelled.take("label", spec.label)
+        self.graph_columns = self._take_graph_columns() if task == "graph" else {}
+        self.ends = self._take_ends()
+        self.id = self.nodes.take_or_first("id", spec.id, IDS) if self.nodes else 0
+
+    def _check_settings(self) -> None:
+        spec, table = self.spec, self.labelled.table
+        if self.task != "graph" and (self.graphs or spec.graph is not None):
+            raise InputError(f"--graph and --graphs are for graph tasks, but the task is {self.task}.")
+        if self.task == "node" and not self.nodes:
+            raise InputError("A node task needs labels: add --nodes FILE --label COLUMN, or choose --task link.")
+        if not self.nodes and (spec.id is not None or spec.features):
+            raise InputError("--id and --features name columns of the node table. Add --nodes FILE.")
+        if self.task == "link" and spec.split is not None:
+            raise InputError("Links are split at random, so --split has no effect. Remove it.")
+        for choice in (*spec.ignore, *spec.categorical):
+            if all(roles.table.find(choice) is None for roles in self.all):
+                table.require(choice)
+
+    def _take_graph_columns(self) -> dict[Roles, int]:
+        """The edges need none if the nodes have one; node ids must then differ between graphs."""
+        choices = GRAPHS if self.spec.graph is None else (self.spec.graph,)
+        columns = {}
+        for roles in self.all:
+            if (column := roles.table.find(*choices)) is not None:
+                columns[roles] = roles.assign("graph", column)
+            elif roles is not self.edges or not self.nodes:
+                raise InputError(
+                    f"{roles.table.name} has no column '{choices[0]}'. Name the graph column with --graph. "
+                    f"{roles.table.describe_columns()}"
+                )
+        return columns
+
+    def _take_ends(self) -> list[int]:
+        edges, choices = self.edges, {"source": self.spec.edge_source, "target": self.spec.edge_target}
+        usual = next((pair for pair in ENDS if all(edges.table.find(name) is not None for name in pair)), ())
+        columns = {role: edges.take(role, choice) for role, choice in choices.items()}
+        self.weights = edges.weights()
+        return [
+            edges.take_or_first(role, None, usual[end : end + 1]) if column is None else column
+            for end, (role, column) in enumerate(columns.items())
+        ]
+
+    def reading(self, regression: bool | None) -> Reading:
+        names, edge_index = self._connect()
+        check_size(self.labelled.table.name, len(names), "nodes")
+        y, class_names, masks = self._read_labels(regression)
+        graph_of, count = np.zeros(len(names), np.int64), 1
+        node_y = y
+        if y is not None and self.task == "graph":
+            rows, count = self._number_graphs()
+            graph_of = self._graph_of_nodes(rows, edge_index, len(names))
+            y, *masks = self._per_graph(rows[self.labelled], y, masks)
+            node_y = y[graph_of]
+
+        no_features = encode_features(np.zeros((len(names), 0), np.float32), (), ""), ""
+        features, feature_set = self.nodes.features(node_y) if self.nodes else no_features
+        order = np.argsort(graph_of, kind="stable")
+        graphs, cleaned = build_graphs(
+            features.x[order] if count > 1 else features.x,
+            np.argsort(order)[edge_index] if count > 1 else edge_index,
+            np.searchsorted(graph_of[order], np.arange(count + 1)),
+            undirected=not self.spec.directed,
+            edge_attr=None if self.weights is None else self.weights[:, None],
+            edge_weight=self.weights,
+        )
+        left_out = {"columns left out": len(self.nodes.left_out)} if self.nodes and self.nodes.left_out else {}
+        dataset = Dataset(
+            graphs,
+            y,
+            class_names,
+            node_names=None if self.task == "graph" else to_numpy(names),
+            given_folds=() if y is None else folds_from_masks(masks, y),
+            continuous=features.continuous,
+            feature_set=feature_set,
+            cleaned=cleaned | features.cleaned | left_out,
+        )
+        return Reading(dataset, tuple(line for roles in self.all for line in roles.notes()))
+
+    def _keys(self, roles: Roles, column: int) -> pa.Array:
+        """What tells nodes apart: their id, and their graph where edges name theirs."""
+        ids = roles.ids(column)
+        if self.edges not in self.graph_columns:
+            return ids
+        return pc.binary_join_element_wise(roles.ids(self.graph_columns[roles]), ids, pa.scalar("\x1f", ids.type))
+
+    def _connect(self) -> tuple[pa.Array, np.ndarray]:
+        """The nodes' keys, and the [2, edges] positions among them."""
+        ends = [self._keys(self.edges, column) for column in self.ends]
+        if self.nodes:
+            names = self._keys(self.nodes, self.id)
+            _refuse_repeats(self.nodes.table, self.id, names)
+            where = f"column {self.nodes.table.title(self.id)} of {self.nodes.table.name}"
+            where += " for this graph" if self.edges in self.graph_columns else ""
+        else:
+            names, where = _in_natural_order(pc.unique(pa.chunked_array(ends))), ""
+            self._refuse_float_twins(names, ends)
+        edge_index = np.stack(
+            [_look_up(self.edges.table, *end, names, where) for end in zip(self.ends, ends, strict=True)]
+        )
+        if self.nodes and among(names[-1:], ("total", "totals", "sum"))[0] and edge_index.max() < len(names) - 1:
+            last = np.arange(len(names)) == len(names) - 1
+            self.nodes.table.refuse(last, self.id, "looks like a row of totals, not a node. Remove the row.")
+        return names, edge_index
+
+    def _refuse_float_twins(self, names: pa.Array, ends: list[pa.Array]) -> None:
+        """pandas writes 7 as 7.0 in a column with gaps, which would make two nodes of one."""
+        floats = names.filter(pc.ends_with(names, ".0"))
+        twins = floats.filter(pc.is_in(pc.utf8_slice_codeunits(floats, 0, -2), names))
+        for column, keys in zip(self.ends, ends, strict=True) if len(twins) else ():
+            problem = "also occurs without its '.0'. Ids are text, so write them alike."
+            self.edges.table.refuse(to_numpy(pc.is_in(keys, twins)), column, problem)
+
+    def _read_labels(self, regression: bool | None) -> tuple[np.ndarray | None, tuple[str, ...], list[np.ndarray]]:
+        """Per row of the labelled table. For links, the nodes' labels and splits are only kept from the features."""
+        roles = self.labelled
+        if self.task == "link":
+            if self.nodes:
+                roles.split_masks()
+            return None, (), []
+        if self.label is None:
+            self.label = roles.take("label", None, LABELS)
+        if self.label is None:
+            raise InputError(
+                f"Name the label column of {roles.table.name} with --label. {roles.table.describe_columns()}"
+            )
+        return *roles.labels(self.label, regression), roles.split_masks()
+
+    def _number_graphs(self) -> tuple[dict[Roles, np.ndarray], int]:
+        """The graph of every row of every table that has a graph column, and the number of graphs."""
+        table, column = self.labelled.table, self.graph_columns[self.labelled]
+        names = self.labelled.ids(column)
+        if self.graphs:
+            _refuse_repeats(table, column, names)
+        names, where = pc.unique(names), f"column {table.title(column)} of {table.name}"
+        columns = self.graph_columns.items()
+        return {roles: _look_up(roles.table, own, roles.ids(own), names, where) for roles, own in columns}, len(names)
+
+    def _graph_of_nodes(self, rows: dict[Roles, np.ndarray], edge_index: np.ndarray, nodes: int) -> np.ndarray:
+        if self.nodes:
+            source, target = rows[self.nodes][edge_index]
+            self.edges.table.refuse(source != target, self.ends[1], "is in another graph than the edge's source.")
+            return rows[self.nodes]
+        graph_of = np.empty(nodes, np.int64)
+        graph_of[edge_index] = rows[self.edges]
+        return graph_of
+
+    def _per_graph(self, graph_of_row: np.ndarray, y: np.ndarray, masks: list[np.ndarray]) -> list[np.ndarray]:
+        """The label and the masks, which all of a graph's rows must agree on."""
+        first = np.unique(graph_of_row, return_index=True)[1]
+        for role, values in [("label", y), *(("split", mask[0]) for mask in masks)]:
+            differs = ~np.isclose(values, values[first][graph_of_row], rtol=0, atol=0, equal_nan=True)
+            problem = f"has another {role} here than in its first row. A graph has one {role}."
+            self.labelled.table.refuse(differs, self.graph_columns[self.labelled], problem)
+        return [y[first], *(mask[:, first] for mask in masks)]
+
+
+def _in_natural_order(names: pa.Array) -> pa.Array:
+    """9 before 10, so that the order of the edges changes nothing, and ids from 0 keep their place."""
+    keys = pa.table({"length": pc.binary_length(names), "text": names})
+    return names.take(pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]))
+
+
+def _look_up(table: Table, column: int, keys: pa.Array, names: pa.Array, where: str) -> np.ndarray:
+    positions = pc.index_in(keys, names)
+    table.refuse(to_numpy(pc.is_null(positions)), column, f"is not listed in {where}. Add it there, or remove the row.")
+    return to_numpy(positions)
+
+
+def _refuse_repeats(table: Table, column: int, keys: pa.Array) -> None:
+    repeated = to_numpy(pc.index_in(keys, keys)) != np.arange(len(keys))
+    table.refuse(repeated, column, "is listed twice. Give each one row, or choose another column.")
