@@ -13,7 +13,7 @@ from gnnbench.mirror.outcome import Outcome
 # MLflow reads some of these as it is imported. Its own retries would wait four minutes for a dead server, and could
 # create a run twice; the whole pass is retried instead.
 os.environ.update(OFFLINE, MLFLOW_HTTP_REQUEST_MAX_RETRIES="0", MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT="true")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
 
 from mlflow import MlflowClient
@@ -75,6 +75,8 @@ class Tracker:
         tags = entry.tags | parent | {"gnnbench.entry": entry.name}
         run = existing.get(entry.name) or self._client.create_run(experiment, entry.start, tags, entry.name)
         run_id = run.info.run_id
+        for key, value in parent.items() - run.data.tags.items():  # its parent was deleted, and has been made again
+            self._client.set_tag(run_id, key, value)
         unfinished = run.info.status == "RUNNING"
         # MLflow drops a point that it already has, time included. A finished run can still gain a metric: its speed.
         metrics = [
