@@ -4,18 +4,16 @@ import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gnnbench.errors import InputError, unknown
+from gnnbench.errors import InputError
 
 if TYPE_CHECKING:
     from gnnbench.data.dataset import Prepared
-    from gnnbench.spec.benchmark import Task
     from gnnbench.spec.user_sources import UserSource
 
-TASKS = ("node", "graph", "link")
 FLAGS = {"edge_source": "source", "edge_target": "target"}
 CLASSES_SHOWN = 12
 
@@ -61,8 +59,6 @@ def new(
     """Write a benchmark file for your own data, and say what was understood."""
     if file.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"The benchmark file should end in .yaml, such as {file.stem or 'my'}.yaml, not {file.name}.")
-    if task not in (None, *TASKS):
-        raise unknown("task", task, TASKS)
     lists = {"features": features, "categorical": categorical, "ignore": ignore}
     options = {
         **{"nodes": nodes, "graphs": graphs, "id": id, "label": label, "graph": graph},
@@ -74,11 +70,11 @@ def new(
 
     from gnnbench.data.prepare import prepare
     from gnnbench.data.user import interpret
-    from gnnbench.data.user.reading import check_reading, default_settings, default_task, wants_regression
+    from gnnbench.data.user.reading import check_reading, default_settings, default_task, named_task, wants_regression
     from gnnbench.report.markup import printable
     from gnnbench.spec.benchmark import Benchmark
 
-    chosen = cast("Task | None", task) or default_task(data)
+    chosen = named_task(task) or default_task(data)
     reading = interpret(data, chosen, wants_regression(metric))
     settings = default_settings(reading.dataset, chosen, metric, folds)
     benchmark = Benchmark.parse({"name": file.stem, "data": data} | settings)

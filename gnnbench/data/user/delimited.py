@@ -17,8 +17,10 @@ from gnnbench.errors import InputError
 
 SEPARATORS = "\t;,| "  # of two that fit equally well, the earlier wins
 HEAD_ROWS = 200
+TITLE_ROWS = 5  # at most so many rows as wide as the table may stand above a header that is found by its usual names
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+LATE_QUOTES = r'^\s+"(.*)"\s*$'  # parsers take quotes that follow a space for text
 COMMENT = re.compile(r"[#%]+(\s|$)|```|sep=")
 
 
@@ -75,7 +77,7 @@ def _rows(file: Path, separator: str, strict: bool = False) -> Iterator[_Row]:
             reader = csv.reader(stream, delimiter=separator, strict=strict)
             for cells in reader:
                 if cells:
-                    yield _Row(line, reader.line_num, [cell.strip().strip('"') for cell in cells])
+                    yield _Row(line, reader.line_num, [re.sub(LATE_QUOTES, r"\1", cell).strip() for cell in cells])
                 line = reader.line_num + 1
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8', or as .parquet.") from None
@@ -105,9 +107,11 @@ def _find_header(file: Path, rows: list[_Row], hints: Hints) -> _Row | None:
         return best
     if hints.header is False:
         return None
-    for row in rows:
-        if any(set(names) <= set(map(plain, row.cells)) for names in hints.usual):
-            return row
+    usual = [row for row in rows if any(map({*map(plain, row.cells)}.issuperset, hints.usual))]
+    # Names that come again may be values, such as a node of the type "node".
+    places = rows[: TITLE_ROWS + 1] if len(usual) == 1 else rows[:1]
+    if usual and usual[0] in places and not NUMBER.fullmatch(usual[0].cells[0]):
+        return usual[0]
 
     # A spreadsheet pads a title with empty cells.
     rows = [row for row in rows if not row.is_comment]
@@ -120,12 +124,13 @@ def _find_header(file: Path, rows: list[_Row], hints: Hints) -> _Row | None:
     if listed or not words or not later.isdisjoint(words.values()):
         return None
     over_numbers = [column for column in words if 2 * sum(_is_number(row.cells[column]) for row in rest) > len(rest)]
-    if over_numbers:
+    has_numbers = any(NUMBER.fullmatch(cell) for cell in first.cells)
+    if over_numbers and not has_numbers:
         return _only_header(file, first, rest, over_numbers)
-    if named or hints.ids is not None:
-        return first
-    if any(NUMBER.fullmatch(cell) for cell in first.cells):
+    if has_numbers and not over_numbers:
         return None
+    if not has_numbers and (named or hints.ids is not None):
+        return first
     raise InputError(
         f"{file}, line {first.line}: '{', '.join(first.cells)[:80]}' could be a header or data. "
         "Say which, with --header or --no-header."
@@ -175,9 +180,9 @@ def _parse(file: Path, separator: str, width: int, skipped: int) -> list[pa.Arra
         raise InputError(f"Cannot read {file}: {error}") from None
     columns = [column.combine_chunks() for column in table.columns]
     if any(pc.match_substring_regex(cells, r'["\r\n]').true_count for cells in columns):
-        # Arrow lets a quote that never closes swallow the rows below it, and keeps the quotes that follow a space.
+        # Arrow lets a quote that never closes swallow the rows below it.
         _check_rows(file, separator, width, skipped)
-        columns = [pc.replace_substring_regex(cells, r'^\s+"(.*)"\s*$', r"\1") for cells in columns]
+        columns = [pc.replace_substring_regex(cells, LATE_QUOTES, r"\1") for cells in columns]
     return columns
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from gnnbench.data.dataset import Dataset
 from gnnbench.data.user.arrays import Arrays
-from gnnbench.data.user.reading import check_reading, default_settings, table_task, wants_regression
+from gnnbench.data.user.reading import check_reading, default_settings, named_task, table_task, wants_regression
 from gnnbench.data.user.table import Table, plain
 from gnnbench.data.user.tables import IDS, join_tables
 from gnnbench.errors import InputError
@@ -46,7 +46,7 @@ def from_pyg(
     further keys of a benchmark file, such as `epochs=100`.
     """
     graphs = _as_graphs(data)
-    task = task or ("graph" if len(graphs) > 1 else "link" if graphs[0].y is None else "node")
+    task = named_task(task) or ("graph" if len(graphs) > 1 else "link" if graphs[0].y is None else "node")
     if (task == "graph") != (len(graphs) > 1):
         needed = "several graphs" if task == "graph" else "one graph"
         raise InputError(f"A {task} task needs {needed}, but the data has {len(graphs):,}. Choose another task.")
@@ -74,16 +74,20 @@ def from_frames(
     `categorical` and `ignore`), `directed`, and further keys of a benchmark file. Without an id column, the nodes'
     index holds the ids.
     """
-    roles = {key: settings.pop(key) for key in Columns.model_fields if key in settings}
+    # A dictionary under `features` is the benchmark file's key, not a list of columns.
+    keys = [key for key, value in settings.items() if key in Columns.model_fields and not isinstance(value, dict)]
+    roles = {key: settings.pop(key) for key in keys}
     spec = Columns.parse({"edge_source": source, "edge_target": target} | roles, "from_frames")
-    task = task or table_task(spec, has_nodes=nodes is not None, has_graphs=graphs is not None)
+    task = named_task(task) or table_task(spec, has_nodes=nodes is not None, has_graphs=graphs is not None)
     if isinstance(nodes, pd.DataFrame) and spec.id is None and not set(IDS) & set(map(plain, nodes.columns)):
         nodes = nodes.rename_axis("id")
-    tables = (
-        None if frame is None else _as_table(frame, noun) for frame, noun in ((nodes, "nodes"), (graphs, "graphs"))
-    )
     dataset = join_tables(
-        _as_table(edges, "edges"), next(tables), next(tables), spec, task, wants_regression(metric)
+        _as_table(edges, "edges"),
+        None if nodes is None else _as_table(nodes, "nodes"),
+        None if graphs is None else _as_table(graphs, "graphs"),
+        spec,
+        task,
+        wants_regression(metric),
     ).dataset
     return _benchmark(dataset, name, spec.directed, default_settings(dataset, task, metric, folds) | settings)
 
@@ -158,17 +162,13 @@ def _join_graphs(graphs: Sequence["Data"], task: Task) -> Arrays:
     x, pos = per_row("x", node_counts), per_row("pos", node_counts)
     if pos is not None and pos.shape[1] != 2:
         x, pos = pos if x is None else np.hstack([x, pos]), None
-    labelled = {"node": node_counts, "graph": [1] * len(graphs), "link": []}.get(task, [])
+    labelled = {"node": node_counts, "graph": [1] * len(graphs), "link": []}[task]
     masks = [per_row(f"{part}_mask", labelled) for part in ("train", "val", "test")]
+    shifted = [pairs + first for pairs, first in zip(edges, node_ptr, strict=False) if pairs.size]
     return Arrays(
         "The PyG data",
         node_ptr,
-        np.hstack(
-            [
-                pairs + first if pairs.size else np.zeros((2, 0), int)
-                for pairs, first in zip(edges, node_ptr, strict=False)
-            ]
-        ),
+        np.hstack([np.zeros((2, 0), np.int64), *shifted]),
         x,
         per_row("y", labelled),
         [None if mask is None else mask.T for mask in masks],

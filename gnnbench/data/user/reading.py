@@ -1,7 +1,7 @@
 """What follows every reader: the benchmark that suits the data, and the checks that the two fit."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast, get_args
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from gnnbench.data.dataset import Dataset
 from gnnbench.data.sampling import labelled
 from gnnbench.data.user.encoding import REGRESSION_FIX
 from gnnbench.data.user.limits import check_size
-from gnnbench.errors import InputError
-from gnnbench.spec.benchmark import REGRESSION_METRICS, Benchmark, Task
+from gnnbench.errors import InputError, unknown
+from gnnbench.spec.benchmark import CLASS_METRICS, LINK_METRICS, REGRESSION_METRICS, Benchmark, Task
 from gnnbench.spec.user_sources import Columns, Tables, TuFolder, UserSource
 
 FOLDS = 10
@@ -23,7 +23,17 @@ class Reading:
 
 
 def wants_regression(metric: str | None) -> bool | None:
+    """Asked before the data is read, so that a misspelt metric is not blamed on the labels."""
+    known = {*CLASS_METRICS, *REGRESSION_METRICS, *LINK_METRICS}
+    if metric is not None and metric not in known and not metric.startswith("hits@"):
+        raise unknown("metric", metric, known)
     return None if metric is None else metric in REGRESSION_METRICS
+
+
+def named_task(name: str | None) -> Task | None:
+    if name not in (None, *get_args(Task)):
+        raise unknown("task", name, get_args(Task))
+    return cast(Task | None, name)
 
 
 def default_task(source: UserSource) -> Task:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gnnbench.data.sampling import labelled
 from gnnbench.data.user.encoding import Encoded, encode_features, encode_labels, name_features
-from gnnbench.data.user.table import BOOLEANS, MISSING, Table, among, plain, to_numpy
+from gnnbench.data.user.table import BOOLEANS, MISSING, TRUE, Table, among, plain, to_numpy
 from gnnbench.errors import InputError
 from gnnbench.spec.user_sources import Column, Columns
 
@@ -134,7 +134,7 @@ class Roles:
         return bool(among(distinct, words).sum() > 1 and among(distinct, (*words, *NO_PART)).all())
 
     def _flags(self, column: int) -> np.ndarray:
-        cells, yes = self.table.text(column), ("1", "1.0", "true", "yes")
+        cells, yes = self.table.text(column), ("1", "1.0", *TRUE)
         self.table.refuse(~among(cells, (*yes, "0", "0.0", *BOOLEANS, "")), column, "is not true or false. Correct it.")
         return among(cells, yes)
 

@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,8 @@ from gnnbench.errors import InputError
 from gnnbench.spec.user_sources import Column
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "<na>")
-BOOLEANS = {"false": 0.0, "no": 0.0, "true": 1.0, "yes": 1.0}
+TRUE = ("true", "yes")
+BOOLEANS = (*TRUE, "false", "no")
 # What a person would call a number, with thousands, brackets, currency or per cent.
 NUMBER_LIKE = r"^[-+−(]?[$€£]?[.,]?\p{Nd}[\p{Nd}\p{Zs}.,']*([eE][-+]?\d+)?[-)%$€£]?$"
 
@@ -49,17 +49,17 @@ class Table:
         filled = np.zeros(len(tidy[0]) if tidy else 0, bool)
         for cells in tidy:
             if not filled.all():
-                filled |= to_numpy(pc.not_equal(cells, "") if _is_text(cells) else pc.is_valid(cells))
+                filled |= _filled(cells)
         if not filled.any():
             raise InputError(f"{name} has no rows of data.")
         self.columns = tidy if filled.all() else [cells.filter(filled) for cells in tidy]
-        self._filled, self._locate = filled, locate
+        self._kept, self._locate = filled, locate
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
     def locate(self, row: int) -> str:
-        return self._locate(int(np.flatnonzero(self._filled)[row]))
+        return self._locate(int(np.flatnonzero(self._kept)[row]))
 
     def title(self, column: int) -> str:
         """How messages name a column, which is also how the user can."""
@@ -100,8 +100,7 @@ class Table:
         return not name or name.startswith(("Unnamed: ", "__index_level_"))
 
     def is_blank(self, column: int) -> bool:
-        cells = self.columns[column]
-        return not pc.any(pc.not_equal(cells, "") if _is_text(cells) else pc.is_valid(cells)).as_py()
+        return not _filled(self.columns[column]).any()
 
     def is_scalar(self, column: int) -> bool:
         cells = self.columns[column]
@@ -110,12 +109,10 @@ class Table:
     def refuse(self, faulty: np.ndarray, column: int, problem: str) -> None:
         """Stop at the first faulty row, if there is one; `problem` continues a sentence about its cell."""
         if faulty.any():
-            self._refuse_row(int(faulty.argmax()), column, problem)
-
-    def _refuse_row(self, row: int, column: int, problem: str) -> NoReturn:
-        cell = self.text(column)[row].as_py()
-        shown = repr(cell[:60]) if cell else "the blank"
-        raise InputError(f"{self.locate(row)}: {shown} in column {self.title(column)} {problem}")
+            row = int(faulty.argmax())
+            cell = self.text(column)[row].as_py()
+            shown = repr(cell[:60]) if cell else "the blank"
+            raise InputError(f"{self.locate(row)}: {shown} in column {self.title(column)} {problem}")
 
     def text(self, column: int) -> pa.Array:
         """The cells as text, a missing one being blank."""
@@ -139,7 +136,7 @@ class Table:
         if valid.false_count:
             missing = among(cells, MISSING)
             if (missing | among(cells, BOOLEANS)).all():
-                return np.where(missing, np.nan, among(cells, (word for word, value in BOOLEANS.items() if value)))
+                return np.where(missing, np.nan, among(cells, TRUE))
             if 2 * pc.or_(valid, pc.match_substring_regex(cells, NUMBER_LIKE)).true_count < (~missing).sum():
                 return None
             self.refuse(
@@ -150,6 +147,10 @@ class Table:
             )
             cells = pc.if_else(valid, cells, None)
         return to_numpy((pc.replace_substring(cells, ",", ".") if self.decimal == "," else cells).cast(pa.float64()))
+
+
+def _filled(cells: pa.Array) -> np.ndarray:
+    return to_numpy(pc.not_equal(cells, "") if _is_text(cells) else pc.is_valid(cells))
 
 
 def _is_text(cells: pa.Array) -> bool:

@@ -12,10 +12,11 @@ from gnnbench.data.dataset import Dataset
 from gnnbench.data.edges import build_graphs
 from gnnbench.data.user.delimited import Hints, read_delimited
 from gnnbench.data.user.encoding import encode_features, folds_from_masks
+from gnnbench.data.user.ids import check_unlisted, in_natural_order, look_up, refuse_repeats, refuse_totals
 from gnnbench.data.user.limits import check_file, check_size
 from gnnbench.data.user.reading import Reading
 from gnnbench.data.user.roles import Roles
-from gnnbench.data.user.table import Table, among, to_numpy
+from gnnbench.data.user.table import Table, to_numpy
 from gnnbench.errors import InputError
 from gnnbench.spec.benchmark import Task
 from gnnbench.spec.user_sources import Column, Columns, Tables
@@ -52,8 +53,7 @@ def read_tables(source: Tables, task: Task, regression: bool | None) -> Reading:
     if source.nodes:
         columns = (source.id, *labels, *(source.features or ()))
         nodes = read(source.nodes, "nodes", columns, [(name,) for name in IDS], None)
-        column = nodes.find(*(IDS if source.id is None else [source.id])) or 0
-        ids = nodes.text(column)
+        ids = nodes.text(nodes.find(*(IDS if source.id is None else [source.id])) or 0)
     if source.graphs:
         graphs = read(source.graphs, "nodes", labels, [(name,) for name in GRAPHS], None)
     edges = read(source.edges, "edges", (source.edge_source, source.edge_target, source.weight), ENDS, ids)
@@ -179,30 +179,20 @@ class _Join:
 
     def _connect(self) -> tuple[pa.Array, np.ndarray]:
         """The nodes' keys, and the [2, edges] positions among them."""
-        ends = [self._keys(self.edges, column) for column in self.ends]
+        edges, local = self.edges.table, self.edges in self.graph_columns
+        ends = {column: self._keys(self.edges, column) for column in self.ends}
         if self.nodes:
             names = self._keys(self.nodes, self.id)
-            _refuse_repeats(self.nodes.table, self.id, names)
-            where = f"column {self.nodes.table.title(self.id)} of {self.nodes.table.name}"
-            where += " for this graph" if self.edges in self.graph_columns else ""
+            refuse_repeats(self.nodes.table, self.id, names)
+            where = f"column {self.nodes.table.title(self.id)} of {self.nodes.table.name}" + " for this graph" * local
         else:
-            names, where = _in_natural_order(pc.unique(pa.chunked_array(ends))), ""
-            self._refuse_float_twins(names, ends)
-        edge_index = np.stack(
-            [_look_up(self.edges.table, *end, names, where) for end in zip(self.ends, ends, strict=True)]
-        )
-        if self.nodes and among(names[-1:], ("total", "totals", "sum"))[0] and edge_index.max() < len(names) - 1:
-            last = np.arange(len(names)) == len(names) - 1
-            self.nodes.table.refuse(last, self.id, "looks like a row of totals, not a node. Remove the row.")
+            names, where = in_natural_order(pc.unique(pa.chunked_array(ends.values()))), ""
+            ids = pc.unique(pa.chunked_array(map(edges.text, self.ends))) if local else names
+            check_unlisted(edges, self.ends, ids)
+        edge_index = np.stack([look_up(edges, column, keys, names, where) for column, keys in ends.items()])
+        if self.nodes:
+            refuse_totals(self.nodes.table, self.id, edge_index)
         return names, edge_index
-
-    def _refuse_float_twins(self, names: pa.Array, ends: list[pa.Array]) -> None:
-        """pandas writes 7 as 7.0 in a column with gaps, which would make two nodes of one."""
-        floats = names.filter(pc.ends_with(names, ".0"))
-        twins = floats.filter(pc.is_in(pc.utf8_slice_codeunits(floats, 0, -2), names))
-        for column, keys in zip(self.ends, ends, strict=True) if len(twins) else ():
-            problem = "also occurs without its '.0'. Ids are text, so write them alike."
-            self.edges.table.refuse(to_numpy(pc.is_in(keys, twins)), column, problem)
 
     def _read_labels(self, regression: bool | None) -> tuple[np.ndarray | None, tuple[str, ...], list[np.ndarray]]:
         """Per row of the labelled table. For links, the nodes' labels and splits are only kept from the features."""
@@ -224,10 +214,13 @@ class _Join:
         table, column = self.labelled.table, self.graph_columns[self.labelled]
         names = self.labelled.ids(column)
         if self.graphs:
-            _refuse_repeats(table, column, names)
+            refuse_repeats(table, column, names)
         names, where = pc.unique(names), f"column {table.title(column)} of {table.name}"
         columns = self.graph_columns.items()
-        return {roles: _look_up(roles.table, own, roles.ids(own), names, where) for roles, own in columns}, len(names)
+        rows = {roles: look_up(roles.table, own, roles.ids(own), names, where) for roles, own in columns}
+        if self.graphs:
+            refuse_totals(table, column, rows[self.nodes or self.edges])
+        return rows, len(names)
 
     def _graph_of_nodes(self, rows: dict[Roles, np.ndarray], edge_index: np.ndarray, nodes: int) -> np.ndarray:
         if self.nodes:
@@ -246,20 +239,3 @@ class _Join:
             problem = f"has another {role} here than in its first row. A graph has one {role}."
             self.labelled.table.refuse(differs, self.graph_columns[self.labelled], problem)
         return [y[first], *(mask[:, first] for mask in masks)]
-
-
-def _in_natural_order(names: pa.Array) -> pa.Array:
-    """9 before 10, so that the order of the edges changes nothing, and ids from 0 keep their place."""
-    keys = pa.table({"length": pc.binary_length(names), "text": names})
-    return names.take(pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]))
-
-
-def _look_up(table: Table, column: int, keys: pa.Array, names: pa.Array, where: str) -> np.ndarray:
-    positions = pc.index_in(keys, names)
-    table.refuse(to_numpy(pc.is_null(positions)), column, f"is not listed in {where}. Add it there, or remove the row.")
-    return to_numpy(positions)
-
-
-def _refuse_repeats(table: Table, column: int, keys: pa.Array) -> None:
-    repeated = to_numpy(pc.index_in(keys, keys)) != np.arange(len(keys))
-    table.refuse(repeated, column, "is listed twice. Give each one row, or choose another column.")

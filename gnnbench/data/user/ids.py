@@ -1,0 +1,50 @@
+"""Ids are text. Matches them between tables, and catches those that a spreadsheet or an export has spoilt."""
+
+import logging
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gnnbench.data.user.table import Table, among, to_numpy
+
+logger = logging.getLogger(__name__)
+
+
+def in_natural_order(names: pa.Array) -> pa.Array:
+    """9 before 10, so that the order of the edges changes nothing, and ids from 0 keep their place."""
+    keys = pa.table({"length": pc.binary_length(names), "text": names})
+    return names.take(pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]))
+
+
+def look_up(table: Table, column: int, keys: pa.Array, names: pa.Array, where: str) -> np.ndarray:
+    positions = pc.index_in(keys, names)
+    table.refuse(to_numpy(pc.is_null(positions)), column, f"is not listed in {where}. Add it there, or remove the row.")
+    return to_numpy(positions)
+
+
+def refuse_repeats(table: Table, column: int, keys: pa.Array) -> None:
+    repeated = to_numpy(pc.index_in(keys, keys)) != np.arange(len(keys))
+    table.refuse(repeated, column, "is listed twice. Give each one row, or choose another column.")
+
+
+def refuse_totals(table: Table, column: int, referenced: np.ndarray) -> None:
+    """`referenced` holds the rows that other tables point to."""
+    last = len(table) - 1
+    if among(table.text(column)[last:], ("total", "totals", "sum"))[0] and referenced.max() < last:
+        table.refuse(np.arange(len(table)) == last, column, "looks like a row of totals. Remove the row.")
+
+
+def check_unlisted(edges: Table, ends: list[int], ids: pa.Array) -> None:
+    """With no table of nodes to check the distinct `ids` against, any slip becomes a node."""
+    whole = pc.match_substring_regex(ids, r"^-?\d+$")
+    others = ids.filter(pc.invert(whole))
+    floats = others.filter(pc.match_substring_regex(others, r"^-?\d+(\.0+|(\.\d+)?[eE]\+\d+)$"))
+    as_whole = pa.array([f"{float(text):.0f}" for text in floats.to_pylist()], ids.type)
+    twins = floats.filter(pc.is_in(as_whole, ids))
+    for column in ends if len(twins) else ():
+        problem = "also occurs as a whole number. Ids are text, so write them alike."
+        edges.refuse(to_numpy(pc.is_in(edges.text(column), twins)), column, problem)
+    if 0 < len(others) < len(ids) / 10:
+        row = int(np.logical_or(*(to_numpy(pc.is_in(edges.text(column), others[:1])) for column in ends)).argmax())
+        logger.warning("%s: %r counts as a node, though most ids are numbers.", edges.locate(row), others[0].as_py())

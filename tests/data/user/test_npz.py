@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+
+from gnnbench.data.user import limits
+from gnnbench.data.user.npz import read_npz
+from gnnbench.errors import InputError
+
+X = np.arange(8.0).reshape(4, 2)
+PLATONOV = {"node_features": X, "node_labels": [0, 1, -1, 1], "edges": [[0, 1], [2, 1], [3, 3]]}
+
+
+def csr(name, dense):
+    matrix = csr_array(np.asarray(dense, float))
+    return {f"{name}_{part}": getattr(matrix, part) for part in ("data", "indices", "indptr", "shape")}
+
+
+def read(folder, arrays, task="node", regression=None):
+    np.savez(folder / "g.npz", **arrays)
+    return read_npz(folder / "g.npz", task, regression=regression, directed=False)
+
+
+@pytest.mark.parametrize("layout", [np.array, np.transpose])
+def test_the_files_own_splits_hold_labelled_nodes_only(tmp_path, layout):
+    train, val, test = [[1, 0, 1, 0], [0, 1, 0, 0]], [[0, 1, 0, 0], [1, 0, 0, 0]], [[0, 0, 0, 1]] * 2
+    dataset = read(tmp_path, PLATONOV | {"train_masks": layout(train), "val_masks": layout(val), "test_masks": test})
+    assert dataset.y.tolist() == [0, 1, -1, 1]
+    assert [[part.tolist() for part in vars(fold).values()] for fold in dataset.given_folds] == [
+        [[0], [1], [3]],
+        [[1], [0], [3]],
+    ]
+    assert dataset.cleaned == {"self-loops dropped": 1, "reverse edges added": 2}
+
+
+@pytest.mark.parametrize(
+    ("labels", "y", "names"),
+    [
+        ([-1, 1, 1, -1], [0, 1, 1, 0], ("-1", "1")),
+        ([5, -100, 9, 5], [0, -1, 1, 0], ("5", "9")),
+        ([True, False, True, True], [1, 0, 1, 1], ("0", "1")),
+        (["b", "", "a", "b"], [1, -1, 0, 1], ("a", "b")),
+        ([[0, 1], [1, 0], [0, 0], [0, 1]], [1, 0, -1, 1], ("0", "1")),
+        ([-1, 0.5, 2, 3], [-1, 0.5, 2, 3], ()),
+    ],
+)
+def test_labels(tmp_path, labels, y, names):
+    dataset = read(tmp_path, PLATONOV | {"node_labels": labels})
+    assert (dataset.y.tolist(), dataset.class_names) == (y, names)
+
+
+@settings(derandomize=True, deadline=None, max_examples=25, database=None)
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1))
+def test_both_layouts_agree(tmp_path_factory, edges):
+    folder, dense = tmp_path_factory.mktemp("npz"), np.zeros((4, 4))
+    dense[tuple(np.transpose(edges))] = 1
+    shchur = read(folder, csr("adj", dense) | csr("attr", X) | {"labels": [0, 1, 0, 1], "class_names": ["a", "b"]})
+    platonov = read(folder, PLATONOV | {"edges": edges})
+    expected = {pair for a, b in edges if a != b for pair in ((a, b), (b, a))}
+    assert shchur.class_names == ("a", "b")
+    for dataset in (shchur, platonov):
+        assert set(map(tuple, dataset.graphs.edges.T.tolist())) == expected
+        assert dataset.graphs.x.tolist() == X.tolist()
+
+
+def test_objects_are_never_unpickled(tmp_path):
+    class Trace:
+        def __reduce__(self):
+            return (tmp_path / "unpickled").touch, ()
+
+    objects = np.array([Trace()] * 4)
+    assert (
+        read(tmp_path, csr("adj", np.eye(4)) | {"labels": [0, 1, 0, 1], "class_names": objects}).class_names[0] == "0"
+    )
+    with pytest.raises(InputError, match="never unpickled"):
+        read(tmp_path, PLATONOV | {"node_labels": objects})
+    assert not (tmp_path / "unpickled").exists()
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"a": [1]}, "holds a. It needs either"),
+        ({"adj_data": [1]}, "lacks adj_indices, adj_indptr, adj_shape"),
+        (csr("adj", np.eye(4)) | {"adj_indices": [0, 1, 2, 9]}, "not a CSR matrix"),
+        (csr("adj", np.eye(4)), "has no labels"),
+        (PLATONOV | {"edges": [[0, 4]]}, "does not exist"),
+        (PLATONOV | {"edges": [[0.5, 1]]}, "pairs of integers"),
+        (PLATONOV | {"node_labels": [0, 1]}, "should be 4 rows"),
+        (PLATONOV | {"node_labels": np.ones((4, 3))}, "3 labels per node"),
+        (PLATONOV | {"train_mask": [0, 2]}, "4 booleans per split"),
+        (PLATONOV | {"node_features": X + np.inf}, "row 0 of the node features: inf"),
+    ],
+)
+def test_faults_are_named(tmp_path, arrays, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, arrays)
+
+
+def test_a_cut_file_is_refused(tmp_path):
+    read(tmp_path, PLATONOV)
+    file = tmp_path / "g.npz"
+    file.write_bytes(file.read_bytes()[:200])
+    with pytest.raises(InputError, match="Cannot read"):
+        read_npz(file, "node", regression=None, directed=False)
+
+
+def test_the_unpacked_size_counts(tmp_path, monkeypatch):
+    monkeypatch.setitem(limits.LIMITS, "bytes", 10_000)
+    np.savez_compressed(tmp_path / "g.npz", edges=np.zeros((10_000, 2), int))
+    with pytest.raises(InputError, match="unpacked, has 160,128 bytes"):
+        read_npz(tmp_path / "g.npz", "node", regression=None, directed=False)
+
+
+def test_a_bag_of_words_is_not_standardised(tmp_path):
+    assert not read(tmp_path, PLATONOV | {"node_features": np.eye(4, 200) * 3}).continuous.any()
