@@ -9,7 +9,6 @@ import numpy as np
 WIDTH, HEIGHT, ROW = 500, 280, 26
 LEFT, RIGHT, TOP, BOTTOM = 56, 20, 10, 44
 LONGEST_NAME = 22
-LARGEST = 1e300  # a range of larger values would overflow
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Axis:
     @classmethod
     def around(cls, label: str, values: np.ndarray, start: float, end: float, log: bool = False) -> "Axis":
         low, high = (float(own(np.log10(values) if log else values)) for own in (np.min, np.max))
-        margin = max((high - low) * 0.06, 0.2 * log) or abs(high) * 0.05 or 1
+        margin = max((high - low) * 0.06, abs(high) * 1e-3, 0.35 * log) or 1
         return cls(label, low - margin, high + margin, start, end, log)
 
     def __call__(self, values: np.ndarray | float) -> np.ndarray:
@@ -87,7 +86,7 @@ def plot(
     title: str, caption: str, labels: tuple[str, str], series: Sequence[Series], *, log: bool = False
 ) -> Chart | None:
     """A line for each series, or a point if it has one value. x counts something, unless it is on a `log` scale."""
-    kept = [(own, keep) for own in series if (keep := (abs(own.y) < LARGEST) & (own.x > 0)).any()]
+    kept = [(own, keep) for own in series if (keep := np.isfinite(own.y) & (own.x > 0)).any()]
     if not kept:
         return None
     x = Axis.around(labels[0], np.concatenate([own.x[keep] for own, keep in kept]), LEFT, WIDTH - RIGHT, log)

@@ -77,10 +77,9 @@ class ExportFolder:
             entries = [Exported.parse(entry) for entry in document["results"]]
             runs = pd.read_csv(
                 self.path / EXPORTED_RUNS,
-                dtype=RUN_FIELDS,
+                dtype=object,  # converted later, since pandas 2 parses floats inexactly
                 keep_default_na=False,
                 na_values={name: [""] for name, kind in RUN_FIELDS.items() if kind == "f8"},
-                float_precision="round_trip",
             )
             self._provenance = {entry.record.key: entry.provenance for entry in entries}
             return _join(self, [(entry.record, entry.requested) for entry in entries], runs.assign(key="", pack=""))

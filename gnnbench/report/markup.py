@@ -121,11 +121,15 @@ def latex(sheet: Sheet) -> str:
     return "\n".join([r"\begin{table}[htbp]", r"\centering" + size, caption, *tables, r"\end{table}", ""])
 
 
+def _spreadsheet_text(text: str) -> str:
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def csv(frame: pd.DataFrame) -> str:
     """Numbers at full precision. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     guarded = {
-        name: column.replace(formulas)
+        name: column.map({text: _spreadsheet_text(text) for text in column.dropna().unique().tolist()})
         for name, column in frame.select_dtypes(exclude=["number", "bool"]).items()
-        if (formulas := {text: f"'{text}" for text in column.dropna().unique() if re.match(r"\s*[=+@-]", text)})
     }
     return frame.assign(**guarded).to_csv(index=False, lineterminator="\n")

@@ -88,7 +88,7 @@ def _charts(board: Board, top: list[Standing], styles: dict[str, int]) -> list[C
             "scores": (result.scores * factor, np.array([own.low, own.mean, own.high]) * factor),
             "time": (np.array([cost]), np.array([own.mean * factor])),
         }
-        if len(progress := _progress(result, board.sign)):
+        if len(progress := result.progress(board.sign)):
             values["search"] = np.arange(1, len(progress) + 1), progress * factor
         if (curves := result.folder.curves(result.scored["key"][0])) is not None and len(curves) > 1:
             kept = np.unique(np.linspace(0, len(curves) - 1, CURVE_POINTS).round().astype(int))
@@ -114,17 +114,6 @@ def _charts(board: Board, top: list[Standing], styles: dict[str, int]) -> list[C
         charts.plot("Learning curves: training", first, ("Epoch", "Training loss"), lines["loss"]),
     ]
     return [chart for chart in drawn if chart]
-
-
-def _progress(result: Result, sign: int) -> np.ndarray:
-    """The mean over folds of the best validation score after each trial; NaN until every fold has one."""
-    trials = result.trials[result.trials["status"] == "ok"]
-    if not len(trials):
-        return np.zeros(0)
-    folds, fold = np.unique(trials["fold"], return_inverse=True)
-    scores = np.full((len(folds), result.trials["position"].max() + 1), np.nan)
-    scores[fold, trials["position"]] = sign * trials["val"]
-    return sign * np.fmax.accumulate(scores, axis=1).mean(axis=0)
 
 
 def _details(board: Board, top: list[Standing], allowance: int) -> list[Sheet]:

@@ -34,7 +34,7 @@ class Result:
     def ground(self) -> tuple[object, ...] | None:
         """What it was scored on, or None if it never saw data."""
         data = self.record.data
-        return data and (self.record.version, self.record.metric, data.digest, *data.split_digests)
+        return (self.record.version, self.record.metric, data.digest, *data.split_digests) if data else None
 
     @property
     def folds(self) -> int:
@@ -99,3 +99,13 @@ class Result:
     def choices(self) -> dict[int, str]:
         """Each fold's hyperparameters, as JSON."""
         return dict(zip(self.finals["fold"].tolist(), self.finals["params"], strict=True))
+
+    def progress(self, sign: int) -> np.ndarray:
+        """The mean over folds of the best validation score after each trial; NaN until every fold has one."""
+        trials = self.trials[self.trials["status"] == "ok"]
+        if not len(trials):
+            return np.zeros(0)
+        folds, fold = np.unique(trials["fold"], return_inverse=True)
+        scores = np.full((len(folds), self.trials["position"].max() + 1), np.nan)
+        scores[fold, trials["position"]] = sign * trials["val"]
+        return sign * np.fmax.accumulate(scores, axis=1).mean(axis=0)

@@ -63,7 +63,9 @@ def metric_name(metric: str) -> str:
 
 
 def metric_label(board: Board) -> str:
-    return metric_name(board.shared.metric) + " (%)" * board.percent
+    """As it reads within a sentence."""
+    metric = board.shared.metric
+    return METRIC_NAMES.get(metric, metric) + " (%)" * board.percent
 
 
 class Scale:
@@ -191,7 +193,7 @@ def overviews(results: Results) -> list[Sheet]:
     columns += [Scale(board).column(board.title, frame[board.title]) for board in results.boards]
     caption = (
         "Mean test scores of complete results; each benchmark's table gives its metric, protocol and budget. "
-        "A mean rank is over the tables that ranked the model, and is descriptive: it is no test."
+        "Mean ranks are descriptive, each over the tables that ranked the model."
     )
     return [Sheet("Overview", caption, filled(*columns))]
 
@@ -237,7 +239,7 @@ def runs(board: Board, result: Result) -> Sheet:
         scale.column("Test", own["test"].tolist()),
         numbers("Seconds", own["seconds"].tolist(), ".2f"),
     )
-    caption = f"{setting(board)} {metric_label(board)} at the best epoch. The CSV format adds the hyperparameters."
+    caption = f"{setting(board)} Scores are {metric_label(board)} at the best epoch. CSV adds the hyperparameters."
     return Sheet(f"{board.title}: runs of {result.label}", caption, columns)
 
 

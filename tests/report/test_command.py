@@ -1,0 +1,74 @@
+import subprocess
+import sys
+
+import pytest
+import typer
+from ledgers import result, write
+from typer.testing import CliRunner
+
+from gnnbench.commands.report import report
+from gnnbench.errors import InputError
+
+
+def invoke(*arguments):
+    app = typer.Typer()
+    app.command()(report)
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return write(tmp_path / "out", result("gcn", [[0.5]]), result("gcn"), result("gat"))
+
+
+def test_data_goes_to_standard_output_and_messages_to_standard_error(out):
+    done = invoke(out, "--format", "csv")
+    assert done.exit_code == 0
+    assert done.stdout.startswith("benchmark,model,metric,mean,std,n,trials,seconds,status,")
+    assert len(done.stdout.splitlines()) == 3 and "--all" in done.stderr
+    assert len(invoke(out, "--format", "csv", "--all").stdout.splitlines()) == 4
+    header = "benchmark,model,stage,fold,trial,seed,params,status,epochs,best_epoch,val,test,seconds,"
+    assert invoke(out, "--format", "csv", "--runs").stdout.startswith(header)
+
+
+def test_an_incomplete_report_is_printed_and_exits_1(varied):
+    done = invoke(varied, "--reference", "gcn")
+    assert done.exit_code == 1
+    assert "toy: against gcn" in done.stdout and "gin on toy: 5/10" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.csv", "benchmark,"), ("a.md", "### "), ("a.TEX", "\\begin"), ("new/a.html", "<!DOCTYPE")]
+)
+def test_the_suffix_gives_the_format(out, name, start):
+    assert invoke(out, "-o", out / name).stdout == ""
+    assert (out / name).read_text().startswith(start)
+
+
+def test_an_export_is_reported_like_its_source(out, tmp_path):
+    assert invoke(out, "--export", tmp_path / "shared").stdout == invoke(tmp_path / "shared").stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("a.pdf", [], "Give --format"),
+        ("ledger.db", ["--format", "csv"], "would overwrite a ledger"),
+        ("ledger.db/a.csv", [], "Cannot write"),
+        ("a.csv", ["--reference", "nobody"], "Unknown reference model"),
+    ],
+)
+def test_bad_input_changes_nothing(out, name, options, message):
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    with pytest.raises(InputError, match=message):
+        invoke(out, "-o", out / name, *options)
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+def test_a_page_of_recipes_imports_nothing_heavy(out):
+    script = (
+        "import sys, pathlib; from gnnbench.commands.report import report;"
+        "report([sys.argv[1]], output=pathlib.Path(sys.argv[1], 'a.html'));"
+        "print({'torch', 'matplotlib', 'sklearn', 'optuna', 'mlflow', 'scipy.stats'} & set(sys.modules))"
+    )
+    assert subprocess.run([sys.executable, "-c", script, out], capture_output=True, text=True).stdout == "set()\n"
