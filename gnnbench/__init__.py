@@ -1,1 +1,28 @@
 """Fair, reproducible comparisons of graph neural networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gnnbench.api import plan, run
+    from gnnbench.data.user.memory import from_frames, from_pyg
+    from gnnbench.errors import InputError
+    from gnnbench.report.results import Results, load
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Results", "from_frames", "from_pyg", "load", "plan", "run"]
+
+_HOMES = {
+    "api": ("plan", "run"),
+    "data.user.memory": ("from_frames", "from_pyg"),
+    "errors": ("InputError",),
+    "report.results": ("Results", "load"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `import gnnbench` is instant."""
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"gnnbench.{home}"), name)
+    raise AttributeError(f"module 'gnnbench' has no attribute '{name}'")

@@ -12,6 +12,10 @@ class MissingDataError(InputError):
     """A data set's files are neither on disk nor downloadable."""
 
 
+class ModelError(Exception):
+    """A user's model cannot be run. Its results fail with this message, and the other models go on."""
+
+
 class StorageError(OSError):
     """The output folder stopped taking writes. Exit code 1."""
 

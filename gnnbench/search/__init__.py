@@ -1,0 +1,1 @@
+"""Nested selection with Optuna: plans packs, and hands them to workers."""

@@ -92,6 +92,11 @@ class Ledger:
         row = self._db.execute("SELECT items, labels FROM targets WHERE split = ?", [digest(data, split)]).fetchone()
         return _unpack(row[0]), _unpack(row[1])
 
+    def with_failures(self) -> set[str]:
+        """The results that have a failed run."""
+        rows = self._db.execute("SELECT DISTINCT result FROM members JOIN runs ON run = key WHERE status = 'failed'")
+        return {result for (result,) in rows}
+
     def settled(self, run: str) -> RunRecord | None:
         """The run's validation scores if it needs no training: it finished or diverged. Failures are retried."""
         row = self._db.execute(

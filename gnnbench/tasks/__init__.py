@@ -1,0 +1,1 @@
+"""Node, graph and link tasks: what a model is fed, the loss and the metrics."""

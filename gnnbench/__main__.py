@@ -1,0 +1,3 @@
+from gnnbench.cli import main
+
+main()

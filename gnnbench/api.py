@@ -1,0 +1,95 @@
+"""`gnnbench.run`, which the command of that name wraps."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gnnbench.errors import InputError
+from gnnbench.search import processes
+from gnnbench.search.requests import expand
+from gnnbench.spec.settings import Budget, Execution
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gnnbench.report.results import Results
+    from gnnbench.search.rows import Row
+    from gnnbench.search.workers import Workers
+
+DEFAULT_OUT = "gnnbench-out"
+
+
+def run(
+    benchmarks: Any = (),
+    *,
+    out: str | Path = DEFAULT_OUT,
+    data: str | Path | None = None,
+    mlflow: bool = True,
+    tracking_uri: str | None = None,
+    log_trials: bool = False,
+    **settings: Any,
+) -> "Results":
+    """Compare models on benchmarks, recording every run in `out`. The same call again resumes.
+
+    `benchmarks` is a name, a suite, a YAML file, a PyG `Data` or `Dataset`, what `from_pyg` or `from_frames` gives, or
+    a list of these. `settings` are the command's options: `models`, `trials`, `wave`, `seeds`, `folds`, `epochs`,
+    `patience`, `seed`, `set` (a dictionary), `device`, `workers`, `pack` and `cluster`.
+    """
+    if not mlflow and (tracking_uri or log_trials):
+        raise InputError("--no-mlflow contradicts --tracking-uri and --log-trials. Drop one of them.")
+    with _resolved(benchmarks, data, settings) as (rows, workers, pack):
+        from gnnbench.mirror import mirroring
+        from gnnbench.report.formats import write_summary
+        from gnnbench.report.results import load
+        from gnnbench.search.session import resumed, train
+        from gnnbench.store import ledger
+
+        folder = Path(out).expanduser()
+        with ledger.write(folder) as book, mirroring(folder, tracking_uri, log_trials) if mlflow else nullcontext():
+            train(resumed(rows, book), book, workers, pack)
+            workers.executor.shutdown()
+            results = load(folder)
+            write_summary(results, folder)
+    return results.only(row.record.key for row in rows)
+
+
+def plan(
+    benchmarks: Any = (), *, out: str | Path = DEFAULT_OUT, data: str | Path | None = None, **settings: Any
+) -> "pd.DataFrame":
+    """The runs, packs and rough seconds that `run` would take for each result. Writes nothing to `out`."""
+    with _resolved(benchmarks, data, settings) as (rows, workers, pack):
+        from gnnbench.search.session import preview, resumed
+        from gnnbench.store import ledger
+
+        folder = Path(out).expanduser()
+        if (folder / ledger.FILE).is_file():
+            with ledger.read(folder) as book:
+                rows = resumed(rows, book)
+        return preview(rows, workers, pack)
+
+
+def data_folder(given: str | Path | None) -> Path | None:
+    given = given or os.environ.get("GNNBENCH_DATA")
+    if given and not Path(given).expanduser().is_dir():
+        raise InputError(f"The data folder {given} does not exist. Correct --data or GNNBENCH_DATA, or unset it.")
+    return Path(given).expanduser() if given else None
+
+
+@contextmanager
+def _resolved(
+    benchmarks: Any, data: str | Path | None, settings: Mapping[str, Any]
+) -> "Iterator[tuple[Sequence[Row], Workers, int | None]]":
+    given = {key: value for key, value in settings.items() if value is not None}
+    execution = Execution.parse({key: given.pop(key) for key in Execution.model_fields if key in given})
+    flags, folder = Budget.parse(given), data_folder(data)
+    requests = expand(benchmarks if isinstance(benchmarks, list | tuple) else [benchmarks], flags)
+    if execution.cluster is None:
+        processes.warm_up()
+    # Only now, with the cheap checks passed and the workers' imports under way, the slow imports.
+    from gnnbench.search.rows import resolve_rows
+    from gnnbench.search.workers import workers_for
+
+    with workers_for(execution) as workers:
+        yield resolve_rows(requests, flags, folder), workers, execution.pack

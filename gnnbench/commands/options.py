@@ -1,0 +1,16 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Data = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Raw files in PyG's layout, only read; nothing is then downloaded. Or GNNBENCH_DATA."),
+]
+Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, or cuda:0,1 for some of the GPUs.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="[MODEL.]KEY=VALUE[,VALUE...]", help="Fix a hyperparameter; each value gives a row."),
+]

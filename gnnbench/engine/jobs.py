@@ -1,0 +1,126 @@
+"""What a worker does with a job: its packs side by side where it can, and whatever goes wrong kept to one pack."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from itertools import pairwise
+from statistics import median
+
+import torch
+
+from gnnbench.engine import controls
+from gnnbench.engine.lanes import lane_for
+from gnnbench.engine.plans import Finished, Outcome, Plan
+from gnnbench.engine.training import Trainer
+from gnnbench.engine.vetting import Verdict, summary, vet
+from gnnbench.engine.worker import machine, repeatable, worker_device
+from gnnbench.models.base import Control, Trained
+from gnnbench.models.foreign.tracebacks import explain
+from gnnbench.tasks.base import Resident
+from gnnbench.tasks.problem import Problem
+from gnnbench.tasks.registry import TASKS
+
+OUT_OF_MEMORY = "one run alone does not fit in memory; lower hidden, layers or batch_size, or use a larger device"
+
+
+@lru_cache(4)
+def resident(problem: Problem, device: torch.device) -> Resident:
+    return TASKS[problem.task](problem, device)
+
+
+def run_job(plans: Sequence[Plan], wanted_device: str) -> tuple[list[list[Finished]], dict[str, str]]:
+    """For each plan the packs that it ended as, and this worker's environment. A user's model is a job of its own."""
+    device, environment = worker_device(wanted_device), machine(wanted_device).environment
+    if len(plans) > 1 and device.type == "cuda":
+        with suppress(Exception):  # one at a time gives the same numbers, and finds the pack that is at fault
+            return [[finished] for finished in _side_by_side(plans, device)], environment
+    return [_contained(plan, device) for plan in plans], environment
+
+
+def failure(plan: Plan, reason: str) -> Finished:
+    return Finished({run.key: Outcome("failed", reason) for run in plan.runs}, "failed")
+
+
+def trainer_for(plan: Plan, device: torch.device, sparse: bool = True) -> Trainer:
+    lane = lane_for(device, plan.seed, _is_foreign(plan))
+    with lane.active():
+        return Trainer(plan, resident(plan.problem, device), lane, sparse)
+
+
+def verdict_on(plan: Plan, device: torch.device) -> Verdict:
+    if not _is_foreign(plan):
+        return Verdict(packed=True, sparse=True)
+    verdict = vet(plan, resident(plan.problem, device))
+    if device.type == "cuda":
+        torch.cuda.synchronize()  # the pack's own stream will read what vetting has cached
+    return verdict
+
+
+def time_alone(plan: Plan, wanted_device: str) -> float | None:
+    """Seconds per epoch of one run, from up to 12 epochs or about half a second. None if it does not run."""
+    device = worker_device(wanted_device)
+    try:
+        with plan.model.loaded(), repeatable(_is_foreign(plan)):
+            brief = replace(plan, stopping=replace(plan.stopping, epochs=12, patience=0))
+            trainer = trainer_for(brief, device, verdict_on(brief, device).sparse)
+            ticks = [time.perf_counter()]
+            with trainer.lane.active():
+                for _ in trainer.train():
+                    trainer.lane.wait()
+                    ticks.append(time.perf_counter())
+                    # A GPU's first epochs compile and capture.
+                    if ticks[-1] - ticks[0] > 0.5 and (device.type == "cpu" or len(ticks) > 5):
+                        break
+    except Exception:
+        return None
+    return median(end - start for start, end in pairwise(ticks))
+
+
+def _is_foreign(plan: Plan) -> bool:
+    return isinstance(plan.model, Trained) and plan.model.foreign
+
+
+def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = True) -> list[Finished]:
+    start, trainers = time.perf_counter(), [trainer_for(plan, device, sparse) for plan in plans]
+    going, outcomes = {trainer: trainer.train() for trainer in trainers}, {}
+    while going:
+        for trainer, epochs in list(going.items()):
+            with trainer.lane.active():
+                try:
+                    next(epochs)
+                except StopIteration as end:
+                    outcomes[trainer] = end.value
+                    del going[trainer]
+    each = (time.perf_counter() - start) / sum(len(plan.runs) for plan in plans)
+    return [
+        Finished(outcomes[trainer], "packed" if len(plan.runs) > 1 else "alone", seconds=each * len(plan.runs))
+        for plan, trainer in zip(plans, trainers, strict=True)
+    ]
+
+
+def _contained(plan: Plan, device: torch.device) -> list[Finished]:
+    """Where a pack cannot run as planned it is split, down to single runs, whose failure is recorded."""
+    runs, pieces = plan.runs, [[run] for run in plan.runs]
+    try:
+        if isinstance(plan.model, Control):
+            start = time.perf_counter()
+            outcomes = {run.key: controls.fit(plan.model, plan.problem, run) for run in runs}
+            return [Finished(outcomes, "fitted", seconds=time.perf_counter() - start)]
+        with plan.model.loaded(), repeatable(_is_foreign(plan)):
+            verdict = verdict_on(plan, device)
+            if verdict.packed or len(runs) == 1:
+                return [replace(_side_by_side([plan], device, verdict.sparse)[0], note=verdict.why)]
+        note = verdict.why
+    except (Exception, SystemExit) as error:
+        no_memory = isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
+        if len(runs) == 1:
+            return [failure(plan, OUT_OF_MEMORY if no_memory else explain(error))]
+        note = f"in a pack it raises {summary(error)}"
+        if no_memory:
+            note, pieces = "split for lack of memory", [list(runs[: len(runs) // 2]), list(runs[len(runs) // 2 :])]
+    # Outside the handler, whose traceback holds on to the failed pack's tensors.
+    torch.cuda.empty_cache()
+    parts = [finished for piece in pieces for finished in _contained(plan.of(piece), device)]
+    return [replace(finished, note=note) for finished in parts]

@@ -1,0 +1,68 @@
+"""What a worker is asked to do, and what it answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from gnnbench.digest import seed_for
+from gnnbench.models.base import Hyper, Model
+from gnnbench.spec.benchmark import Monitor
+from gnnbench.tasks.problem import Problem, Split
+
+
+@dataclass(frozen=True)
+class Stopping:
+    epochs: int
+    patience: int  # 0: never stop early
+    monitor: Monitor
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    key: str
+    seed: int
+    params: Hyper
+    split: Split
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A pack. Its runs are all of the search or all final."""
+
+    problem: Problem
+    model: Model
+    stopping: Stopping
+    runs: Sequence[Run]
+
+    @property
+    def seed(self) -> int:
+        """Of its dropout and negative sampling."""
+        return seed_for("pack", *(run.seed for run in self.runs))
+
+    def of(self, runs: Sequence[Run]) -> Self:
+        return replace(self, runs=runs)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Literal["ok", "diverged", "failed"]
+    reason: str = ""
+    epochs: int = 0
+    best_epoch: int | None = None
+    val: float | None = None
+    val_loss: float | None = None
+    parameters: int = 0
+    curves: np.ndarray | None = None
+    predictions: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Finished:
+    """Runs that were trained together: a whole plan, or a piece of one that had to be split."""
+
+    outcomes: dict[str, Outcome]  # by run key, in the pack's order
+    path: str
+    note: str = ""
+    seconds: float = 0.0

@@ -1,0 +1,39 @@
+"""APPNP (Gasteiger et al. 2019): an MLP's output Z0, then `hops` times Z = (1 − α) Â Z + α Z0."""
+
+from torch import Tensor, nn
+from torch_geometric.nn import APPNP
+
+from gnnbench.models.base import Hyper
+from gnnbench.models.mlp import Mlp
+from gnnbench.ops.graph import Edges, Graph
+from gnnbench.spec.base import Params
+from gnnbench.spec.benchmark import Task
+from gnnbench.tasks.problem import Shape
+
+
+class Propagation(APPNP):
+    def propagate(self, edges: Edges, x: Tensor, edge_weight: None) -> Tensor:
+        return edges.spread(x)
+
+
+class Network(nn.Module):
+    def __init__(self, mlp: nn.Module, hops: int, alpha: float) -> None:
+        super().__init__()
+        self.mlp, self.propagation = mlp, Propagation(hops, alpha, normalize=False)
+
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:
+        return self.propagation(self.mlp(x, graph), graph.normalized)
+
+
+class Appnp(Mlp):
+    name = "appnp"
+    tasks = ("node", "link")
+    own = {"hops": 10, "alpha": 0.1}
+
+    def encoder(self, shape: Shape, outputs: int, params: Hyper) -> nn.Module:
+        return Network(super().encoder(shape, outputs, params), params["hops"], params["alpha"])
+
+    def architectures(self, task: Task) -> tuple[Params, ...]:
+        hidden: Params = {"hide_targets": True} if task == "link" else {}
+        shapes = ((64, 10, 0.1), (64, 10, 0.05), (64, 10, 0.2), (64, 4, 0.5), (128, 10, 0.1), (128, 4, 0.2))
+        return tuple({"hidden": width, "hops": hops, "alpha": alpha} | hidden for width, hops, alpha in shapes)

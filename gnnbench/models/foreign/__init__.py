@@ -1,0 +1,1 @@
+"""Users' own layers and models, run as they are written."""

@@ -1,0 +1,124 @@
+"""Pickles a class or factory as it is in memory, as in a notebook, and fingerprints all that it refers to."""
+
+import hashlib
+import io
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from torch import Tensor
+from torch_geometric.nn import MessagePassing
+
+from gnnbench.digest import digest
+from gnnbench.errors import InputError
+from gnnbench.models.sources import is_local
+
+# What Python or PyG adds to a class by itself, partly only once it is used.
+_INCIDENTAL = {
+    "__dict__",
+    "__weakref__",
+    "__module__",
+    "__firstlineno__",
+    "__slotnames__",
+    "__annotations__",
+    "_abc_impl",
+}
+
+
+def snapshot(target: Callable[..., Any]) -> tuple[bytes, str, list[ModuleType]]:
+    """Its pickle, its fingerprint, and the local modules that it draws on."""
+    describer = _Describer()
+    fingerprint, buffer = digest(describer(target)), io.BytesIO()
+    with ExitStack() as registered:
+        for module in describer.modules.values():
+            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                registered.callback(cloudpickle.unregister_pickle_by_value, module)
+        try:
+            _Pickler(buffer).dump(target)
+        except Exception as error:
+            raise InputError(
+                f"Cannot send {target!r} to the workers: {error}. Put it in a file, and pass './FILE.py:NAME'."
+            ) from None
+    return buffer.getvalue(), fingerprint, list(describer.modules.values())
+
+
+def _generated(value: object) -> bool:
+    """Building a PyG layer gives its class methods from a generated module, which only this process has."""
+    return isinstance(value, FunctionType) and (value.__module__ or "").endswith(("_propagate", "_edge_updater"))
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        return (getattr, (MessagePassing, value.__name__)) if _generated(value) else super().reducer_override(value)
+
+
+class _Describer:
+    """Describes a value by what it does, not by where it lies: the same in every process, and changed by any edit."""
+
+    def __init__(self) -> None:
+        self.modules: dict[str, ModuleType] = {}
+        self._seen: dict[int, tuple[int, object]] = {}
+
+    def __call__(self, value: Any) -> object:
+        if value is None or isinstance(value, bool | int | float | complex | str | bytes):
+            return repr(value)
+        if isinstance(value, set | frozenset):
+            return sorted(digest(self(item)) for item in value)
+        if isinstance(value, tuple):
+            return [self(item) for item in value]
+        if id(value) in self._seen:
+            return self._seen[id(value)][0]
+        self._seen[id(value)] = len(self._seen), value
+        return self._parts(value)
+
+    def _parts(self, value: Any) -> object:
+        if isinstance(value, list | dict):
+            return self(tuple(value.items() if isinstance(value, dict) else value))
+        if isinstance(value, Tensor | np.ndarray):
+            array = value.detach().to_dense().cpu().numpy() if isinstance(value, Tensor) else value
+            return array.shape, hashlib.sha256(array.tobytes()).hexdigest()
+        if isinstance(value, CodeType):
+            return self((value.co_code, value.co_consts, value.co_names, value.co_varnames))
+        if isinstance(value, ModuleType):
+            return self._is_local(value.__name__) or value.__name__
+        if isinstance(value, type | FunctionType) and not self._is_local(value.__module__):
+            library = sys.modules.get((value.__module__ or "").partition(".")[0])
+            wrapped = self(getattr(value, "__wrapped__", None))
+            return value.__module__, value.__qualname__, str(getattr(library, "__version__", "")), wrapped
+        if isinstance(value, type):
+            members = {
+                name: member
+                for name, member in vars(value).items()
+                if name not in _INCIDENTAL and not name.startswith("_orig_") and not _generated(member)
+            }
+            return self((value.__name__, value.__bases__, members))
+        if isinstance(value, FunctionType):
+            used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
+            # Attributes too, since a local module's may have been changed since its import.
+            local = [vars(m) for m in used.values() if isinstance(m, ModuleType) and self._is_local(m.__name__)]
+            reached = [{name: scope[name] for name in _names(value.__code__) if name in scope} for scope in local]
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            return self((value.__code__, value.__defaults__, value.__kwdefaults__, cells, used, reached))
+        if isinstance(value, staticmethod | classmethod | property):
+            return self(value.fget if isinstance(value, property) else value.__func__)
+        with suppress(TypeError):
+            return self(value.__reduce_ex__(4)[:3])
+        return self((type(value), getattr(value, "__dict__", None)))
+
+    def _is_local(self, name: str | None) -> bool:
+        module = sys.modules.get(name or "")
+        file = getattr(module, "__file__", None)
+        local = module is None or name == "__main__" or bool(file and is_local(file))
+        if local and module:
+            self.modules[module.__name__] = module
+        return local
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant))
+    return sorted({*code.co_names, *inner})

@@ -1,0 +1,55 @@
+"""Graph auto-encoders (Kipf and Welling 2016): a GCN with no biases, and an inner-product decoder.
+
+The paper's loss covers all of A + I, with links and non-links weighted alike. Here the non-links are a sample.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from gnnbench.models.base import Hyper
+from gnnbench.models.gcn import Layer
+from gnnbench.models.skeleton import Slot
+from gnnbench.models.stack import Stack
+from gnnbench.ops.graph import Graph
+from gnnbench.spec.base import Params
+from gnnbench.spec.benchmark import Task
+from gnnbench.tasks.problem import Shape
+
+
+class Gae(Stack):
+    name = "gae"
+    tasks = ("link",)
+    own = {"hidden": 32, "embedding": 16, "dropout": 0.0, "self_links": True}
+    locked = {"decoder": "dot"}
+
+    def layer(self, slot: Slot) -> nn.Module:
+        return Layer(slot.inputs, slot.outputs, normalize=False, bias=False)
+
+    def architectures(self, task: Task) -> tuple[Params, ...]:
+        shapes = ((2, 64, 32), (2, 128, 64), (1, 64, 64))
+        return tuple(
+            {"layers": layers, "hidden": hidden, "embedding": embedding, "hide_targets": hide}
+            for layers, hidden, embedding in shapes
+            for hide in (False, True)
+        )
+
+
+class Variational(nn.Module):
+    def __init__(self, encoder: nn.Module) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, x: Tensor, graph: Graph) -> Tensor | tuple[Tensor, Tensor]:
+        mean, log_std = self.encoder(x, graph).chunk(2, 1)
+        if not self.training:
+            return mean
+        std = log_std.clamp(max=10).exp()
+        divergence = (mean.square() + std.square() - 1 - 2 * log_std).sum(1).mean() / 2
+        return mean + std * torch.randn_like(std), divergence / len(mean)
+
+
+class Vgae(Gae):
+    name = "vgae"
+
+    def encoder(self, shape: Shape, outputs: int, params: Hyper) -> nn.Module:
+        return Variational(super().encoder(shape, 2 * outputs, params))

@@ -1,0 +1,86 @@
+"""GAT (Veličković et al. 2018) and GATv2 (Brody et al. 2022): h' = sum of softmax(e_ij) W h_j over j and i itself.
+
+GAT has e_ij = LeakyReLU(a·[W h_i, W h_j]), and GATv2 e_ij = a·LeakyReLU(W1 h_i + W2 h_j). `hidden` is the width of
+all heads together; an output layer has one head.
+"""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch_geometric.nn import GATConv, GATv2Conv
+
+from gnnbench.errors import InputError
+from gnnbench.models.base import Hyper
+from gnnbench.models.skeleton import Context, Slot
+from gnnbench.models.stack import Stack
+from gnnbench.ops.dropout import Dropout
+from gnnbench.ops.graph import Edges, take
+from gnnbench.spec.base import Params
+from gnnbench.spec.benchmark import Task
+from gnnbench.spec.space import Space
+
+
+def attend(layer: GATConv | GATv2Conv, edges: Edges, values: Tensor, logits: Tensor) -> Tensor:
+    return edges.spread_heads(values, layer.thinning(edges.softmax(logits))).flatten(1) + layer.bias
+
+
+class Layer(GATConv):
+    propagate = attend
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        edges, values = context.graph.looped, self.lin(x).unflatten(1, (self.heads, -1))
+        sent, received = ((values * vector).sum(2) for vector in (self.att_src, self.att_dst))
+        logits = F.leaky_relu(take(edges.sources, sent) + take(edges.targets, received), self.negative_slope)
+        return self.propagate(edges, values, logits)
+
+
+class LayerV2(GATv2Conv):
+    propagate = attend
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        edges = context.graph.looped
+        values, queries = (linear(x).unflatten(1, (self.heads, -1)) for linear in (self.lin_l, self.lin_r))
+        joint = F.leaky_relu(take(edges.sources, values) + take(edges.targets, queries), self.negative_slope)
+        return self.propagate(edges, values, (joint * self.att).sum(2))
+
+
+class Gat(Stack):
+    name = "gat"
+    own = {"heads": 8, "activation": "elu"}
+    kind: type[Layer | LayerV2] = Layer
+
+    def layer(self, slot: Slot) -> nn.Module:
+        heads = 1 if slot.is_output else slot.params["heads"]
+        layer = self.kind(slot.inputs, slot.outputs // heads, heads)
+        layer.thinning = Dropout("attention_dropout", slot.params["attention_dropout"])
+        return layer
+
+    def defaults(self, task: Task) -> Params:
+        return super().defaults(task) | {"attention_dropout": 0.5 if task == "node" else 0.1}
+
+    def space(self, task: Task) -> Space:
+        space = super().space(task)
+        dimensions = space.dimensions | {"attention_dropout": space.dimensions["dropout"]}
+        return space.model_copy(update={"dimensions": dimensions})
+
+    def validated(self, params: Params, task: Task) -> Params:
+        checked: Hyper = super().validated(params, task)
+        if checked["hidden"] % checked["heads"]:
+            raise InputError(
+                f"{self.name}: hidden={checked['hidden']} must be a multiple of heads={checked['heads']}. Set both."
+            )
+        return checked
+
+    def inert(self, params: Hyper) -> dict[str, str]:
+        needs = super().inert(params)
+        return needs | {"heads": needs["norm"]} if "norm" in needs else needs
+
+    def edge_width(self, params: Hyper) -> int:
+        return 6 * params["heads"]
+
+
+class GatV2(Gat):
+    name = "gatv2"
+    kind = LayerV2
+
+    def edge_width(self, params: Hyper) -> int:
+        return super().edge_width(params) + 4 * params["hidden"]

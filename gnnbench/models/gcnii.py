@@ -1,0 +1,43 @@
+"""GCNII (Chen et al. 2020): H' = ((1 − α) Â H + α H0) ((1 − β) I + β W), with β = log(θ / depth + 1).
+
+As in the paper, the layers' weights have an L2 weight of their own, `conv_decay`.
+"""
+
+from torch import Tensor, nn
+from torch_geometric.nn import GCN2Conv
+
+from gnnbench.models.base import Hyper
+from gnnbench.models.skeleton import Context, Slot
+from gnnbench.models.stack import Stack
+from gnnbench.ops.graph import Edges
+from gnnbench.spec.base import Params
+from gnnbench.spec.benchmark import Task
+
+
+class Layer(GCN2Conv):
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        mixed = self.propagate(context.graph.normalized, x).lerp(context.initial, self.alpha)
+        return mixed.lerp(mixed @ self.weight1, self.beta)
+
+    def propagate(self, edges: Edges, x: Tensor) -> Tensor:
+        return edges.spread(x)
+
+
+class Gcnii(Stack):
+    name = "gcnii"
+    own = {"layers": 8, "alpha": 0.1, "theta": 0.5}
+    locked = {"stem": True, "head": "linear", "decay_on": "all"}
+
+    def layer(self, slot: Slot) -> nn.Module:
+        return Layer(slot.outputs, slot.params["alpha"], slot.params["theta"], slot.depth, normalize=False)
+
+    def defaults(self, task: Task) -> Params:
+        return super().defaults(task) | {"conv_decay": 0.01 if task == "node" else 0.0}
+
+    def architectures(self, task: Task) -> tuple[Params, ...]:
+        suited: Params = {"node": {}, "graph": {"pooling": "mean+max"}, "link": {"hide_targets": True}}[task]
+        shapes = ((4, 0.1), (4, 0.3), (8, 0.1), (8, 0.3), (16, 0.1), (16, 0.3))
+        return tuple({"layers": layers, "alpha": alpha} | suited for layers, alpha in shapes)
+
+    def decay(self, name: str, params: Hyper) -> float:
+        return params["conv_decay" if ".conv." in name else "weight_decay"]

@@ -1,0 +1,91 @@
+"""From what a user wrote for a model to the model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from gnnbench.errors import InputError, unknown
+from gnnbench.models.base import Model
+from gnnbench.models.foreign.code import Code, from_object, from_reference
+from gnnbench.models.foreign.model import UserLayer, UserModel, construct, interface_of
+from gnnbench.models.foreign.signatures import Constructor
+from gnnbench.models.foreign.tracebacks import explain
+from gnnbench.models.registry import MODELS
+from gnnbench.spec.base import Params, Value
+from gnnbench.spec.space import Dimension, ModelEntry, Range
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """A model under a name, with the recipe and search space that its user declared."""
+
+    name: str
+    aliases: tuple[str, ...]  # what `--set MODEL.KEY` may call it
+    reference: str
+    model: Model | None  # None if its code is broken
+    params: Params
+    space: dict[str, Dimension]
+    error: str = ""
+
+
+def resolve(given: Any, folder: Path, assignments: dict[str, tuple[Value, ...]]) -> Entrant:
+    """`assignments` may hold arguments without which a user's model cannot even be built."""
+    entry = ModelEntry.parse(given if isinstance(given, dict) else {"model": given}, "models")
+    target = entry.model
+    if isinstance(target, str) and ":" not in target and not target.endswith(".py"):
+        if target not in MODELS:
+            raise unknown("model", target, MODELS)
+        name = entry.name or target
+        return Entrant(name, (name,), target, MODELS[target], entry.params, entry.space)
+    if isinstance(target, nn.Module):
+        raise InputError(
+            f"Pass the class {type(target).__name__} or a function that builds it, not an instance: "
+            "an instance would carry its weights from one run to the next."
+        )
+    if not isinstance(target, str) and not callable(target):
+        raise InputError(
+            f"A model is a name, a reference such as ./my.py:MyNet, a class or a function, not {target!r}."
+        )
+    code = from_reference(target, folder) if isinstance(target, str) else from_object(target)
+    name = entry.name or code.name
+    if name in MODELS:
+        raise InputError(f"'{name}' is a built-in model's name. Rename yours, or give it a `name` in a suite file.")
+    aliases = (name, target) if isinstance(target, str) else (name,)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            model, space = _inspect(name, aliases, code, entry, assignments)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        return Entrant(name, aliases, code.reference, None, {}, {}, explain(error))
+    return Entrant(name, aliases, code.reference, model, entry.params, space)
+
+
+def first_value(dimension: Dimension) -> Value:
+    return dimension.low if isinstance(dimension, Range) else dimension[0]
+
+
+def _inspect(
+    name: str, aliases: tuple[str, ...], code: Code, entry: ModelEntry, assignments: dict[str, tuple[Value, ...]]
+) -> tuple[Model, dict[str, Dimension]]:
+    with code.loaded() as target:
+        if isinstance(target, nn.Module) or not callable(target):
+            raise InputError(f"{name} is an instance, not a class or a function that builds a model.")
+        declared = ModelEntry.parse(
+            {"model": name, "space": getattr(target, "search_space", {})}, f"{name}.search_space"
+        )
+        space, constructor = declared.space | entry.space, Constructor.of(target, name)
+        known = {key: first_value(dimension) for key, dimension in space.items()} | entry.params
+        for key, values in assignments.items():
+            if key.rpartition(".")[0] in ("", *aliases):
+                known[key.rpartition(".")[2]] = values[0]
+        known = {"edge_dim": 2} | known | {key.removeprefix("layer_"): value for key, value in known.items()}
+        if missing := [key for key in constructor.required if key not in known]:
+            raise InputError(f"{name} needs the argument '{missing[0]}'. Give it as --set {name}.{missing[0]}=VALUE.")
+        arguments = {key: known[key] for key in constructor.required}
+        module = construct(target, **{constructor.inputs: 64, constructor.outputs: 64}, **arguments)
+        interface = interface_of(module, constructor, name)
+    return (UserLayer if interface.is_layer else UserModel)(name, code, interface), space

@@ -1,0 +1,25 @@
+"""GraphSAGE (Hamilton et al. 2017) with the mean of all neighbours, unsampled: h' = W1 h + W2 mean(h_j) + b."""
+
+from torch import Tensor, nn
+from torch_geometric.nn import SAGEConv
+
+from gnnbench.models.skeleton import Context, Slot
+from gnnbench.models.stack import Stack
+from gnnbench.ops.graph import Edges
+
+
+class Layer(SAGEConv):
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        # The mean is linear, so mapping first gives the same and keeps sparse features sparse.
+        mapped = nn.functional.linear(x, self.lin_l.weight, None)
+        return self.propagate(context.graph.averaging, mapped) + self.lin_l.bias + self.lin_r(x)
+
+    def propagate(self, edges: Edges, x: Tensor) -> Tensor:
+        return edges.spread(x)
+
+
+class Sage(Stack):
+    name = "sage"
+
+    def layer(self, slot: Slot) -> nn.Module:
+        return Layer(slot.inputs, slot.outputs)

@@ -1,0 +1,1 @@
+"""Operations that a layer calls for one run, and that execute once for its whole pack."""

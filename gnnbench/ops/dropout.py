@@ -1,0 +1,36 @@
+"""Dropout whose rate is a tensor, so that each run of a pack has its own."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from gnnbench.ops.features import SparseFeatures
+from gnnbench.ops.runs import across_runs
+
+
+class Dropout(nn.Module):
+    rate: Tensor
+
+    def __init__(self, key: str, rate: float) -> None:
+        """`key` names the hyperparameter. Runs share a pack only if their rates are all zero or all positive."""
+        super().__init__()
+        self.key, self.active = key, rate > 0
+        self.register_buffer("rate", torch.tensor(float(rate)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.active):
+            return x
+        if isinstance(x, SparseFeatures) and x.dense is None:
+            return SparseFeatures.of(x.pattern, self(x.nonzeros))
+        return across_runs(_drop, x.densified() if isinstance(x, SparseFeatures) else x, self.rate)
+
+
+def _drop(x: Tensor, rate: Tensor) -> Tensor:
+    # Four 16-bit draws from each 64-bit one: on a CPU, ten times as fast as F.dropout.
+    shape = (len(rate), *x.shape[1:])
+    count = math.prod(shape)
+    bits = torch.empty(-(-count // 4), dtype=torch.int64, device=x.device).random_(-(2**63), None)
+    draws = bits.view(torch.int16)[:count].view(shape).to(x.dtype)
+    rate = rate.view(-1, *[1] * (x.ndim - 1))
+    return x * draws.ge_(rate * 2**16 - 2**15).div_(1 - rate)

@@ -1,0 +1,69 @@
+"""Mostly-zero node features that stay sparse through dropout and the first linear map, in any model's code."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from gnnbench.ops import sparse
+from gnnbench.ops.pattern import Pattern
+from gnnbench.ops.runs import across_runs
+
+_SHAPE_QUERIES = {
+    *(Tensor.dim, Tensor.size, Tensor.numel, Tensor.__len__, Tensor.is_floating_point),
+    *(getattr(Tensor, name).__get__ for name in ("shape", "ndim", "dtype", "device", "is_cuda", "is_sparse", "layout")),
+}
+
+
+class SparseFeatures(Tensor):
+    """Acts as the dense [nodes, features] matrix. Any other use makes it that matrix for good, edits included."""
+
+    pattern: Pattern
+    nonzeros: Tensor
+    dense: Tensor | None
+
+    @staticmethod
+    def of(pattern: Pattern, nonzeros: Tensor) -> "SparseFeatures":
+        # NaN, so that code which gets past `__torch_function__` cannot compute a plausible number.
+        hollow = torch.full((), torch.nan, dtype=nonzeros.dtype, device=nonzeros.device)
+        self = hollow.expand(pattern.rows.size, pattern.columns.size).as_subclass(SparseFeatures)
+        self.pattern, self.nonzeros, self.dense = pattern, nonzeros, None
+        return self
+
+    def densified(self) -> Tensor:
+        if self.dense is None:
+            rows, columns = self.pattern.rows, self.pattern.columns
+            zeros = self.nonzeros.new_zeros(rows.size, columns.size)
+            self.dense = zeros.index_put((rows.flat, columns.flat), self.nonzeros)
+        return self.dense
+
+    def times(self, matrix: Tensor) -> Tensor:
+        return across_runs(
+            lambda nonzeros, matrix: sparse.product(self.pattern, nonzeros[..., None], matrix[:, :, None]),
+            self.nonzeros,
+            matrix,
+        ).squeeze(1)
+
+    @classmethod
+    def __torch_function__(cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in _SHAPE_QUERIES:
+            return super().__torch_function__(func, types, args, kwargs)
+        x = args[0] if args else None
+        if isinstance(x, cls) and x.dense is None:
+            if func is F.dropout and not kwargs.get("inplace"):
+                return cls.of(x.pattern, F.dropout(x.nonzeros, *args[1:], **kwargs))
+            if func is F.linear and not kwargs and x._fits(args[1], axis=1):
+                out = x.times(args[1].T)
+                return out if len(args) < 3 or args[2] is None else out + args[2]
+            if func in (torch.matmul, torch.mm, Tensor.matmul, Tensor.mm) and not kwargs and x._fits(args[1], axis=0):
+                return x.times(args[1])
+        args, kwargs = tree_map_only(cls, cls.densified, (args, kwargs))
+        return func(*args, **kwargs)
+
+    def _fits(self, matrix: Tensor, axis: int) -> bool:
+        plain = not isinstance(matrix, SparseFeatures) and matrix.layout == torch.strided
+        return plain and matrix.ndim == 2 and matrix.shape[axis] == self.pattern.columns.size

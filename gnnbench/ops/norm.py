@@ -1,0 +1,51 @@
+"""Normalisation over nodes, which padding does not reach."""
+
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from gnnbench.ops.graph import Graph
+from gnnbench.ops.runs import across_runs
+
+
+class BatchNorm(nn.BatchNorm1d):
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:  # type: ignore[override]
+        assert self.running_mean is not None and self.running_var is not None
+        tensors = (x, self.weight, self.bias, self.running_mean, self.running_var)
+        return across_runs(partial(self._normalize, graph.real), *tensors)
+
+    def _normalize(self, real: Tensor | None, x: Tensor, *per_channel: Tensor) -> Tensor:
+        if real is None and len(x) == len(per_channel[0]) == 1 and x.shape[1] > 1:
+            weight, bias, mean, var = (tensor.squeeze(0) for tensor in per_channel)
+            return nn.functional.batch_norm(x.squeeze(0), mean, var, weight, bias, self.training, 0.1, self.eps)[None]
+        weight, bias, mean, var = (tensor[:, None] for tensor in per_channel)
+        real = x.new_ones(1, x.shape[1], 1) if real is None else real
+        if not self.training:
+            return torch.addcmul(bias, x - mean, weight * (var + self.eps).rsqrt()) * real
+        count = real.sum(1, keepdim=True)
+        share = (real / count.clamp(min=1)).mT
+        batch_mean = share @ x
+        centred = (x - batch_mean) * real
+        batch_var = share @ centred.square()
+        with torch.no_grad():
+            momentum = (count > 1).to(x.dtype) * 0.1  # one node has no variance to learn from
+            mean.lerp_(batch_mean, momentum)
+            var.lerp_(batch_var * count / (count - 1).clamp(min=1), momentum)
+        return torch.addcmul(bias, centred, weight * (batch_var + self.eps).rsqrt())
+
+
+class LayerNorm(nn.LayerNorm):
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:  # type: ignore[override]
+        return super().forward(x)
+
+
+class NoNorm(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:
+        return x
+
+
+NORMS: dict[str, type[nn.Module]] = {"none": NoNorm, "batch": BatchNorm, "layer": LayerNorm}

@@ -1,0 +1,170 @@
+"""Differentiable sparse operations on tensors with a leading run axis.
+
+They gather and never scatter: a backward pass is the same gather on the transposed structure, so it needs no
+atomics and repeats exactly.
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gnnbench.ops.backend import kernels_for
+from gnnbench.ops.pattern import Index, Pattern
+
+
+def product(pattern: Pattern, weights: Tensor | None, x: Tensor) -> Tensor:
+    """[runs, rows, heads, channels] from x [runs, columns, heads, channels] and weights [runs, entries, heads].
+
+    The weights' run and head axes may have length 1.
+    """
+    blocks = pattern.rows.blocks
+    if weights is not None:
+        x, weights = x.expand(max(len(x), len(weights)), -1, -1, -1), _join(weights, blocks)
+    return _part(_Product.apply(pattern, weights, _join(x, blocks)), blocks)
+
+
+def take(index: Index, x: Tensor) -> Tensor:
+    """[runs, entries, ...]: each entry's item of x [runs, items, ...]."""
+    return _part(_Take.apply(index, _join(x, index.blocks)), index.blocks)
+
+
+def total(index: Index, values: Tensor) -> Tensor:
+    """[runs, items, ...]: the sum of each item's values [runs, entries, ...]."""
+    return _part(_Total.apply(index, _join(values, index.blocks)), index.blocks)
+
+
+def softmax(index: Index, logits: Tensor) -> Tensor:
+    """The softmax of [runs, entries, heads] within each item of an ascending index."""
+    return _part(_Softmax.apply(index, _join(logits, index.blocks)), index.blocks)
+
+
+def maximum(index: Index, values: Tensor) -> Tensor:
+    """Like `total`, for an ascending index. An item with no entries gets 0, and ties share the gradient."""
+    joined = _join(values, index.blocks).detach()
+    at_peak = _part((joined == _take(index, _peak(index, joined))).to(values.dtype), index.blocks)
+    return total(index, values * at_peak) / total(index, at_peak).clamp(min=1)
+
+
+def _join(x: Tensor, blocks: int) -> Tensor:
+    """Per-run blocks become the rows of one run."""
+    return x if blocks == 1 else x.expand(blocks, *x.shape[1:]).flatten(0, 1)[None]
+
+
+def _part(x: Tensor, blocks: int) -> Tensor:
+    return x if blocks == 1 else x[0].unflatten(0, (blocks, len(x[0]) // blocks))
+
+
+def _bags(ptr: Tensor, col: Tensor, weights: Tensor | None, x: Tensor) -> Tensor:
+    """A CSR product whose weights are the same for all runs and heads."""
+    wide = x.transpose(0, 1).flatten(1).contiguous()
+    out = F.embedding_bag(col, wide, ptr, mode="sum", per_sample_weights=weights, include_last_offset=True)
+    return out.view(len(out), len(x), *x.shape[2:]).transpose(0, 1)
+
+
+def _product(pattern: Pattern, weights: Tensor | None, x: Tensor) -> Tensor:
+    rows, (runs, _, heads, channels) = pattern.rows, x.shape
+    x = x.detach()  # else embedding_bag prepares a backward pass of its own
+    weights = None if weights is None else weights.detach()
+    if kernels := kernels_for(x):
+        return kernels.product(rows.ptr, pattern.col, None if weights is None else rows.grouped(weights, 1), x)
+    if weights is None:
+        return _bags(rows.ptr, pattern.col, None, x)
+    if len(weights) == weights.shape[2] == 1:
+        return _bags(rows.ptr, pattern.col, rows.grouped(weights.flatten()).contiguous(), x)
+    starts, col = pattern.lanes(runs, heads)
+    weights = rows.grouped(weights, 1).expand(runs, -1, heads).transpose(1, 2).flatten()
+    out = F.embedding_bag(col, x.flatten(0, 2).contiguous(), starts, mode="sum", per_sample_weights=weights)
+    return out.view(runs, heads, len(rows.ptr) - 1, channels).transpose(1, 2)
+
+
+def _entry_dots(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
+    """[runs, entries, heads]: the dot products of each entry's row of `left` and column of `right`."""
+    if kernels := kernels_for(left):
+        return kernels.entry_dots(pattern.rows.flat, pattern.columns.flat, left, right)
+    # In slices, so that [entries, heads, channels] stays in the cache and never exists as a whole.
+    step = max(1, 2**16 // max(1, left[:, :1].numel())) if left.is_cpu else max(1, len(pattern.col))
+    left, right = left.contiguous(), right.contiguous()
+    slices = zip(pattern.rows.flat.split(step), pattern.columns.flat.split(step), strict=True)
+    return torch.cat([_rows(left, row).mul_(_rows(right, col)).sum(3) for row, col in slices], 1)
+
+
+def _rows(x: Tensor, ids: Tensor) -> Tensor:
+    return x[0].index_select(0, ids)[None] if len(x) == 1 else x.index_select(1, ids)
+
+
+def _take(index: Index, x: Tensor) -> Tensor:
+    return _rows(x.contiguous(), index.flat)
+
+
+def _total(index: Index, values: Tensor) -> Tensor:
+    if kernels := kernels_for(values):
+        out = kernels.product(index.ptr, index.order, None, values.reshape(*values.shape[:2], 1, -1))
+        return out.view(*out.shape[:2], *values.shape[2:])
+    return _bags(index.ptr, index.order, None, values.detach())
+
+
+def _peak(index: Index, values: Tensor) -> Tensor:
+    by_entry = values.transpose(0, 1).contiguous()
+    return torch.segment_reduce(by_entry, "max", offsets=index.ptr, unsafe=True).transpose(0, 1)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pattern: Pattern, weights: Tensor | None, x: Tensor) -> Tensor:
+        ctx.pattern = pattern
+        ctx.save_for_backward(weights, x if ctx.needs_input_grad[1] else None)
+        # A view made inside a Function could not be edited in place, as some layers do.
+        return _product(pattern, weights, x).contiguous().detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        weights, x = ctx.saved_tensors
+        return (
+            None,
+            _entry_dots(ctx.pattern, grad, x).sum_to_size(weights.shape) if ctx.needs_input_grad[1] else None,
+            _product(ctx.pattern.transposed, weights, grad) if ctx.needs_input_grad[2] else None,
+        )
+
+
+class _Take(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, index: Index, x: Tensor) -> Tensor:
+        ctx.index = index
+        return _take(index, x).detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return None, _total(ctx.index, grad)
+
+
+class _Total(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, index: Index, values: Tensor) -> Tensor:
+        ctx.index = index
+        return _total(index, values).detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return None, _take(ctx.index, grad)
+
+
+class _Softmax(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, index: Index, logits: Tensor) -> Tensor:
+        if kernels := kernels_for(logits):
+            shares = kernels.softmax(index.ptr, logits)
+        else:
+            shares = (logits - _take(index, _peak(index, logits))).exp_()
+            shares /= _take(index, _total(index, shares))
+        ctx.index = index
+        ctx.save_for_backward(shares)
+        return shares
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        index, (shares,) = ctx.index, ctx.saved_tensors
+        if kernels := kernels_for(grad):
+            return None, kernels.softmax_backward(index.ptr, shares, grad)
+        return None, shares * (grad - _take(index, _total(index, shares * grad)))

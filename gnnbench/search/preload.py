@@ -1,0 +1,9 @@
+"""What the fork server imports once for all local workers."""
+
+import gc
+
+import gnnbench.engine.jobs
+import gnnbench.models.resolve  # noqa: F401
+
+# Else each worker's first collections walk, and so copy, every imported object.
+gc.freeze()

@@ -1,0 +1,52 @@
+"""One command's work on an output folder: what is left of it, and doing that."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from gnnbench.search.coordinator import Coordinator
+from gnnbench.search.forecast import forecast
+from gnnbench.search.packing import Packer
+from gnnbench.search.progress import metered
+from gnnbench.search.rows import Row
+from gnnbench.search.workers import Workers
+from gnnbench.store.ledger import Ledger, WritableLedger
+
+
+def resumed(rows: Sequence[Row], ledger: Ledger) -> list[Row]:
+    """A finished row keeps its record, and has no work. One with failed runs tries those again."""
+    stored, flawed = {record.key: record for record in ledger.results()}, ledger.with_failures()
+    finished = {key for key, record in stored.items() if record.state == "finished"} - flawed
+
+    def resume(row: Row) -> Row:
+        key = row.record.key
+        update = {"speed": stored[key].speed} | ({"state": "finished"} if key in finished else {})
+        return replace(row, record=row.record.model_copy(update=update), work=None if key in finished else row.work)
+
+    return [resume(row) if row.record.key in stored else row for row in rows]
+
+
+def train(rows: Sequence[Row], ledger: WritableLedger, workers: Workers, pack: int | None) -> None:
+    works = {row.record.key: row.work for row in rows if row.work}
+    for arena, folds in {(work.arena, work.folds) for work in works.values()}:
+        prepared = arena.prepared
+        tests = zip(prepared.split_digests, map(arena.test, range(folds)), strict=False)
+        ledger.put_targets(prepared.data_digest, [(split, part.items, part.labels) for split, part in tests])
+    ledger.put_results(row.record for row in rows)
+    if works:
+        packer = Packer(workers.machine, pack)
+        with metered({key: forecast(work, packer) for key, work in works.items()}) as meter:
+            Coordinator(ledger, workers, pack, meter).run([row for row in rows if row.work])
+
+
+def preview(rows: Sequence[Row], workers: Workers, pack: int | None) -> pd.DataFrame:
+    """What `train` would do. `seconds` is a rough wall time, if no run stops early."""
+    table = []
+    for row in rows:
+        line = {"benchmark": row.record.benchmark, "model": row.record.model, "runs": 0, "packs": 0, "seconds": 0.0}
+        if row.work:
+            own = forecast(row.work, Packer(workers.machine, pack))
+            line |= {"runs": own.runs, "packs": own.packs, "seconds": own.seconds / workers.slots}
+        table.append(line | {"status": "to run" if row.work else row.record.state})
+    return pd.DataFrame(table)

@@ -1,0 +1,99 @@
+"""What a command asks for: flags, else a suite's settings, else the defaults."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, Self
+
+from pydantic import Field, field_validator
+
+from gnnbench.errors import InputError
+from gnnbench.spec.base import Frozen, Value
+
+DEFAULT_MODELS = ("mlp", "gcn", "sage", "gat", "gin")
+DEFAULT_TRIALS, DEFAULT_WAVE = 32, 8
+
+
+class Budget(Frozen):
+    """None means that the next source decides."""
+
+    models: tuple[Any, ...] | None = Field(None, min_length=1)
+    trials: int | None = Field(None, ge=0, le=10_000)
+    wave: int | None = Field(None, ge=1, le=10_000)
+    seeds: int | None = Field(None, ge=1, le=100_000)
+    folds: int | None = Field(None, ge=1)
+    epochs: int | None = Field(None, ge=1, le=100_000)
+    patience: int | None = Field(None, ge=0)
+    seed: int | None = None
+    set: dict[str, tuple[Value, ...]] = {}  # [MODEL.]KEY: values, one row each
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _one_or_many(cls, models: Any) -> Any:
+        if isinstance(models, str):
+            return [name.strip() for name in models.split(",") if name.strip()]
+        return models if models is None or isinstance(models, list | tuple) else [models]
+
+    @field_validator("set", mode="before")
+    @classmethod
+    def _value_lists(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        lists = {key: values if isinstance(values, list | tuple) else [values] for key, values in given.items()}
+        for key, values in lists.items():
+            if not values:
+                raise ValueError(f"give '{key}' at least one value.")
+        return lists
+
+    def over(self, lower: "Budget") -> Self:
+        """These settings, with the gaps filled from `lower`."""
+        gaps = {key: getattr(lower, key) for key in Budget.model_fields if getattr(self, key) is None}
+        # A bare key also replaces the lower source's MODEL.KEY.
+        kept = {key: values for key, values in lower.set.items() if key.rpartition(".")[2] not in self.set}
+        return self.model_copy(update=gaps | {"set": kept | self.set})
+
+
+class SuiteEntry(Budget):
+    benchmark: str
+
+
+class Suite(Budget):
+    description: str = ""
+    benchmarks: tuple[SuiteEntry, ...] = Field(min_length=1)
+
+    @field_validator("benchmarks", mode="before")
+    @classmethod
+    def _names_are_entries(cls, entries: Any) -> Any:
+        if not isinstance(entries, list):
+            return entries
+        return [{"benchmark": entry} if isinstance(entry, str) else entry for entry in entries]
+
+
+class Execution(Frozen):
+    """Where the work runs. Only `device` and `pack` can change a number's last bits."""
+
+    device: str = "auto"
+    workers: int | None = Field(None, ge=1, le=1024)
+    pack: int | None = Field(None, ge=1, le=10_000)
+    cluster: Any = None  # a Dask scheduler's address, or a client
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, list[Value]]:
+    """The `--set [MODEL.]KEY=VALUE[,VALUE...]` options."""
+    parsed: dict[str, list[Value]] = {}
+    for assignment in assignments:
+        key, _, values = (part.strip() for part in assignment.partition("="))
+        if not key or not all(value.strip() for value in values.split(",")):
+            raise InputError(f"--set needs KEY=VALUE, such as --set hidden=64, not '{assignment}'.")
+        parsed.setdefault(key, []).extend(_scalar(value.strip()) for value in values.split(","))
+    return parsed
+
+
+def _scalar(text: str) -> Value:
+    try:
+        value = json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
+    except json.JSONDecodeError:
+        try:
+            return float(text)  # .5 and 5. are not JSON
+        except ValueError:
+            return text
+    return text if isinstance(value, list | dict) else value

@@ -1,0 +1,50 @@
+"""Search spaces, and a model as a suite file or a Python dictionary declares it."""
+
+from typing import Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from gnnbench.spec.base import Frozen, Params, Value
+
+
+class Range(Frozen):
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("a range needs low < high, and low > 0 with log.")
+        return self
+
+    @property
+    def whole(self) -> bool:
+        return isinstance(self.low, int) and isinstance(self.high, int)
+
+
+Dimension = Range | tuple[Value, ...]
+
+
+class Space(Frozen):
+    """A few architectures times continuous ranges, so that a wave of trials makes few, large packs."""
+
+    architectures: tuple[Params, ...] = ()  # changes to the recipe, which is itself a candidate
+    dimensions: dict[str, Dimension] = {}
+
+
+class ModelEntry(Frozen):
+    model: Any  # a built-in's name, a reference such as ./my.py:MyNet, a class or a factory
+    name: str | None = Field(None, min_length=1)
+    params: Params = {}  # its recipe
+    space: dict[str, Dimension] = {}
+
+    @field_validator("space", mode="before")
+    @classmethod
+    def _choices_or_ranges(cls, space: Any) -> Any:
+        for key, given in space.items() if isinstance(space, dict) else ():
+            if isinstance(given, dict):
+                Range.parse(given, key)
+            elif not (isinstance(given, list) and given):
+                raise ValueError(f"'{key}' needs a list of choices, or a range: {{'low': 0.1, 'high': 0.5}}.")
+        return space

@@ -1,0 +1,88 @@
+"""One forward pass's inputs. Tensors have a leading run axis, of length 1 where the runs share them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gnnbench.ops import sparse
+from gnnbench.ops.features import SparseFeatures
+from gnnbench.ops.graph import Graph
+from gnnbench.ops.pattern import Index, Pattern
+
+
+class NotPackableError(Exception):
+    """An input that only a run alone can be given."""
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    features: Tensor | tuple[Pattern, Tensor]  # dense, or a pattern with its non-zeros
+    graph: Graph
+    picked: Index | None = None  # the output rows that are scored, if not all
+    pairs: Index | None = None  # the sources, then the targets, of the node pairs that are scored
+    # Fetch the data's edge_attr, edge_weight and pos, which most models never ask for.
+    stored: Callable[[str], Tensor | None] = lambda name: None
+
+    def inputs(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+    def scored(self, outputs: Tensor) -> Tensor:
+        return outputs if self.picked is None else sparse.take(self.picked, outputs)
+
+    @property
+    def x(self) -> Tensor:
+        return self.features if isinstance(self.features, Tensor) else SparseFeatures.of(*self.features)
+
+    @property
+    def graph_count(self) -> int:
+        return 1 if self.graph.members is None else self.graph.members.size - 1
+
+    @cached_property
+    def pos(self) -> Tensor | None:
+        return self.stored("pos")
+
+    @cached_property
+    def batch(self) -> Tensor:
+        if self.graph.members is not None:
+            return self.graph.members.ids.long()
+        return self.graph.edges.targets.ids.new_zeros(1, self.graph.edges.targets.size).long()
+
+    @cached_property
+    def edge_index(self) -> Tensor:
+        edges = self.graph.edges
+        return self._present(torch.stack([edges.sources.ids, edges.targets.ids], 2).long()).mT.contiguous()
+
+    @cached_property
+    def edge_weight(self) -> Tensor:
+        stored = self.stored("edge_weight")
+        ones = torch.ones_like(self.graph.edges.targets.ids, dtype=self.graph.dtype)
+        return self._present(ones if stored is None else stored)
+
+    @cached_property
+    def edge_attr(self) -> Tensor | None:
+        """The data's edge features, then the source's position seen from the target."""
+        stored, edges = self.stored("edge_attr"), self.graph.edges
+        columns = [] if stored is None else [stored]
+        if self.pos is not None:
+            # In units of a graph's own node spacing, so that 75 superpixels and 784 pixels have like ranges.
+            pos = self.pos * self.graph.graph_sizes.sqrt() / 2
+            columns.append(sparse.take(edges.sources, pos) - sparse.take(edges.targets, pos))
+        return torch.cat(columns, 2) if columns else None
+
+    @cached_property
+    def edge_features(self) -> Tensor:
+        """For layers that need some: the data's, else the degrees at both ends."""
+        return self.graph.degree_coordinates(self.graph.edges) if self.edge_attr is None else self.edge_attr
+
+    def _present(self, per_edge: Tensor) -> Tensor:
+        """Without hidden links. Padding edges stay: they join padding nodes alone."""
+        live = self.graph.edges.weights
+        if live is None or self.graph.real is not None:
+            return per_edge
+        if len(live) > 1:
+            raise NotPackableError("each run hides other links")
+        return per_edge[:, live[0, :, 0] > 0]
