@@ -11,13 +11,13 @@ from rich.cells import cell_len
 from gnnbench.report.sheets import Column, Sheet
 
 GAP = 2
-LATEX_WIDTH = 100  # characters that fit the text width of an article at \footnotesize
+LATEX_WIDTH = 88  # characters that fit the text width of an article at \footnotesize
 LATEX_ROWS = 40  # more would not fit a page
 LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*'`"}
+    | {character: f"{{{character}}}" for character in "[]*`"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "†": r"$^\dagger$", "≥": r"$\geq$", "×": r"$\times$"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "†": r"\dag{}", "≥": r"$\geq$", "×": r"$\times$"}
 )
 
 
@@ -110,8 +110,7 @@ def _tabular(sheet: Sheet, environment: str, caption: Sequence[str] = ()) -> lis
 def latex(sheet: Sheet) -> str:
     """Needs the package booktabs, and longtable for more than `LATEX_ROWS` rows."""
     notes = (note.rstrip(".") + "." for note in sheet.notes)
-    title = f"{sheet.title}." if not sheet.caption.startswith(f"{sheet.title} v") else ""
-    caption = rf"\caption{{{_latex_text(' '.join(filter(None, (title, sheet.caption, *notes))))}}}"
+    caption = rf"\caption{{{_latex_text(' '.join([sheet.title + '.', sheet.caption, *notes]))}}}"
     size = r"\footnotesize\setlength{\tabcolsep}{3pt}"
     blocks = _blocks(sheet, LATEX_WIDTH)
     if len(blocks) * len(sheet.columns[0].cells) > LATEX_ROWS:

@@ -27,8 +27,8 @@ class Result:
         return f"{self.record.model} (earlier, {self.record.key[:6]})" if self.earlier else self.record.model
 
     @property
-    def budget(self) -> tuple[object, ...]:
-        return self.record.trials, *sorted(self.record.overrides.items())
+    def budget(self) -> tuple[tuple[str, object], ...]:
+        return ("trials", self.record.trials), *sorted(self.record.overrides.items())
 
     @property
     def ground(self) -> tuple[object, ...] | None:

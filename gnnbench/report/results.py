@@ -145,8 +145,10 @@ def _mark_earlier(results: list[Result]) -> list[Result]:
     for result in sorted(results, key=lambda result: (result.ground is not None, result.requested))[::-1]:
         name = result.record.benchmark, result.record.model, result.budget
         own = {(name, result.folder), (name, result.ground)}
-        earlier[result] = bool(own & places) if result.ground else name in names
-        names.add(name)
+        # Without data, nobody knows whether --folds cuts anything, so it does not count.
+        loose = *name[:2], *(part for part in result.budget if part[0] != "folds")
+        earlier[result] = bool(own & places) if result.ground else loose in names
+        names.add(loose)
         places |= {(name, result.folder)} if earlier[result] else own
     return [replace(result, earlier=earlier[result]) for result in results]
 

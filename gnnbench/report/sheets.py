@@ -102,7 +102,7 @@ def setting(board: Board) -> str:
     """The protocol and the budget."""
     record, data = board.shared, board.shared.data
     if data is None:
-        return f"{record.benchmark} v{record.version}: not run."
+        return f"Benchmark version {record.version}, not run."
     fewest, *_, most = sorted([result.record.seeds for result in board.results] * 2)
     seeds = count(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
     each = " per fold" * (board.folds > 1)
@@ -110,8 +110,8 @@ def setting(board: Board) -> str:
     changed = [f"{key} {value}" for key, value in sorted(record.overrides.items()) if key not in ("folds", "epochs")]
     shortfall = cut_down(board.results[0])
     return (
-        f"{record.benchmark} v{record.version}, {data.protocol}"
-        + (f"; features: {data.feature_set}" if data.feature_set else "")
+        f"Protocol (v{record.version}): {data.protocol}"
+        + (f". Features: {data.feature_set}" if data.feature_set else "")
         + f". Budget: {', '.join([search + each, *changed])}."
         + (f" Cut down: {', '.join(shortfall)}." if shortfall else "")
     )
@@ -222,7 +222,7 @@ def comparison(board: Board, reference: str, rows: list[Comparison]) -> Sheet:
             "There is no p-value without variance."
         )
     what = f"Mean test {metric_label(board)} minus that of {reference}{'; lower is better' * (board.sign < 0)}."
-    return Sheet(f"{board.title}: against {reference}", f"{setting(board)} {what} {method}", columns)
+    return Sheet(f"{board.title} against {reference}", f"{setting(board)} {what} {method}", columns)
 
 
 def runs(board: Board, result: Result) -> Sheet:

@@ -34,7 +34,7 @@ def test_data_goes_to_standard_output_and_messages_to_standard_error(out):
 def test_an_incomplete_report_is_printed_and_exits_1(varied):
     done = invoke(varied, "--reference", "gcn")
     assert done.exit_code == 1
-    assert "toy: against gcn" in done.stdout and "gin on toy: 5/10" in done.stderr
+    assert "toy against gcn" in done.stdout and "gin on toy: 5/10" in done.stderr
 
 
 @pytest.mark.parametrize(

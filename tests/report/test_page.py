@@ -16,7 +16,7 @@ OFFLINE += ["--disable-component-update", "--disable-sync"]
 
 def test_the_page_has_every_part(results):
     html = render(results, "html", reference="gcn")
-    parts = ["Overview", "toy: against gcn", "Scores per fold", "Score against time", "Search progress"]
+    parts = ["Overview", "toy against gcn", "Scores per fold", "Score against time", "Search progress"]
     parts += ["Learning curves", "Chosen hyperparameters", "Hyperparameter importance", "Failures (5 runs)"]
     assert [part for part in [*parts, "non-finite loss", "torch 2.13.0"] if part not in html] == []
     assert not re.search(r"\bnan\b|\binf\b|https?:", html)

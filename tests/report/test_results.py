@@ -129,6 +129,11 @@ def test_changed_data_replaces_a_result_but_missing_data_does_not(tmp_path):
     assert not results.only([absent[0].key]).complete
 
 
+def test_missing_data_is_forgotten_once_some_folds_have_run(tmp_path):
+    cut = result("gcn", data=data(1, total_folds=10), overrides={"folds": 1})
+    assert load(write(tmp_path, result("gcn", [], state="missing data"), cut)).complete
+
+
 def test_a_copied_folder_counts_once(tmp_path):
     shutil.copytree(write(tmp_path / "a", result("gcn")), tmp_path / "b")
     results = load(tmp_path / "a", tmp_path / "b", str(tmp_path / "a"), all=True)

@@ -22,7 +22,7 @@ STYLE = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
-    "figure.constrained_layout.h_pad": 0.1,
+    "figure.constrained_layout.h_pad": 0.07,
     "figure.constrained_layout.w_pad": 0.1,
 }
 # Okabe and Ito's colours and three of Paul Tol's, for colour-blind readers. Shapes differ too.

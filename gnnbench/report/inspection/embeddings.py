@@ -47,12 +47,13 @@ def _tsne(vectors: np.ndarray) -> np.ndarray:
 
 
 def _draw(inspection: Inspection, subject: str, note: str, items: np.ndarray, points: np.ndarray, dpi: int) -> bytes:
-    axes = figure(inspection, subject, (7.6, 6)).subplots()
+    canvas = figure(inspection, subject, (7.6, 6))
+    canvas.supxlabel(note, fontsize=10)
+    axes = canvas.subplots()
     scatter(axes, inspection, items, points, size=np.clip(18_000 / len(items), 12, 50))
     add_key(axes, inspection)
-    axes.set(title=note, xticks=[], yticks=[])
-    axes.spines[:].set_visible(False)
-    return png(axes.figure.figure, dpi)
+    axes.set_axis_off()
+    return png(canvas, dpi)
 
 
 def _counted(inspection: Inspection, shown: int, total: int) -> str:
