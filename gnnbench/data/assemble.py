@@ -30,7 +30,7 @@ def assemble(benchmark: Benchmark, dataset: Dataset) -> Prepared:
         for number, fold in enumerate(folds):
             if isinstance(fold, LinkFold):
                 check_link_fold(fold, len(dataset.graphs.x))
-            else:
+            elif isinstance(fold, Fold):
                 _check_fold(fold, number, benchmark, dataset)
     except InputError as error:
         raise InputError(f"{benchmark.name}: {error}") from None

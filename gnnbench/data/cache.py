@@ -103,7 +103,7 @@ def _write_entry(key: str, encoded: object) -> None:
 def _save_array(array: np.ndarray) -> str:
     with scratch_file(cache_folder() / "arrays") as scratch:
         with scratch.open("wb") as stream:
-            np.save(stream, array, allow_pickle=False)
+            np.save(stream, np.ascontiguousarray(array), allow_pickle=False)
         name = _sha256(scratch)
         file = _array_file(name)
         # Another process may have an intact copy mapped.

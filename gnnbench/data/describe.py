@@ -46,7 +46,9 @@ def describe(prepared: Prepared) -> dict[str, Any]:
 def export_splits(prepared: Prepared, file: Path) -> None:
     """Write `fold0_train`, `fold0_val`, `fold0_test` and so on; for links also `fold0_val_negative` and the like."""
     arrays: dict[str, Any] = {
-        f"fold{number}_{name}": ids for number, fold in enumerate(prepared.folds) for name, ids in _parts(fold).items()
+        f"fold{number}_{name}": ids
+        for number, parts in enumerate(map(_parts, prepared.folds))
+        for name, ids in parts.items()
     }
     if prepared.dataset.node_names is not None:
         arrays["node_names"] = prepared.dataset.node_names.astype(str)

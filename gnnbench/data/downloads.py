@@ -1,6 +1,7 @@
 """Finds a data set's raw files: in the user's data folder, else by a checked download into the cache."""
 
 import shutil
+import sys
 import zlib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -68,9 +69,12 @@ def _faults(remote: Remote, folder: Path) -> dict[str, str]:
 def _download(remote: Remote, name: str, folder: Path) -> None:
     import pooch
 
+    url = remote.url.format(name)
+    print(f"Downloading {url}", file=sys.stderr)
+    pooch.get_logger().setLevel("WARNING")  # its own messages are meant for programmers
     with scratch_file(folder) as scratch:
         pooch.retrieve(
-            remote.url.format(name),
+            url,
             known_hash=None if remote.zipped else remote.files[name],
             fname=scratch.name,
             path=folder,

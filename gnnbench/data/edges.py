@@ -43,13 +43,13 @@ def build_graphs(
     edges = np.empty((2, len(keys)), _smallest_type(np.diff(node_ptr).max(initial=0)))
     edges[0], edges[1] = keys % nodes - first_node, keys // nodes - first_node
     graphs = Graphs(
-        x=np.asarray(x, np.float32),
+        x=np.ascontiguousarray(x, np.float32),
         node_ptr=node_ptr,
         edges=edges,
         edge_ptr=edge_ptr,
         edge_attr=None if edge_attr is None else np.asarray(edge_attr, np.float32)[kept],
         edge_weight=None if edge_weight is None else np.asarray(edge_weight, np.float32)[kept],
-        pos=None if pos is None else within_unit_square(np.asarray(pos, np.float32)),
+        pos=None if pos is None else within_unit_square(np.ascontiguousarray(pos, np.float32)),
     )
     return graphs, {change: count for change, count in cleaned.items() if count}
 

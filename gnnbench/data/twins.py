@@ -11,10 +11,10 @@ def twin_groups(graphs: Graphs) -> np.ndarray:
     """For each graph, the number of the first graph that is its twin."""
     groups = np.arange(len(graphs))
     # Most graphs are told apart by their features alone, without a look at their edges.
-    outlines = np.array([_feature_colours(graphs, graph).sum() for graph in groups])
+    outlines = np.array([_feature_colours(graphs, graph).sum() for graph in range(len(graphs))])
     _, outline, sharing = np.unique(outlines, return_inverse=True, return_counts=True)
     distinct: dict[bytes, dict[int, np.ndarray]] = defaultdict(dict)
-    for graph in np.flatnonzero(sharing[outline] > 1):
+    for graph in np.flatnonzero(sharing[outline] > 1).tolist():
         edges = graphs.edges if graphs.shares_topology else graphs.edges[:, slice(*graphs.edge_ptr[graph : graph + 2])]
         colours = _refined(_feature_colours(graphs, graph), edges)
         order = np.argsort(colours, kind="stable")

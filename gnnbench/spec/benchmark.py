@@ -1,9 +1,10 @@
 """A benchmark: data set + task + protocol + metric."""
 
 import re
-from typing import Annotated, Literal, Self, get_args
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from gnnbench.errors import unknown
 from gnnbench.spec.base import Frozen, Params
@@ -68,12 +69,22 @@ class Benchmark(Frozen):
     patience: NonNegativeInt = 50
     monitor: Monitor = "metric"
     # Hyperparameters per model; a recipe may also set epochs, patience and monitor.
-    recipes: dict[str, Params] = {}
-    published: dict[str, Published] = {}
+    recipes: dict[str, Params] = Field(default_factory=dict)
+    published: dict[str, Published] = Field(default_factory=dict)
 
     @property
     def regression(self) -> bool:
         return self.metric in REGRESSION_METRICS
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _source_is_known(cls, given: Any) -> Any:
+        return _check_tag(given, "source", get_args(BuiltinSource | UserSource))
+
+    @field_validator("protocol", mode="before")
+    @classmethod
+    def _kind_is_known(cls, given: Any) -> Any:
+        return _check_tag(given, "kind", PROTOCOLS)
 
     @model_validator(mode="after")
     def _metric_fits_task(self) -> Self:
@@ -96,7 +107,7 @@ class Benchmark(Frozen):
     def _protocol_fits(self) -> Self:
         protocol, data = self.protocol, self.data
         if self.task not in protocol.tasks:
-            kinds = [get_args(p.model_fields["kind"].annotation)[0] for p in PROTOCOLS if self.task in p.tasks]
+            kinds = _tags("kind", [other for other in PROTOCOLS if self.task in other.tasks])
             raise ValueError(
                 f"the protocol '{protocol.kind}' does not fit a {self.task} task. Choose from: {', '.join(kinds)}."
             )
@@ -109,3 +120,19 @@ class Benchmark(Frozen):
         if isinstance(protocol, Heart) and data != Planetoid(source="planetoid", name="CiteSeer"):
             raise ValueError("HeaRT's files are for the whole of CiteSeer. Use 'links' with hard_negatives.")
         return self
+
+
+def _tags(key: str, choices: Sequence[type[Frozen]]) -> list[str]:
+    return [tag for choice in choices for tag in get_args(choice.model_fields[key].annotation)]
+
+
+def _check_tag(given: Any, key: str, choices: Sequence[type[Frozen]]) -> Any:
+    """Plainer words than pydantic's for a missing or misspelt `source` or `kind`."""
+    if isinstance(given, Frozen):
+        return given
+    tags = _tags(key, choices)
+    if not isinstance(given, dict) or key not in given:
+        raise ValueError(f"write it as {{{key}: NAME, ...}}, with NAME one of: {', '.join(tags)}.")
+    if given[key] not in tags:
+        raise unknown(key, given[key], tags)
+    return given

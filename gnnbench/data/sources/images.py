@@ -1,6 +1,7 @@
 """Graphs made from images of digits."""
 
 import gzip
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def read_digits(source: Digits) -> Dataset:
 
 
 def read_mnist(source: Mnist, folder: Path) -> Dataset:
+    print("Building graphs from the MNIST images; later runs find them in the cache.", file=sys.stderr)
     parts = ("train", "t10k")
     labels = [_idx_bytes(folder / f"{part}-labels-idx1-ubyte.gz", header=8) for part in parts]
     pixels = np.concatenate([_idx_bytes(folder / f"{part}-images-idx3-ubyte.gz", header=16) for part in parts])

@@ -1,0 +1,144 @@
+import hashlib
+import io
+import socket
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+
+import pytest
+
+from gnnbench.data import remotes
+from gnnbench.data.downloads import Remote, fetch
+from gnnbench.data.prepare import prepare
+from gnnbench.errors import MissingDataError
+from gnnbench.spec.catalog import load_benchmark
+
+CONTENT = b"1, 2\n" * 100
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        if self.path not in self.server.files:
+            self.send_error(404)
+            return
+        body = self.server.files[self.path]
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body) + self.server.shortfall))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def downloads(tmp_path, monkeypatch):
+    monkeypatch.setenv("GNNBENCH_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "downloads"
+
+
+@pytest.fixture
+def server(downloads, monkeypatch):
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.files, server.asked, server.shortfall = {}, [], 0
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        for host in ("GITHUB", "TU_DORTMUND", "PYG"):
+            monkeypatch.setattr(remotes, host, server.url)
+        Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def pinned(url):
+    return Remote("Set/raw", f"{url}/{{}}", {"a.txt": hashlib.sha256(CONTENT).hexdigest()})
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def test_downloads_once_and_again_if_the_copy_is_cut(server, downloads, capsys):
+    server.files["/a.txt"] = CONTENT
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(fetch, [pinned(server.url)] * 4, [None] * 4)) == {downloads / "Set/raw"}
+    assert len(server.asked) == 1
+    (downloads / "Set/raw/a.txt").write_bytes(CONTENT[:9])
+    assert [file.read_bytes() for file in fetch(pinned(server.url), None).iterdir()] == [CONTENT]
+    assert capsys.readouterr() == ("", f"Downloading {server.url}/a.txt\n" * 2)
+
+
+@pytest.mark.parametrize(
+    ("body", "shortfall", "cause"),
+    [(None, 0, "answered 404"), (CONTENT[:9], 0, "not the published data"), (CONTENT[:9], 491, "connection failed")],
+)
+def test_a_failed_download_names_address_and_folder_and_leaves_nothing(server, downloads, body, shortfall, cause):
+    server.files, server.shortfall = {"/a.txt": body} if body else {}, shortfall
+    with pytest.raises(MissingDataError, match=cause) as error:
+        fetch(pinned(server.url), None)
+    assert f"{server.url}/a.txt" in str(error.value)
+    assert str(downloads / "Set/raw") in str(error.value)
+    assert not list((downloads / "Set/raw").iterdir())
+
+
+def test_offline_a_file_put_there_by_hand_is_used(downloads):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        remote = pinned(f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(MissingDataError, match="connection failed"):
+            fetch(remote, None)
+        (downloads / "Set/raw/a.txt").write_bytes(CONTENT)
+        assert fetch(remote, None) == downloads / "Set/raw"
+
+
+def test_an_unwritable_cache_is_named(server, tmp_path):
+    (tmp_path / "cache").touch()
+    with pytest.raises(MissingDataError, match="GNNBENCH_CACHE"):
+        fetch(pinned(server.url), None)
+
+
+def test_only_the_expected_names_leave_an_archive(server, downloads):
+    server.files["/Set.zip"] = zipped({"Set/a.txt": CONTENT, "../other.txt": b""})
+    fetch(Remote("Set/raw", f"{server.url}/Set.zip", {"a.txt": None}), None)
+    assert [file for file in downloads.rglob("*") if file.is_file()] == [downloads / "Set/raw/a.txt"]
+
+
+@pytest.mark.parametrize("body", [zipped({"Set/a.txt": CONTENT})[:-30], zipped({"b.txt": CONTENT}), b"<html>"])
+def test_a_wrong_archive_counts_for_nothing(server, downloads, body):
+    server.files["/Set.zip"] = body
+    with pytest.raises(MissingDataError, match=f"Unpack {server.url}/Set.zip"):
+        fetch(Remote("Set/raw", f"{server.url}/Set.zip", {"a.txt": None}), None)
+    assert not list((downloads / "Set/raw").iterdir())
+
+
+@pytest.mark.parametrize("name", ["cora", "enzymes", "mnist-75", "mnist-superpixels"])
+def test_a_data_folder_is_only_read_and_nothing_is_downloaded(server, tmp_path, name):
+    with pytest.raises(MissingDataError, match=f"is missing.*{server.url}.*{tmp_path / 'data'}"):
+        prepare(load_benchmark(name), tmp_path / "data")
+    assert not server.asked
+    assert not (tmp_path / "data").exists()
+
+
+def test_a_file_with_another_checksum_is_never_unpickled(server, tmp_path):
+    case = load_benchmark("cora")
+    (tmp_path / "Cora/raw").mkdir(parents=True)
+    for name in remotes.source_files(case.data).files:
+        (tmp_path / "Cora/raw" / name).write_text("no pickle")
+    with pytest.raises(MissingDataError, match="checksum differs"):
+        prepare(case, tmp_path)
+
+
+def test_downloaded_benchmarks_equal_those_of_a_data_folder(server, real_data):
+    planetoid = "/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data"
+    errica = "/diningphil/gnn-comparison/c524e97193e31195370efc2c3c344dd1d8f5c460/data_splits"
+    server.files = {f"{planetoid}/{file.name}": file.read_bytes() for file in real_data.glob("Cora/raw/*")} | {
+        "/PROTEINS.zip": zipped({f"PROTEINS/{f.name}": f.read_bytes() for f in real_data.glob("PROTEINS/raw/*")}),
+        f"{errica}/CHEMICAL/PROTEINS_full_splits.json": (real_data / "splits/errica/PROTEINS_splits.json").read_bytes(),
+    }
+    for case in map(load_benchmark, ["cora", "proteins"]):
+        downloaded, local = prepare(case, None), prepare(case, real_data)
+        assert (downloaded.data_digest, downloaded.split_digests) == (local.data_digest, local.split_digests)
