@@ -10,6 +10,7 @@ from gnnbench.errors import InputError
 DATABASE = "mlflow.db"
 ARTIFACTS = "mlartifacts"
 SQLITE = "sqlite:///"
+VIEW = "leaderboard"  # the name of each experiment's saved view
 # MLflow reaches out to the internet unless told not to.
 OFFLINE = {
     "MLFLOW_DISABLE_TELEMETRY": "true",

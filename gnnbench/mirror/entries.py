@@ -10,11 +10,22 @@ import pandas as pd
 
 from gnnbench.mirror.outcome import Outcome
 from gnnbench.report.results import load
+from gnnbench.spec.benchmark import higher_is_better
 from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import CURVES
 
 Series = dict[int, float]  # by step
-SUMMARY = ("n", "seconds", "parameters", "seconds_per_epoch", "edges_per_second", "published")
+SUMMARY = (
+    "std",
+    "ci_low",
+    "ci_high",
+    "n",
+    "seconds",
+    "parameters",
+    "seconds_per_epoch",
+    "edges_per_second",
+    "published",
+)
 
 
 @dataclass(frozen=True)
@@ -40,8 +51,7 @@ class Layout:
     def tree(self, outcome: Outcome) -> Entry:
         record, runs = outcome.record, outcome.runs
         row = self._leaderboard.loc[record.key]
-        test = f"test_{record.metric}"
-        scores = {test: row["mean"]} | {f"{test}_{name}": row[name] for name in ("std", "ci_low", "ci_high")}
+        scores = {f"test_{record.metric}": row["mean"]}
         scores |= {f"test_{name.removeprefix('mean_')}": row[name] for name in row.index if name.startswith("mean_")}
         tables = [{"path": name, "type": "table"} for name in outcome.stages]
         tags = {"status": row["status"], "reason": row["reason"], "std_over": row["over"], "cut_down": row["cut_down"]}
@@ -131,6 +141,19 @@ class Layout:
         """Library versions, device, commit and image; all of them, if the result was resumed elsewhere."""
         environments = pd.DataFrame(map(json.loads, self._packs.loc[runs["pack"], "environment"].unique()))
         return {f"env.{name}": ", ".join(values.dropna().astype(str).unique()) for name, values in environments.items()}
+
+
+def leaderboard_view(metric: str) -> str:
+    """The models, best first. MLflow's table of runs shows no score unless told to."""
+    metrics = [f"metrics.`{name}`" for name in (_key(f"test_{metric}"), "std", "n")]
+    return json.dumps(
+        {
+            "searchFilter": "tags.kind = 'model'",
+            "selectedColumns": [*metrics, "params.`trials`", "params.`seeds`", "tags.`status`"],
+            "orderByKey": metrics[0],
+            "orderByAsc": not higher_is_better(metric),
+        }
+    )
 
 
 def _points(values: Mapping[str, Any]) -> dict[str, Series]:

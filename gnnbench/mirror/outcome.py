@@ -1,7 +1,6 @@
 """One ended result as the ledger has it now, with the digests that tell whether MLflow has it too."""
 
 import hashlib
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -59,13 +58,9 @@ def files_of(folder: Path, result: str) -> dict[str, Path]:
 
 
 def _table(runs: pd.DataFrame) -> bytes:
-    """In the form that MLflow's UI shows as a table."""
+    """In the form that MLflow's UI shows as a table, opening on the first four columns."""
     searched = runs["stage"].iloc[0] == "search"
-    scores = ["status", "val", *([] if searched else ["test"]), "val_loss", "best_epoch", "epochs", "seconds"]
-    parts = [
-        runs[["fold", "position"]].rename(columns={"position": "trial" if searched else "repeat"}),
-        runs[scores],
-        pd.DataFrame(list(map(json.loads, runs["params"])), index=runs.index).add_prefix("params."),
-        runs[["seed", "reason", "key"]],
-    ]
-    return pd.concat(parts, axis=1).to_json(orient="split", index=False, double_precision=15).encode()
+    first = ["trial", "val", "params"] if searched else ["repeat", "test", "val", "params"]
+    columns = ["fold", *first, "status", "reason", "val_loss", "best_epoch", "epochs", "seconds", "seed", "key"]
+    table = runs.rename(columns={"position": first[0]})[columns]
+    return table.to_json(orient="split", index=False, double_precision=15).encode()

@@ -34,6 +34,7 @@ def mirroring(folder: Path, tracking_uri: str | None, log_trials: bool) -> Itera
             failure = _finish(follower)
         finally:
             follower.kill()
+            follower.wait()  # after Ctrl-C, leaving the block would not
     if failure:
         command = ["gnnbench", "sync", str(folder)]
         command += ["--tracking-uri", address.name] * bool(tracking_uri) + ["--log-trials"] * log_trials

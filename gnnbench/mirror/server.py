@@ -8,11 +8,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import requests
 
 from gnnbench.errors import InputError
-from gnnbench.mirror.address import ARTIFACTS, DATABASE, OFFLINE, SQLITE
+from gnnbench.mirror.address import ARTIFACTS, DATABASE, OFFLINE, SQLITE, VIEW
 from gnnbench.mirror.sync import MirrorError
 
 HOST = "127.0.0.1"  # the server has no authentication
@@ -38,21 +39,27 @@ def serving(folder: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
     environment = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")}
     environment |= OFFLINE | {"PATH": str(Path(sys.executable).parent), "MLFLOW_LOGGING_LEVEL": "ERROR"}
     environment["PYTHONSAFEPATH"] = "1"  # a Python file in a folder from someone else must not be imported
-    with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL) as server:
+    with (
+        TemporaryFile("w+") as log,
+        subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log) as server,
+    ):
         try:
             while not _answers(port):
                 if server.poll() is not None:
-                    raise MirrorError("MLflow's server did not start. Its reason is above.")
+                    log.seek(0)
+                    raise MirrorError(f"MLflow's server did not start:\n{log.read().strip()}")
                 time.sleep(0.2)
             yield server
         finally:
             server.terminate()
+            server.wait()  # after Ctrl-C, leaving the block would not
 
 
 def link(port: int, benchmark: str) -> str:
     """Without `workflowType`, a browser's first visit opens on MLflow's view of language-model traces."""
     found = _get(port, "api/2.0/mlflow/experiments/get-by-name", experiment_name=benchmark).json()["experiment"]
-    return f"http://{HOST}:{port}/#/experiments/{found['experiment_id']}/runs?workflowType=machine_learning"
+    page = f"experiments/{found['experiment_id']}/runs?workflowType=machine_learning&viewStateShareKey={VIEW}"
+    return f"http://{HOST}:{port}/#/{page}"
 
 
 def _answers(port: int) -> bool:

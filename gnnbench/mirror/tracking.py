@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gnnbench.digest import digest
-from gnnbench.mirror.address import ARTIFACTS, OFFLINE, Address
-from gnnbench.mirror.entries import Entry
+from gnnbench.mirror.address import ARTIFACTS, OFFLINE, VIEW, Address
+from gnnbench.mirror.entries import Entry, leaderboard_view
 from gnnbench.mirror.outcome import Outcome
 
 # MLflow reads some of these as it is imported. Its own retries would wait four minutes for a dead server, and could
@@ -33,7 +33,7 @@ class Tracker:
 
     def write(self, outcome: Outcome, root: Entry) -> None:
         """Make MLflow hold one result's tree of runs exactly once."""
-        experiment = self._experiment(outcome.record.benchmark)
+        experiment = self._experiment(outcome.record.benchmark, outcome.record.metric)
         existing = self._existing(experiment, outcome)
         run = self._write_tree(experiment, root, {}, existing)
         if (data := outcome.record.data) and not (run.inputs and run.inputs.dataset_inputs):
@@ -44,13 +44,16 @@ class Tracker:
                 self._upload(run, name, content)
             self._client.set_tag(run.info.run_id, "gnnbench.files", files)
 
-    def _experiment(self, name: str) -> str:
+    def _experiment(self, name: str, metric: str) -> str:
         experiment = self._client.get_experiment_by_name(name)
         if experiment is None:
             return self._client.create_experiment(
                 name,
                 artifact_location=f"{PROXIED}{digest(name)[:12]}" if self._database else None,
-                tags={"mlflow.experimentKind": "custom_model_development"},
+                tags={
+                    "mlflow.experimentKind": "custom_model_development",
+                    f"mlflow.sharedViewState.{VIEW}": leaderboard_view(metric),
+                },
             )
         if experiment.lifecycle_stage == "deleted":
             raise ValueError(f"the experiment '{name}' was deleted; restore it with `mlflow experiments restore`")

@@ -41,7 +41,7 @@ def test_scores_are_the_leaderboards(out):
     held, board = mirrored.runs(out), load(out).leaderboard().set_index("model")
     for name, metric in [(("toy", "gcn"), "test_accuracy"), (("../links", ODD), "test_hits_at_10")]:
         metrics, row = held[name].data.metrics, board.loc[name[1]]
-        assert (metrics[metric], metrics[f"{metric}_std"], metrics["n"]) == (row["mean"], row["std"], row["n"])
+        assert (metrics[metric], metrics["std"], metrics["n"]) == tuple(row[["mean", "std", "n"]])
     assert held["toy", "gcn"].data.metrics["test_accuracy"] == pytest.approx(0.825)
 
 
@@ -69,7 +69,7 @@ def test_artifacts_are_the_tables_the_reports_and_later_figures(out):
     assert files["inspect/tsne.png"] == b"figure"
     trials = json.loads(files["trials.json"])
     assert len(trials["data"]) == 6
-    assert "params.lr" in trials["columns"] and "test" not in trials["columns"]
+    assert "params" in trials["columns"] and "test" not in trials["columns"]
     assert set(mirrored.artifacts(out, held["../links", ODD])) == {"final_runs.json", "leaderboard.csv", "report.html"}
 
 
