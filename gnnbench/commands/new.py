@@ -150,7 +150,8 @@ def _summary(prepared: "Prepared") -> Iterator[str]:
         "Unlabelled": facts["unlabelled"] and count(facts["unlabelled"], benchmark.task),
         "Cleaned": _counts(list(facts["cleaned"].items())),
         "Folds": f"{facts['protocol']}; the first has {', '.join(f'{size:,} {part}' for part, size in parts.items())}",
-        "Too rare": rare and f"{_counts(rare)}: missing from some folds. Merge such classes, or lower --folds.",
+        "Too rare": rare
+        and f"{_counts(rare)}: missing from some folds. Merge them, lower --folds, or for a quantity use --metric mae.",
         "Unbalanced": benchmark.metric == "accuracy"
         and classes[-1][1] >= 0.8 * sum(size for _, size in classes)
         and f"always guessing '{classes[-1][0]}' scores at least 80%. Consider --metric roc_auc.",

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -56,12 +56,16 @@ class Roles:
         column = next((column for column in map(self.table.find, usual) if column in free), None)
         return None if column is None else self.assign(role, column)
 
-    def take_or_first(self, role: str, choice: Column | None, usual: Sequence[str] = ()) -> int:
+    def take_or_first(
+        self, role: str, choice: Column | None, usual: Sequence[str], fits: Callable[[int], bool] = lambda _: True
+    ) -> int:
+        """Else the first free column with a name; or, if only that `fits`, one without, such as pandas' index."""
         if (column := self.take(role, choice, usual)) is not None:
             return column
         if not (free := self.free()):
             raise InputError(f"{self.table.name} has no column for the {role}. {self.table.describe_columns()}")
-        return self.assign(role, min(free, key=self.table.is_unnamed))
+        named, unnamed = (pick(free, key=self.table.is_unnamed) for pick in (min, max))
+        return self.assign(role, unnamed if unnamed != named and not fits(named) and fits(unnamed) else named)
 
     def notes(self) -> list[str]:
         """What each column was taken for."""
@@ -104,7 +108,7 @@ class Roles:
             usual = spellings.setdefault(plain(names[code]).rstrip("."), names[code])
             if usual != names[code]:
                 fix = "Spell them alike, or keep them apart with --categorical."
-                table.refuse(y == code, column, f"is nearly the label '{usual}'. {fix}")
+                table.refuse(y == code, column, f"is nearly the label {usual!r}. {fix}")
             if names[code].lower() in MISSING:
                 logger.warning("%s: '%s' counts as a class. Only a blank label means unlabelled.", table.name, usual)
         return y, names

@@ -63,7 +63,7 @@ class Table:
 
     def title(self, column: int) -> str:
         """How messages name a column, which is also how the user can."""
-        return f"'{self.header[column]}'" if self.header and self.header[column] else str(column + 1)
+        return repr(self.header[column]) if self.header and self.header[column] else str(column + 1)
 
     def find(self, *choices: Column) -> int | None:
         """The first of `choices` that the table has. A name wins over a position."""

@@ -52,10 +52,10 @@ def read_tables(source: Tables, task: Task, regression: bool | None) -> Reading:
     nodes = graphs = ids = None
     if source.nodes:
         columns = (source.id, *labels, *(source.features or ()))
-        nodes = read(source.nodes, "nodes", columns, [(name,) for name in IDS], None)
+        nodes = read(source.nodes, "nodes", columns, [(name,) for name in IDS + LABELS], None)
         ids = nodes.text(nodes.find(*(IDS if source.id is None else [source.id])) or 0)
     if source.graphs:
-        graphs = read(source.graphs, "nodes", labels, [(name,) for name in GRAPHS], None)
+        graphs = read(source.graphs, "nodes", labels, [(name,) for name in GRAPHS + LABELS], None)
     edges = read(source.edges, "edges", (source.edge_source, source.edge_target, source.weight), ENDS, ids)
     return join_tables(edges, nodes, graphs, source, task, regression)
 
@@ -94,7 +94,7 @@ class _Join:
         self.label = self.labelled.take("label", spec.label)
         self.graph_columns = self._take_graph_columns() if task == "graph" else {}
         self.ends = self._take_ends()
-        self.id = self.nodes.take_or_first("id", spec.id, IDS) if self.nodes else 0
+        self.id = self.nodes.take_or_first("id", spec.id, IDS, self._could_be_ids) if self.nodes else 0
 
     def _check_settings(self) -> None:
         spec, table = self.spec, self.labelled.table
@@ -133,6 +133,12 @@ class _Join:
             edges.take_or_first(role, None, usual[end : end + 1]) if column is None else column
             for end, (role, column) in enumerate(columns.items())
         ]
+
+    def _could_be_ids(self, column: int) -> bool:
+        assert self.nodes
+        ids = self.nodes.table.text(column)
+        distinct = self.task == "graph" or len(pc.unique(ids)) == len(ids)
+        return distinct and not pc.is_in(self.edges.table.text(self.ends[0]), ids).false_count
 
     def reading(self, regression: bool | None) -> Reading:
         names, edge_index = self._connect()

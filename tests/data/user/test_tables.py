@@ -89,6 +89,12 @@ def test_a_value_with_a_usual_name_is_no_header(read):
     assert dataset.node_names.tolist() == ["1", "2", "3"]
 
 
+@pytest.mark.parametrize(("first", "ids"), [([1, 1, 0], ["0", "1", "2"]), ([2, 0, 1], ["2", "0", "1"])])
+def test_an_index_written_by_pandas_holds_the_ids_only_if_the_first_column_cannot(read, first, ids):
+    nodes = pd.DataFrame({0: first, 1: [5, 6, 7], "label": [0, 1, 0]}).to_csv()
+    assert read("0,1\n1,2\n", nodes).node_names.tolist() == ids
+
+
 def test_a_number_to_ignore_means_the_nodes_column(read):
     dataset = read("10,007,x\n007,10,y\n", "id,size,label\n10,1,a\n007,2,b\n", ignore=[2])
     assert (dataset.graphs.x.shape, len(named_edges(dataset))) == ((2, 0), 2)
