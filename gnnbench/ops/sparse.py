@@ -27,12 +27,13 @@ def product(pattern: Pattern, weights: Tensor | None, x: Tensor) -> Tensor:
 
 def take(index: Index, x: Tensor) -> Tensor:
     """[runs, entries, ...]: each entry's item of x [runs, items, ...]."""
-    return _part(_Take.apply(index, _join(x, index.blocks)), index.blocks)
+    # Constants skip autograd, so that a graph can derive its weights while inside `vmap`.
+    return _part((_Take.apply if x.requires_grad else _take)(index, _join(x, index.blocks)), index.blocks)
 
 
 def total(index: Index, values: Tensor) -> Tensor:
     """[runs, items, ...]: the sum of each item's values [runs, entries, ...]."""
-    return _part(_Total.apply(index, _join(values, index.blocks)), index.blocks)
+    return _part((_Total.apply if values.requires_grad else _total)(index, _join(values, index.blocks)), index.blocks)
 
 
 def softmax(index: Index, logits: Tensor) -> Tensor:

@@ -1,0 +1,111 @@
+"""A pack trains exactly as plain PyG modules do, one by one, with torch.optim."""
+
+import numpy as np
+import pytest
+import torch
+import toys
+from plain import Solo
+from torch.testing import assert_close
+
+from gnnbench.tasks.graph import batch_order
+
+OPTIONS = [
+    ("gcn", "node", {"norm": "batch", "residual": True, "head": "linear", "ffn": True}),
+    ("gcn", "node", {"norm": "layer", "head": "jumping", "layers": 3, "stem": True, "activation": "gelu"}),
+    ("gcn", "node", {"metric": "rmse"}),
+    ("gin", "node", {"norm": "batch"}),
+    ("gcn", "graph", {"metric": "mae", "pooling": "mean"}),
+    ("gin", "graph", {"pooling": "max", "activation": "tanh", "residual": True}),
+    ("sage", "graph", {"pooling": "mean+max", "head": "jumping", "ffn": True, "norm": "layer", "activation": "elu"}),
+    ("gcn", "link", {"decoder": "mlp", "norm": "batch", "residual": True}),
+    *((name, "link", {"hide_targets": True}) for name in ("gcn", "sage", "gin", "gat", "sgc", "monet", "gatedgcn")),
+]
+CASES = [(name, task, {}) for name, task in toys.TRAINED] + OPTIONS
+
+
+def every_case(test):
+    return pytest.mark.parametrize(("name", "task", "changes"), CASES, ids=lambda value: str(value).strip("{}"))(test)
+
+
+@pytest.fixture(autouse=True)
+def fixed_noise(monkeypatch):
+    monkeypatch.setattr(torch, "randn_like", lambda like: noise(like.dtype))
+
+
+def noise(dtype):
+    return torch.linspace(-1, 1, 240, dtype=dtype).view(40, 6)
+
+
+def recorded(trainer):
+    """The list that the feed's steps are appended to, for their random negatives and hidden links."""
+    steps, step = [], trainer.feed.step
+    trainer.feed.step = lambda size: steps.append(step(size)) or steps[-1]
+    return steps
+
+
+def plain_steps(solo, row, epoch, drawn):
+    """(outputs, loss) of each step of an epoch, computed when asked for."""
+    count = len(solo.run.split.train.items)
+    if solo.problem.task == "link":
+        batch, targets = drawn
+        hidden = (targets.positive[row, :count] == 1).numpy() if solo.p["hide_targets"] else None
+        yield solo.link_loss(batch.pairs.ids[row].view(2, -1)[:, -count:].long(), hidden, noise(solo.dtype))
+    elif solo.problem.task == "node":
+        yield solo.label_loss(np.arange(count))
+    else:
+        for places in batch_order(count, solo.p["batch_size"], solo.run.seed, epoch):
+            yield solo.label_loss(places[places >= 0])
+
+
+@every_case
+def test_outputs_and_gradients_in_float32(name, task, changes):
+    plan = toys.plan(name, task, **changes)
+    trainer = toys.trainer(plan)
+    batch, targets = drawn = trainer.feed.step(next(trainer.feed.steps(1)))
+    outputs, penalty = trainer.outputs(trainer.pack, batch)
+    gradients = trainer.pack.gradients(targets.loss(outputs) + (0 if penalty is None else penalty))
+    for row, run in enumerate(plan.runs):
+        solo = Solo(plan, run, torch.float32)
+        expected, loss = next(plain_steps(solo, row, 1, drawn))
+        loss.backward()
+        found = outputs[row, -len(expected) :] if task == "link" else outputs[row, : len(expected)]
+        assert_close(found, expected, rtol=1e-4, atol=1e-4)
+        assert_close(gradients[row], solo.flat(trainer.pack.sizes, "grad"), rtol=1e-3, atol=1e-4)
+
+
+def assert_trains_as_plain(plan):
+    trainer = toys.trainer(plan, torch.float64)
+    # Off zero, where weight decay would amplify the rounding noise of a bias before batch norm.
+    trainer.pack.weights += 0.05
+    steps, epochs = recorded(trainer), trainer.train()
+    for _ in range(plan.stopping.epochs):
+        next(epochs)
+    held_out = trainer.predict(trainer.pack, trainer.val_batches)
+    for row, run in enumerate(plan.runs):
+        solo = Solo(plan, run, torch.float64, shift=0.05)
+        for epoch in range(plan.stopping.epochs):
+            for _, loss in plain_steps(solo, row, epoch + 1, steps[epoch]):
+                loss.backward()
+                solo.adam.step()
+                solo.adam.zero_grad()
+            solo.schedule.step()
+        assert_close(trainer.pack.weights[row], solo.flat(trainer.pack.sizes), rtol=0, atol=1e-8)
+        solo.net.eval()
+        expected = solo.outputs(run.split.val.items)
+        assert_close(held_out[row, : len(expected)], expected, rtol=0, atol=1e-7)
+
+
+@every_case
+@pytest.mark.parametrize("runs", [1, 3])
+def test_weights_after_several_steps_in_float64(name, task, changes, runs):
+    assert_trains_as_plain(toys.plan(name, task, [{}] * runs, **changes))
+
+
+def test_each_run_has_its_own_schedule_and_decay():
+    each = [
+        {"schedule": "step", "lr_step": 2, "lr_decay": 0.3, "weight_decay": 0.1},
+        {"schedule": "exponential", "lr_decay": 0.7, "weight_decay": 0.0},
+        {"schedule": "cosine", "weight_decay": 0.01, "decay_on": "first"},
+    ]
+    assert_trains_as_plain(toys.plan("gcn", "graph", each, epochs=5))
+    assert_trains_as_plain(toys.plan("gcnii", "node", [{"conv_decay": 0.5}, {"conv_decay": 0.0}]))

@@ -1,0 +1,173 @@
+"""The reference for the engine: stock PyG layers, PyG's batching and torch.optim, one run at a time."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+import torch_geometric.nn as pyg
+from torch import nn
+from torch_geometric.data import Batch, Data
+from torch_geometric.utils import degree, to_undirected
+
+ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "gelu": nn.GELU, "tanh": nn.Tanh}
+NORMS = {"none": nn.Identity, "batch": nn.BatchNorm1d, "layer": nn.LayerNorm}
+POOLS = {"sum": pyg.global_add_pool, "mean": pyg.global_mean_pool, "max": pyg.global_max_pool}
+
+
+def stock_layer(name, a, b, p, depth, last):
+    heads = 1 if last else p.get("heads", 1)
+    hidden, norm, activation = p["hidden"], NORMS[p["norm"]], ACTIVATIONS[p["activation"]]
+    return {
+        "mlp": lambda: nn.Linear(a, b),
+        "appnp": lambda: nn.Linear(a, b),
+        "gcn": lambda: pyg.GCNConv(a, b),
+        "gae": lambda: pyg.GCNConv(a, b, bias=False),
+        "vgae": lambda: pyg.GCNConv(a, b, bias=False),
+        "sage": lambda: pyg.SAGEConv(a, b),
+        "gin": lambda: pyg.GINConv(
+            nn.Sequential(nn.Linear(a, hidden), norm(hidden), activation(), nn.Linear(hidden, b))
+        ),
+        "gat": lambda: pyg.GATConv(a, b // heads, heads),
+        "gatv2": lambda: pyg.GATv2Conv(a, b // heads, heads),
+        "sgc": lambda: pyg.SGConv(a, b, p["hops"]),
+        "gcnii": lambda: pyg.GCN2Conv(b, p["alpha"], p["theta"], depth),
+        "gatedgcn": lambda: pyg.ResGatedGraphConv(a, b, edge_dim=2),
+        "monet": lambda: pyg.GMMConv(a, b, 2, p["kernels"]),
+    }[name]()
+
+
+class Net(nn.Module):
+    """Its parameters have the names of the skeleton's, less the prefixes that wrappers add."""
+
+    def __init__(self, name, features, outputs, p):
+        super().__init__()
+        self.name, self.p, width = name, p, p["hidden"]
+        outputs *= 2 if name == "vgae" else 1
+        self.activation = ACTIVATIONS[p["activation"]]()
+        self.stem = nn.Sequential(nn.Linear(features, width), self.activation) if p["stem"] else nn.Identity()
+        self.blocks = nn.ModuleList()
+        for depth in range(1, p["layers"] + 1):
+            inputs, last = width if p["stem"] or depth > 1 else features, depth == p["layers"] and p["head"] == "none"
+            block = nn.ModuleDict({"conv": stock_layer(name, inputs, outputs if last else width, p, depth, last)})
+            if not last:
+                block["norm"] = NORMS["none" if name == "gin" else p["norm"]](width)
+            if not last and p["residual"]:
+                block["skip"] = nn.Identity() if inputs == width else nn.Linear(inputs, width)
+            if not last and p["ffn"]:
+                block["ffn"] = nn.Sequential(nn.Linear(width, 2 * width), self.activation, nn.Linear(2 * width, width))
+                block["ffn_norm"] = NORMS[p["norm"]](width)
+            self.blocks.append(block)
+        if p["head"] != "none":
+            pools = len(p.get("pooling", "").split("+"))
+            self.head = nn.Linear(width * pools * (p["layers"] if p["head"] == "jumping" else 1), outputs)
+        if p.get("decoder") == "mlp":
+            self.decoder = nn.Sequential(nn.Linear(outputs, outputs), nn.ReLU(), nn.Linear(outputs, 1))
+
+    def forward(self, data):
+        x = first = self.stem(data.x)
+        edges, states = data.edge_index, []
+        for block in self.blocks:
+            extra = {"mlp": (), "appnp": (), "gcnii": (first, edges)}.get(self.name, (edges,))
+            out = block.conv(x, *extra, *[edge_features(data)] * (self.name in ("gatedgcn", "monet")))
+            if "norm" in block:
+                out = self.activation(block.norm(out)) + (block.skip(x) if "skip" in block else 0)
+                out = block.ffn_norm(out + block.ffn(out)) if "ffn" in block else out
+            states.append(x := out)
+        x = torch.cat(states, 1) if self.p["head"] == "jumping" else x
+        if "pooling" in self.p:
+            x = torch.cat([POOLS[how](x, data.batch, data.num_graphs) for how in self.p["pooling"].split("+")], 1)
+        x = x if self.p["head"] == "none" else self.head(x)
+        return pyg.APPNP(self.p["hops"], self.p["alpha"])(x, edges) if self.name == "appnp" else x
+
+    def score(self, z, pairs):
+        product = z[pairs[0]] * z[pairs[1]]
+        return self.decoder(product)[:, 0] if self.p.get("decoder") == "mlp" else product.sum(1)
+
+
+def edge_features(data):
+    source, target = data.edge_index
+    if data.pos is not None:
+        sizes = data.ptr.diff()[data.batch][target, None].to(data.x.dtype)
+        return (data.pos[source] - data.pos[target]) * sizes.sqrt() / 2
+    scale = (degree(target, len(data.x), data.x.dtype) + 1) ** -0.5
+    return torch.stack([scale[target], scale[source]], 1)
+
+
+def short(name):
+    return name.replace("encoder.", "").replace("mlp.", "")
+
+
+class Solo:
+    """One run of a plan, from the same initial weights."""
+
+    def __init__(self, plan, run, dtype, shift=0.0):
+        self.problem, self.run, self.dtype, shape = plan.problem, run, dtype, plan.problem.shape
+        p = self.p = run.params | plan.model.locked
+        self.net = Net(plan.model.name, shape.features, p.get("embedding", shape.outputs), p).to(dtype)
+        initial = next(plan.model.initial(shape, [(run.params, run.seed)])).state_dict()
+        self.net.load_state_dict({short(k): v for k, v in initial.items() if not k.endswith(".rate")})
+        for weight in self.net.parameters():
+            weight.data += shift
+        groups = [{"params": [w], "weight_decay": self.decay(name)} for name, w in self.net.named_parameters()]
+        self.adam = torch.optim.Adam(groups, p["lr"])
+        schedulers = torch.optim.lr_scheduler
+        self.schedule = {
+            "constant": lambda: schedulers.LambdaLR(self.adam, lambda _: 1),
+            "step": lambda: schedulers.StepLR(self.adam, p["lr_step"], p["lr_decay"]),
+            "exponential": lambda: schedulers.ExponentialLR(self.adam, p["lr_decay"]),
+            "cosine": lambda: schedulers.CosineAnnealingLR(self.adam, plan.stopping.epochs),
+        }[p["schedule"]]()
+
+    def decay(self, name):
+        if "conv_decay" in self.p and ".conv." in name:
+            return self.p["conv_decay"]
+        first = name.startswith("stem" if self.p["stem"] else "blocks.0")
+        return self.p["weight_decay"] * (first or self.p["decay_on"] == "all")
+
+    def data(self, ids=None, hidden=None):
+        graphs, train = self.problem.graphs, self.run.split.train.items
+        x = torch.tensor(graphs.x, dtype=self.dtype)
+        if self.problem.task == "link":
+            links = torch.tensor(train if hidden is None else train[~hidden])
+            return Data(x, to_undirected(links.T, num_nodes=len(x)))
+        edges = torch.tensor(graphs.edges).long()
+        if self.problem.task == "node":
+            return Data(x, edges)
+        nodes, spans = ([slice(*ptr[g : g + 2]) for g in range(30)] for ptr in (graphs.node_ptr, graphs.edge_ptr))
+        seen = torch.cat([x[nodes[g]] for g in train]).double()[:, :3]
+        x[:, :3] = (x[:, :3] - seen.mean(0)) / seen.std(0, correction=0)
+        pos = torch.tensor(graphs.pos, dtype=self.dtype)
+        return Batch.from_data_list([Data(x[nodes[g]], edges[:, spans[g]], pos=pos[nodes[g]]) for g in ids])
+
+    def outputs(self, items):
+        if self.problem.task == "graph":
+            return self.net(self.data(items))
+        out = self.net(self.data())
+        if self.problem.task == "node":
+            return out[items]
+        return self.net.score(out[:, : self.p["embedding"]], torch.tensor(items).T)
+
+    def label_loss(self, places):
+        train = self.run.split.train
+        out, labels = self.outputs(train.items[places]), train.labels
+        if self.problem.classes:
+            return out, F.cross_entropy(out, torch.tensor(labels[places]))
+        scaled = torch.tensor((labels[places] - labels.mean(dtype=float)) / labels.std(dtype=float), dtype=self.dtype)
+        return out, (F.l1_loss if self.problem.metric == "mae" else F.mse_loss)(out[:, 0], scaled)
+
+    def link_loss(self, negatives, hidden, noise):
+        links, data = self.run.split.train.items, self.data(hidden=hidden)
+        z, extra = self.net(data), 0
+        if self.net.name == "vgae":
+            mean, log_std = z.chunk(2, 1)
+            z, extra = mean + noise * log_std.exp(), pyg.VGAE(nn.Identity()).kl_loss(mean, log_std) / len(z)
+        targets = links if hidden is None else links[hidden]
+        if self.p["self_links"]:  # all of A + I
+            targets = np.vstack([targets, targets[:, ::-1], np.arange(len(z)).repeat(2).reshape(-1, 2)])
+        known = {frozenset(link) for link in links.tolist()}
+        unlinked = torch.tensor([u != v and frozenset((u, v)) not in known for u, v in negatives.T.tolist()])
+        true, false = self.net.score(z, torch.tensor(targets).T), self.net.score(z, negatives)
+        return false, (-F.logsigmoid(true).mean() - F.logsigmoid(-false[unlinked]).mean()) / 2 + extra
+
+    def flat(self, names, part="data"):
+        parameters = dict(self.net.named_parameters())
+        return torch.cat([getattr(parameters[short(name)], part).flatten() for name in names])

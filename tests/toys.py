@@ -1,0 +1,83 @@
+"""Tiny problems, and packs on them, for tests that drive the engine directly."""
+
+from functools import cache
+
+import numpy as np
+import torch
+
+from gnnbench.data.edges import build_graphs
+from gnnbench.engine.lanes import Lane
+from gnnbench.engine.plans import Plan, Run, Stopping
+from gnnbench.engine.training import Trainer
+from gnnbench.models.base import Trained
+from gnnbench.models.registry import MODELS
+from gnnbench.tasks.problem import Part, Problem, Split
+from gnnbench.tasks.registry import TASKS
+
+CPU = torch.device("cpu")
+TRAINED = [(name, task) for name, model in MODELS.items() if isinstance(model, Trained) for task in model.tasks]
+
+
+def random_edges(random, nodes, count):
+    """Directed, and never touching the last node."""
+    return random.integers(max(nodes - 1, 1), size=(2, count))
+
+
+@cache
+def toy(task, metric=None):
+    """(problem, three splits). Node and link features are sparse; graphs are directed, and some are degenerate."""
+    random = np.random.default_rng(0)
+    metric = metric or ("roc_auc" if task == "link" else "accuracy")
+    classes = 0 if task == "link" or metric in ("mae", "rmse") else 3
+    if task == "graph":
+        sizes = np.array([1, 0, 2, *random.integers(3, 12, 27)])
+        ptr = np.concatenate([[0], sizes.cumsum()])
+        edges = np.hstack([random_edges(random, n, 3 * n) + first for n, first in zip(sizes, ptr, strict=False)])
+        x, pos = random.normal(2, 3, (ptr[-1], 5)).astype("f"), random.random((ptr[-1], 2)).astype("f")
+        graphs = build_graphs(x, edges, ptr, undirected=False, pos=pos)[0]
+    else:
+        x = (random.random((40, 50)) * (random.random((40, 50)) < 0.1)).astype("f")
+        edges = random_edges(random, 40, 120)
+        graphs = build_graphs(x, edges[:, :0] if task == "link" else edges, undirected=False)[0]
+    continuous = np.arange(5) < 3 if task == "graph" else None
+    problem = Problem(f"{task} {metric}", task, metric, graphs, classes, continuous, task == "graph", False)
+    if task == "link":
+        links = np.unique(np.sort(edges.T[edges[0] != edges[1]]), axis=0)
+        links, others = random.permutation(links), random.integers(40, size=(20, 2))
+        val = Part(np.vstack([links[:10], others[:10]]), np.repeat([1, 0], 10))
+        test = np.vstack([links[10:20], others[10:]])
+        return problem, [Split(0, Part(links[20:], np.ones(len(links) - 20)), val, test)] * 3
+    count = 30 if task == "graph" else 40
+    y = random.integers(3, size=count) if classes else random.normal(5, 2, count).astype("f")
+    parts = [np.split(random.permutation(count), [18 + fold, 24]) for fold in range(3)]
+    return problem, [Split(i, Part(a, y[a]), Part(b, y[b]), c) for i, (a, b, c) in enumerate(parts)]
+
+
+def settings(name, task, **changes):
+    """A small model with no dropout."""
+    small = {"hidden": 8, "heads": 2, "embedding": 6, "batch_size": 8, "dropout": 0.0, "attention_dropout": 0.0}
+    small |= {"layers": 3 if name == "gcnii" else 2, "hops": 2, "weight_decay": 1e-3}
+    return {key: (small | changes).get(key, value) for key, value in MODELS[name].defaults(task).items()}
+
+
+def plan(name, task, each=({}, {}, {}), epochs=3, patience=0, metric=None, **changes):
+    """One run for each entry of `each`, with its own seed, fold and learning rate."""
+    problem, splits = toy(task, metric)
+    runs = [
+        Run(f"run {i}", 10 + i, settings(name, task, **{"lr": 0.01 * (i + 1)} | changes | own), splits[i % 3])
+        for i, own in enumerate(each)
+    ]
+    return Plan(problem, MODELS[name], Stopping(epochs, patience, "metric"), runs)
+
+
+def trainer(plan, dtype=torch.float32, lane=None):
+    return Trainer(plan, TASKS[plan.problem.task](plan.problem, CPU, dtype), lane or Lane(plan.seed))
+
+
+def finish(trainer):
+    epochs = trainer.train()
+    while True:
+        try:
+            next(epochs)
+        except StopIteration as end:
+            return list(end.value.values())
