@@ -35,7 +35,7 @@ def report(
         raise InputError(f"Cannot tell a format from {output}. Give --format, or end it in {', '.join(SUFFIXES)}.")
 
     from gnnbench.report.export import export as write_export
-    from gnnbench.report.formats import render, write_file
+    from gnnbench.report.formats import render
     from gnnbench.report.markup import printable
     from gnnbench.report.results import load
     from gnnbench.store import ledger
@@ -46,9 +46,14 @@ def report(
     text = render(results, format, runs=runs, reference=reference)
     try:
         written = write_export(results, export) if export else []
-        written += [write_file(output, text)] if output else []
-    except StorageError as error:
-        raise InputError(f"{error} Choose another place.") from None
+        if output:
+            # In place, since the user may name a link or a device.
+            output.parent.mkdir(parents=True, exist_ok=True)
+            output.write_text(text, encoding="utf-8")
+            written.append(output)
+    except OSError as error:
+        cause = error if isinstance(error, StorageError) else f"Cannot write {output}: {error.strerror}."
+        raise InputError(f"{cause} Choose another place.") from None
     if not output:
         typer.echo(text, nl=False)
     messages = [f"Wrote {path}" for path in written] + results.problems()

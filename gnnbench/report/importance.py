@@ -8,7 +8,7 @@ import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
-FEWEST_TRIALS, MOST_TRIALS = 16, 160
+FEWEST_TRIALS, MOST_TRIALS = 32, 160
 
 
 def importance(trials: np.ndarray, sign: int) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -26,20 +27,24 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(own if own.isprintable() else " " for own in text)
 
 
-def _width(column: Column) -> int:
-    return max(map(cell_len, {column.header, *column.cells}))
-
-
 def _blocks(sheet: Sheet, width: int) -> list[Sheet]:
     """The sheet cut between columns into parts that fit the width, each with the column that names the rows."""
     keys = [column for column in sheet.columns if column.key]
-    blocks: list[list[Column]] = [[]]
-    for column in sheet.columns:
-        too_wide = sum(_width(own) + GAP for own in blocks[-1]) + _width(column) > width
-        if too_wide and keys and not column.key and not blocks[-1][-1].key:
-            blocks.append(list(keys))
-        blocks[-1].append(column)
-    return [replace(sheet, columns=block) for block in blocks]
+    widths = {column: max(map(cell_len, {column.header, *column.cells})) for column in sheet.columns}
+
+    def cut(limit: int) -> list[list[Column]]:
+        blocks: list[list[Column]] = [[]]
+        for column in sheet.columns:
+            too_wide = sum(widths[own] + GAP for own in blocks[-1]) + widths[column] > limit
+            if too_wide and not column.key and any(own.key for own in blocks[-1][:-1]):
+                blocks.append(list(keys))
+            blocks[-1].append(column)
+        return blocks
+
+    # The narrowest limit that needs no more parts, so that none is left with a lone column.
+    parts = len(cut(width))
+    even = bisect_left(range(width), True, key=lambda limit: len(cut(limit)) <= parts)
+    return [replace(sheet, columns=block) for block in cut(even)]
 
 
 def _padded(column: Column, escape: Callable[[str], str]) -> list[str]:

@@ -11,9 +11,9 @@ import numpy as np
 from gnnbench.report import charts, sheets
 from gnnbench.report.boards import Board, Standing
 from gnnbench.report.charts import Chart, Series
-from gnnbench.report.result import Result
+from gnnbench.report.result import Result, count
 from gnnbench.report.results import Results
-from gnnbench.report.sheets import Column, Scale, Sheet, count, filled, metric_label, names, numbers
+from gnnbench.report.sheets import Column, Scale, Sheet, filled, metric_label, names, numbers
 from gnnbench.store.records import CURVES
 
 DETAILED_BOARDS = 40
@@ -79,11 +79,11 @@ def _duration(seconds: float) -> str:
 def _charts(board: Board, top: list[Standing], styles: dict[str, int]) -> list[Chart]:
     factor, label = Scale(board).factor, metric_label(board)
     unit = "fold" if board.folds > 1 else "seed"
-    timed = all(own.result.record.speed for own in top)
+    timed = any(own.result.record.speed for own in top)
     lines: dict[str, list[Series]] = defaultdict(list)
     for own in top:
         result, speed = own.result, own.result.record.speed
-        cost = speed.seconds_per_epoch * 1000 if speed and timed else result.runs["seconds"].sum()
+        cost = (speed.seconds_per_epoch * 1000 if speed else np.nan) if timed else result.runs["seconds"].sum()
         values = {
             "scores": (result.scores * factor, np.array([own.low, own.mean, own.high]) * factor),
             "time": (np.array([cost]), np.array([own.mean * factor])),
@@ -97,7 +97,9 @@ def _charts(board: Board, top: list[Standing], styles: dict[str, int]) -> list[C
         for name, (x, y) in values.items():
             lines[name].append(Series(result.label, styles[result.label], x, y))
     time = "Milliseconds per epoch" if timed else "Seconds spent"
-    cost_note = "From a timing of one run alone." if timed else "On all its runs: this depends on how they were packed."
+    cost_note = (
+        "For the models timed on one run alone." if timed else "On all its runs: this depends on how they were packed."
+    )
     first = "The first final run of each model."
     drawn = [
         charts.strips(
@@ -146,15 +148,20 @@ def _choices(board: Board, results: list[Result]) -> Sheet:
         else:
             rows += [(result, str(fold), json.loads(params)) for fold, params in choices[:LISTED_FOLDS]]
     columns = [names(result for result, _, _ in rows), Column("Fold", [fold for _, fold, _ in rows])]
+    common = []
     for name in sorted({name for _, _, params in rows for name in params}):
         values = [params.get(name, "") for _, _, params in rows]
         order = [value if type(value) in (int, float) else None for value in values]
         cells = [f"{value:.3g}" if isinstance(value, float) else str(value) for value in values]
-        columns.append(Column(name, cells, order if any(own is not None for own in order) else None))
+        if len(rows) > 1 and len(set(values)) == 1:
+            common.append(f"{name}={cells[0]}")
+        else:
+            columns.append(Column(name, cells, order if any(own is not None for own in order) else None))
     caption = "Chosen on each fold's own validation data." if board.shared.trials else "The recipes; nothing was tuned."
     if board.shared.trials and board.folds > LISTED_FOLDS:
         caption += f" The first {LISTED_FOLDS} folds; `report --runs --format csv` has them all."
-    return Sheet("Chosen hyperparameters", caption, filled(*columns))
+    notes = [f"In every row: {', '.join(common)}."] * bool(common)
+    return Sheet("Chosen hyperparameters", caption, filled(*columns), notes=notes)
 
 
 def _importances(board: Board, searched: list[Result], allowance: int) -> Sheet:
@@ -165,9 +172,12 @@ def _importances(board: Board, searched: list[Result], allowance: int) -> Sheet:
         shares = {result: own for result in searched[:allowance] if (own := importance(result.trials, board.sign))}
     parameters = sorted({name for own in shares.values() for name in own})
     columns = [numbers(name, [own.get(name) for own in shares.values()], ".0%") for name in parameters]
-    caption = "Optuna's PED-ANOVA on the validation scores of the trials, pooled over folds. Rough with few trials."
+    caption = (
+        "Optuna's PED-ANOVA on the validation scores of the trials, pooled over folds. It is rough with few trials,"
+    )
+    caption += " and cannot separate settings that change together, as those of an architecture do."
     caption += f" For the first {count(allowance, 'model')}." * (allowance < len(searched))
-    return Sheet("Hyperparameter importance", caption, [names(shares), *columns], bars=True)
+    return Sheet("Hyperparameter importance", caption, [names(shares), *columns], shaded=True)
 
 
 def _failures(board: Board) -> Sheet:

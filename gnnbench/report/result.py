@@ -13,6 +13,12 @@ from gnnbench.store.records import ResultRecord
 if TYPE_CHECKING:
     from gnnbench.report.folders import Folder
 
+UNFINISHED = "interrupted or still running; the same command resumes"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
 
 @dataclass(frozen=True, eq=False)
 class Result:
@@ -87,13 +93,14 @@ class Result:
             return self.record.reason
         lost = self.finals[self.finals["status"] != "ok"]
         causes = [
-            f"{count} {status} ({lost['reason'][lost['status'] == status][0] or 'no reason recorded'})"
-            for status, count in Counter(lost["status"]).items()
+            (number, status, lost["reason"][lost["status"] == status][0])
+            for status, number in Counter(lost["status"]).items()
         ]
         if absent := self.folds * self.record.seeds - len(self.finals):
-            why = "interrupted or still running; the same command resumes" if self.record.state == "running" else ""
-            causes.append(f"{absent} not run ({why or self.record.reason or 'no reason recorded'})")
-        return "of the final runs, " + ", ".join(causes)
+            causes.append((absent, "missing", UNFINISHED if self.record.state == "running" else self.record.reason))
+        return ", ".join(
+            f"{count(number, 'final run')} {what}" + f" ({why})" * bool(why) for number, what, why in causes
+        )
 
     @property
     def choices(self) -> dict[int, str]:

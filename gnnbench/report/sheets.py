@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gnnbench.report.boards import Board, Comparison, Standing, cut_down
-from gnnbench.report.result import Result
+from gnnbench.report.result import Result, count
 from gnnbench.report.results import Results
 
 TIED = "†"
@@ -23,7 +23,7 @@ UNTESTED = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     header: str
     cells: Sequence[str]
@@ -38,7 +38,7 @@ class Sheet:
     columns: Sequence[Column]
     bold: Sequence[int] = ()
     notes: Sequence[str] = ()
-    bars: bool = False  # its numbers are shares, which a page draws as bars
+    shaded: bool = False  # its numbers are shares, by which a page shades the cells
 
     @property
     def rows(self) -> list[tuple[str, ...]]:
@@ -52,10 +52,6 @@ def filled(*columns: Column) -> list[Column]:
 def numbers(header: str, values: Iterable[float | None], spec: str = ".0f", scale: float = 1) -> Column:
     known = [None if value is None or math.isnan(value) else value for value in values]
     return Column(header, ["" if value is None else format(value * scale, spec) for value in known], known)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def metric_name(metric: str) -> str:

@@ -45,6 +45,12 @@ def test_the_suffix_gives_the_format(out, name, start):
     assert (out / name).read_text().startswith(start)
 
 
+def test_output_goes_through_a_link(out):
+    (out / "link.md").symlink_to(out / "table.md")
+    invoke(out, "-o", out / "link.md")
+    assert (out / "link.md").is_symlink() and "gcn" in (out / "table.md").read_text()
+
+
 def test_an_export_is_reported_like_its_source(out, tmp_path):
     assert invoke(out, "--export", tmp_path / "shared").stdout == invoke(tmp_path / "shared").stdout
 

@@ -7,7 +7,7 @@ from sklearn import metrics
 from gnnbench.report.inspection.canvas import BLUE, GREY, MOST_NAMED, Files, figure, png, short
 from gnnbench.report.inspection.inputs import Inspection, LinkQuery, Predictions
 from gnnbench.report.markup import csv
-from gnnbench.report.sheets import count
+from gnnbench.report.result import count
 
 LISTED_ROWS = 500_000
 DRAWN_RUNS = 30
