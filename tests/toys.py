@@ -34,6 +34,7 @@ def toy(task, metric=None):
         ptr = np.concatenate([[0], sizes.cumsum()])
         edges = np.hstack([random_edges(random, n, 3 * n) + first for n, first in zip(sizes, ptr, strict=False)])
         x, pos = random.normal(2, 3, (ptr[-1], 5)).astype("f"), random.random((ptr[-1], 2)).astype("f")
+        x[:, 3:] = x[:, 3:] > 2
         graphs = build_graphs(x, edges, ptr, undirected=False, pos=pos)[0]
     else:
         x = (random.random((40, 50)) * (random.random((40, 50)) < 0.1)).astype("f")

@@ -36,7 +36,9 @@ def worker_device(wanted: str) -> torch.device:
     torch.set_flush_denormal(True)  # decayed weights reach them, and a CPU then crawls
     torch.backends.cudnn.allow_tf32 = False
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    warnings.filterwarnings("ignore", "There is a performance drop|The given NumPy array is not writable")
+    warnings.filterwarnings(
+        "ignore", "There is a performance drop|Sparse CSR tensor support|The given NumPy array is not writable"
+    )
     if platform.libc_ver()[0] == "glibc":  # which else returns large tensors to the system, to fault them in again
         for option, size in ((_M_MMAP_THRESHOLD, 2**30), (_M_TRIM_THRESHOLD, 2**30)):
             ctypes.CDLL(None).mallopt(option, size)

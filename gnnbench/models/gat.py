@@ -4,6 +4,7 @@ GAT has e_ij = LeakyReLU(a·[W h_i, W h_j]), and GATv2 e_ij = a·LeakyReLU(W1 h_
 all heads together; an output layer has one head.
 """
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GATv2Conv
@@ -28,7 +29,11 @@ class Layer(GATConv):
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         edges, values = context.graph.looped, self.lin(x).unflatten(1, (self.heads, -1))
-        sent, received = ((values * vector).sum(2) for vector in (self.att_src, self.att_dst))
+        # One block-diagonal product: sums over a few channels are slow.
+        eye = torch.eye(self.heads, dtype=values.dtype, device=values.device)[:, None]
+        sent, received = (
+            values.flatten(1) @ (a[0, :, :, None] * eye).flatten(0, 1) for a in (self.att_src, self.att_dst)
+        )
         logits = F.leaky_relu(take(edges.sources, sent) + take(edges.targets, received), self.negative_slope)
         return self.propagate(edges, values, logits)
 

@@ -1,7 +1,9 @@
-"""Triton kernels. Each gathers along CSR rows in a fixed order, with no atomics, so results repeat exactly.
+"""Triton kernels. Each sums in a fixed order, with no atomics, so results repeat exactly.
 
-A lane is one (run, head, channel). Every kernel has a torch form in `sparse`, which tests hold it to.
+A lane is one (run, head, channel). Every kernel has a torch form in `sparse` or `norm`, which tests hold it to.
 """
+
+from typing import Any
 
 import torch
 import triton
@@ -120,3 +122,91 @@ def softmax(ptr: Tensor, logits: Tensor) -> Tensor:
 
 def softmax_backward(ptr: Tensor, shares: Tensor, grad: Tensor) -> Tensor:
     return _over_rows(_softmax_backward, ptr, shares, grad)
+
+
+@triton.jit
+def _tile(real, first, nodes, CHANNELS: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+    """The places of ROWS nodes × this program's channels, which of them exist, and which hold real nodes."""
+    node, channel = first + tl.arange(0, ROWS)[:, None], tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)[None, :]
+    row, inside = tl.program_id(0).to(tl.int64) * nodes + node, (node < nodes) & (channel < CHANNELS)
+    return row * CHANNELS + channel, inside, inside & (tl.load(real + row, node < nodes, 0.0) > 0)
+
+
+@triton.jit
+def _standardize(  # type: ignore[no-untyped-def]
+    x, real, counts, weights, biases, out, means, variances, nodes, epsilon,
+    CHANNELS: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr,
+):  # fmt: skip
+    channel = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    own, live = tl.program_id(0) * CHANNELS + channel, channel < CHANNELS
+    count = tl.load(counts + tl.program_id(0))
+    total, squares = tl.zeros([ROWS, BLOCK], tl.float32), tl.zeros([ROWS, BLOCK], tl.float32)
+    for first in range(0, nodes, ROWS):
+        place, inside, is_real = _tile(real, first, nodes, CHANNELS, ROWS, BLOCK)
+        total += tl.load(x + place, is_real, 0.0)
+    mean = tl.sum(total, 0) / count
+    for first in range(0, nodes, ROWS):
+        place, inside, is_real = _tile(real, first, nodes, CHANNELS, ROWS, BLOCK)
+        centred = tl.where(is_real, tl.load(x + place, is_real, 0.0) - mean[None, :], 0.0)
+        squares += centred * centred
+    variance = tl.sum(squares, 0) / count
+    scale, bias = tl.load(weights + own, live, 0.0) / tl.sqrt(variance + epsilon), tl.load(biases + own, live, 0.0)
+    for first in range(0, nodes, ROWS):
+        place, inside, is_real = _tile(real, first, nodes, CHANNELS, ROWS, BLOCK)
+        centred = tl.where(is_real, tl.load(x + place, is_real, 0.0) - mean[None, :], 0.0)
+        tl.store(out + place, centred * scale[None, :] + bias[None, :], inside)
+    tl.store(means + own, mean, live)
+    tl.store(variances + own, variance, live)
+
+
+@triton.jit
+def _standardize_backward(  # type: ignore[no-untyped-def]
+    x, real, counts, weights, grad, means, variances, x_grad, weight_grads, bias_grads, nodes, epsilon,
+    CHANNELS: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr,
+):  # fmt: skip
+    channel = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    own, live = tl.program_id(0) * CHANNELS + channel, channel < CHANNELS
+    count, mean = tl.load(counts + tl.program_id(0)), tl.load(means + own, live, 0.0)[None, :]
+    inverse = 1 / tl.sqrt(tl.load(variances + own, live, 1.0) + epsilon)[None, :]
+    total, products = tl.zeros([ROWS, BLOCK], tl.float32), tl.zeros([ROWS, BLOCK], tl.float32)
+    for first in range(0, nodes, ROWS):
+        place, inside, is_real = _tile(real, first, nodes, CHANNELS, ROWS, BLOCK)
+        given = tl.load(grad + place, is_real, 0.0)
+        total += given
+        products += given * (tl.load(x + place, is_real, 0.0) - mean) * inverse
+    bias_grad, weight_grad = tl.sum(total, 0), tl.sum(products, 0)
+    scale = tl.load(weights + own, live, 0.0)[None, :] * inverse
+    for first in range(0, nodes, ROWS):
+        place, inside, is_real = _tile(real, first, nodes, CHANNELS, ROWS, BLOCK)
+        through = (
+            bias_grad[None, :] + (tl.load(x + place, is_real, 0.0) - mean) * inverse * weight_grad[None, :]
+        ) / count
+        tl.store(
+            x_grad + place, tl.where(is_real, (tl.load(grad + place, is_real, 0.0) - through) * scale, 0.0), inside
+        )
+    tl.store(weight_grads + own, weight_grad, live)
+    tl.store(bias_grads + own, bias_grad, live)
+
+
+class Standardize(torch.autograd.Function):
+    """Batch norm over the real nodes of x [runs, nodes, channels]; also gives the mean and the variance."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, real: Tensor, count: Tensor, weight: Tensor, bias: Tensor, epsilon: float) -> Any:
+        runs, nodes, channels = x.shape
+        given = [t.expand(runs, -1, -1).contiguous() for t in (x, real, count, weight)]
+        out, mean, variance = x.new_empty(x.shape), *(x.new_empty(runs, 1, channels) for _ in range(2))
+        ctx.grid, ctx.sizes = (runs, triton.cdiv(channels, 16)), (nodes, epsilon, channels, 128, 16)
+        _standardize[ctx.grid](*given, bias.contiguous(), out, mean, variance, *ctx.sizes)
+        ctx.save_for_backward(*given, mean, variance)
+        ctx.mark_non_differentiable(mean, variance)
+        return out, mean, variance
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> Any:
+        *given, mean, variance = ctx.saved_tensors
+        x_grad, weight_grad, bias_grad = (torch.empty_like(like) for like in (given[0], mean, mean))
+        _standardize_backward[ctx.grid](
+            *given, grad.contiguous(), mean, variance, x_grad, weight_grad, bias_grad, *ctx.sizes
+        )
+        return x_grad, None, None, weight_grad, bias_grad, None

@@ -5,6 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from gnnbench.ops.backend import kernels_for
 from gnnbench.ops.graph import Graph
 from gnnbench.ops.runs import across_runs
 
@@ -24,15 +25,25 @@ class BatchNorm(nn.BatchNorm1d):
         if not self.training:
             return torch.addcmul(bias, x - mean, weight * (var + self.eps).rsqrt()) * real
         count = real.sum(1, keepdim=True)
-        share = (real / count.clamp(min=1)).mT
-        batch_mean = share @ x
-        centred = (x - batch_mean) * real
-        batch_var = share @ centred.square()
+        # The kernel's parallelism is over runs and channels, so it suits batches and small graphs.
+        kernels = kernels_for(x) if x.shape[1] <= 2**15 else None
+        standardize = kernels.Standardize.apply if kernels else _standardize
+        out, batch_mean, batch_var = standardize(x, real, count.clamp(min=1), weight, bias, self.eps)
         with torch.no_grad():
             momentum = (count > 1).to(x.dtype) * 0.1  # one node has no variance to learn from
             mean.lerp_(batch_mean, momentum)
             var.lerp_(batch_var * count / (count - 1).clamp(min=1), momentum)
-        return torch.addcmul(bias, centred, weight * (batch_var + self.eps).rsqrt())
+        return out
+
+
+def _standardize(
+    x: Tensor, real: Tensor, count: Tensor, weight: Tensor, bias: Tensor, eps: float
+) -> tuple[Tensor, ...]:
+    share = (real / count).mT
+    mean = share @ x
+    centred = (x - mean) * real
+    variance = share @ centred.square()
+    return torch.addcmul(bias, centred, weight * (variance + eps).rsqrt()), mean, variance
 
 
 class LayerNorm(nn.LayerNorm):

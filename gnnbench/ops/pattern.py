@@ -21,6 +21,14 @@ def stable_order(ids: Tensor, size: int) -> Tensor:
     return ids.argsort(stable=True).int()
 
 
+def select(x: Tensor, ids: Tensor) -> Tensor:
+    """`x[:, ids]`. A CPU copies single numbers and whole rows several times as fast as it does anything else."""
+    if x.shape[0] > 1:
+        return x.index_select(1, ids)
+    rows = x.reshape(-1) if x.numel() == x.shape[1] else x[0]
+    return rows.index_select(0, ids).view(1, ids.shape[0], *x.shape[2:])
+
+
 class Index:
     """For each of [blocks, entries], which of a block's `size` items it belongs to."""
 
@@ -45,11 +53,13 @@ class Index:
     @cached_property
     def ptr(self) -> Tensor:
         """Where each item's entries start in `order`, and where the last one's end."""
-        return torch.searchsorted(self.grouped(self.flat), count_to(self.blocks * self.size + 1, self.flat)).int()
+        return torch.searchsorted(
+            self.grouped(self.flat[None])[0], count_to(self.blocks * self.size + 1, self.flat)
+        ).int()
 
-    def grouped(self, values: Tensor, axis: int = 0) -> Tensor:
-        """Per-entry values in `order`."""
-        return values if self.ascending else values.index_select(axis, self.order)
+    def grouped(self, values: Tensor) -> Tensor:
+        """[runs, entries, ...] values in `order`."""
+        return values if self.ascending else select(values, self.order)
 
 
 class Pattern:
@@ -62,7 +72,7 @@ class Pattern:
     @cached_property
     def col(self) -> Tensor:
         """With `rows.ptr`, the CSR form."""
-        return self.rows.grouped(self.columns.flat)
+        return self.rows.grouped(self.columns.flat[None])[0]
 
     @cached_property
     def transposed(self) -> "Pattern":
@@ -74,5 +84,6 @@ class Pattern:
             width = self.columns.blocks * self.columns.size
             run, head = count_to(runs, self.col)[:, None, None], count_to(heads, self.col)[:, None]
             starts = self.rows.ptr[:-1] + count_to(runs * heads, self.col)[:, None] * len(self.col)
-            self._lanes[runs, heads] = starts.flatten(), ((run * width + self.col) * heads + head).flatten()
+            ptr = torch.nn.functional.pad(starts.flatten(), (0, 1), value=runs * heads * len(self.col))
+            self._lanes[runs, heads] = ptr, ((run * width + self.col) * heads + head).flatten()
         return self._lanes[runs, heads]

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnnbench.ops.backend import kernels_for
-from gnnbench.ops.pattern import Index, Pattern
+from gnnbench.ops.pattern import Index, Pattern, select
 
 
 def product(pattern: Pattern, weights: Tensor | None, x: Tensor) -> Tensor:
@@ -57,26 +57,29 @@ def _part(x: Tensor, blocks: int) -> Tensor:
     return x if blocks == 1 else x[0].unflatten(0, (blocks, len(x[0]) // blocks))
 
 
+def _csr_product(ptr: Tensor, col: Tensor, weights: Tensor | None, matrix: Tensor) -> Tensor:
+    # Detached, or embedding_bag prepares a backward pass of its own.
+    matrix = matrix.detach().contiguous()
+    return F.embedding_bag(col, matrix, ptr, mode="sum", per_sample_weights=weights, include_last_offset=True)
+
+
 def _bags(ptr: Tensor, col: Tensor, weights: Tensor | None, x: Tensor) -> Tensor:
     """A CSR product whose weights are the same for all runs and heads."""
-    wide = x.transpose(0, 1).flatten(1).contiguous()
-    out = F.embedding_bag(col, wide, ptr, mode="sum", per_sample_weights=weights, include_last_offset=True)
-    return out.view(len(out), len(x), *x.shape[2:]).transpose(0, 1)
+    runs, rows = x.shape[0], ptr.shape[0] - 1
+    if runs == 1:
+        return _csr_product(ptr, col, weights, x.flatten(0, 1).flatten(1)).view(1, rows, *x.shape[2:])
+    return _csr_product(ptr, col, weights, x.transpose(0, 1).flatten(1)).view(rows, runs, *x.shape[2:]).transpose(0, 1)
 
 
 def _product(pattern: Pattern, weights: Tensor | None, x: Tensor) -> Tensor:
-    rows, (runs, _, heads, channels) = pattern.rows, x.shape
-    x = x.detach()  # else embedding_bag prepares a backward pass of its own
-    weights = None if weights is None else weights.detach()
+    rows = pattern.rows
+    weights = None if weights is None else rows.grouped(weights.detach())
     if kernels := kernels_for(x):
-        return kernels.product(rows.ptr, pattern.col, None if weights is None else rows.grouped(weights, 1), x)
-    if weights is None:
-        return _bags(rows.ptr, pattern.col, None, x)
-    if len(weights) == weights.shape[2] == 1:
-        return _bags(rows.ptr, pattern.col, rows.grouped(weights.flatten()).contiguous(), x)
-    starts, col = pattern.lanes(runs, heads)
-    weights = rows.grouped(weights, 1).expand(runs, -1, heads).transpose(1, 2).flatten()
-    out = F.embedding_bag(col, x.flatten(0, 2).contiguous(), starts, mode="sum", per_sample_weights=weights)
+        return kernels.product(rows.ptr, pattern.col, weights, x)
+    if weights is None or weights.shape[0] == weights.shape[2] == 1:
+        return _bags(rows.ptr, pattern.col, None if weights is None else weights.flatten().contiguous(), x)
+    runs, _, heads, channels = x.shape
+    out = _csr_product(*pattern.lanes(runs, heads), weights.expand(runs, -1, heads).mT.flatten(), x.flatten(0, 2))
     return out.view(runs, heads, len(rows.ptr) - 1, channels).transpose(1, 2)
 
 
@@ -84,26 +87,25 @@ def _entry_dots(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
     """[runs, entries, heads]: the dot products of each entry's row of `left` and column of `right`."""
     if kernels := kernels_for(left):
         return kernels.entry_dots(pattern.rows.flat, pattern.columns.flat, left, right)
-    # In slices, so that [entries, heads, channels] stays in the cache and never exists as a whole.
-    step = max(1, 2**16 // max(1, left[:, :1].numel())) if left.is_cpu else max(1, len(pattern.col))
-    left, right = left.contiguous(), right.contiguous()
-    slices = zip(pattern.rows.flat.split(step), pattern.columns.flat.split(step), strict=True)
-    return torch.cat([_rows(left, row).mul_(_rows(right, col)).sum(3) for row, col in slices], 1)
-
-
-def _rows(x: Tensor, ids: Tensor) -> Tensor:
-    return x[0].index_select(0, ids)[None] if len(x) == 1 else x.index_select(1, ids)
+    if not (left.is_cpu and pattern.rows.ascending and len(pattern.col)):
+        return (_take(pattern.rows, left) * _take(pattern.columns, right)).sum(3)
+    runs, _, heads, _ = left.shape
+    (ptr, col), left, right = pattern.lanes(runs, heads), left.transpose(1, 2).flatten(0, 2), right.flatten(0, 2)
+    wanted = torch.sparse_csr_tensor(
+        ptr, col, left.new_zeros(len(col)), (len(left), len(right)), check_invariants=False
+    )
+    return torch.sparse.sampled_addmm(wanted, left, right.T).values().view(runs, heads, -1).mT
 
 
 def _take(index: Index, x: Tensor) -> Tensor:
-    return _rows(x.contiguous(), index.flat)
+    return select(x.contiguous(), index.flat)
 
 
 def _total(index: Index, values: Tensor) -> Tensor:
     if kernels := kernels_for(values):
         out = kernels.product(index.ptr, index.order, None, values.reshape(*values.shape[:2], 1, -1))
         return out.view(*out.shape[:2], *values.shape[2:])
-    return _bags(index.ptr, index.order, None, values.detach())
+    return _bags(index.ptr, index.order, None, values)
 
 
 def _peak(index: Index, values: Tensor) -> Tensor:

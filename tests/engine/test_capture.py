@@ -1,0 +1,103 @@
+"""CUDA graphs. Without a GPU, a lane that replays recorded operations holds the steps to the same rules."""
+
+import numpy as np
+import pytest
+import torch
+import toys
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from gnnbench.engine.jobs import run_job
+from gnnbench.engine.lanes import Lane
+
+NEEDS_THE_HOST = ("_local_scalar_dense", "nonzero", "lift_fresh", "unique", "bincount", "masked_select", "equal")
+RANDOM = {"dropout": 0.3, "attention_dropout": 0.2}
+CASES = [(name, task, RANDOM) for name, task in toys.TRAINED if name in ("gcn", "gat", "monet") or task == "link"]
+CASES += [
+    ("gin", "graph", {"pooling": "mean+max", "metric": "f1"}),
+    ("gatedgcn", "graph", {"metric": "mae", "schedule": "cosine"}),
+    ("sage", "node", {"norm": "batch", "residual": True, "metric": "roc_auc"}),
+    ("gat", "link", {"hide_targets": True, "decoder": "mlp", "metric": "mrr"}),
+]
+
+
+class Recording(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.operations = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        assert not any(name in str(operation) for name in NEEDS_THE_HOST), f"{operation} cannot be captured"
+        if str(operation).startswith(("aten.index.", "aten.index_put")):
+            assert all(index is None or index.dtype != torch.bool for index in args[1]), "a mask's size needs the host"
+        self.operations.append((operation, args, kwargs or {}, result := operation(*args, **kwargs or {})))
+        return result
+
+    def replay(self):
+        """With no Python of the step's own, and into the memory of the first time."""
+        for operation, args, kwargs, first in self.operations:
+            if not (operation.is_view or operation is torch.ops.aten._unsafe_view.default):
+                args, kwargs = tree_map_only(torch.Tensor, lambda tensor: tensor.data, (args, kwargs))
+                for old, new in zip(tree_leaves(first), tree_leaves(operation(*args, **kwargs)), strict=True):
+                    if old is not None:
+                        assert old.shape == new.shape
+                        old.data.copy_(new)
+
+
+class Padding(Lane):
+    captures, look_every = True, 4
+
+
+class Replaying(Padding):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.graphs, self.replays = {}, 0
+
+    def forget(self):
+        self.graphs = {}
+
+    def call(self, key, step):
+        if key not in self.graphs:
+            self.graphs[key] = step()
+        elif self.graphs[key] is None:
+            with Recording() as self.graphs[key]:
+                step()
+        else:
+            self.replays += 1
+            self.graphs[key].replay()
+
+
+def assert_same(found, expected, tolerance=0):
+    for a, b in zip(found, expected, strict=True):
+        assert (a.status, a.epochs, a.best_epoch) == ("ok", b.epochs, b.best_epoch)
+        np.testing.assert_allclose(a.curves, b.curves, tolerance, tolerance)
+        np.testing.assert_allclose(a.predictions, b.predictions, tolerance, tolerance)
+
+
+@pytest.mark.parametrize("runs", [1, 3])
+@pytest.mark.parametrize(("name", "task", "changes"), CASES)
+def test_replayed_steps_give_the_same_bits(name, task, changes, runs, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)  # which takes the branches that a GPU takes
+    plan, lane = toys.plan(name, task, [{}] * runs, epochs=7, patience=2, **changes), Replaying(0)
+    assert_same(toys.finish(toys.trainer(plan, lane=lane)), toys.finish(toys.trainer(plan, lane=Padding(0))))
+    assert lane.replays >= 4
+
+
+def on_device(plans, device):
+    packs = [pack for pieces in run_job(plans, device)[0] for pack in pieces]
+    assert [pack.note for pack in packs] == [""] * len(plans)
+    return [outcome for pack in packs for outcome in pack.outcomes.values()]
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+class TestOnAGpu:
+    def test_packs_side_by_side_give_the_bits_of_packs_in_turn(self):
+        plans = [toys.plan(name, task, epochs=25, patience=3, **changes) for name, task, changes in CASES]
+        assert_same(on_device(plans, "cuda"), [outcome for plan in plans for outcome in on_device([plan], "cuda")])
+
+    @pytest.mark.parametrize(("name", "task"), [case for case in toys.TRAINED if case[1] != "link"])
+    @pytest.mark.parametrize("runs", [1, 3])
+    def test_training_agrees_with_the_cpu(self, name, task, runs):
+        plan = toys.plan(name, task, [{}] * runs, epochs=5, norm="none", lr=1e-3)
+        assert_same(on_device([plan], "cuda"), on_device([plan], "cpu"), 2e-3)

@@ -1,0 +1,134 @@
+"""What must hold for every built-in model, controls included."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import toys
+
+from gnnbench.data.edges import build_graphs, global_edges
+from gnnbench.engine.controls import fit
+from gnnbench.models.base import Control
+from gnnbench.models.registry import MODELS
+from gnnbench.spec.models import SUMMARIES
+from gnnbench.tasks.problem import Part
+
+EVERY = pytest.mark.parametrize(("name", "task"), [(name, task) for name in MODELS for task in MODELS[name].tasks])
+
+
+def one_run(name, task, **changes):
+    return toys.plan(name, task, [{}], **changes)
+
+
+def predict(plan, trained=True):
+    if isinstance(plan.model, Control):
+        return fit(plan.model, plan.problem, plan.runs[0]).predictions
+    trainer = toys.trainer(plan, torch.float64)
+    if trained:
+        return toys.finish(trainer)[0].predictions
+    return trainer.predict(trainer.pack, trainer.feed.held_out([plan.runs[0].split.test_items]))[0].numpy()
+
+
+def with_split(plan, **changes):
+    return plan.of([replace(plan.runs[0], split=replace(plan.runs[0].split, **changes))])
+
+
+def rebuilt(plan, order, edges):
+    graphs = plan.problem.graphs
+    pos = None if graphs.pos is None else graphs.pos[order]
+    changed = build_graphs(graphs.x[order], edges, graphs.node_ptr, undirected=False, pos=pos)[0]
+    return replace(plan, problem=replace(plan.problem, graphs=changed))
+
+
+@EVERY
+def test_node_order_does_not_matter(name, task):
+    plan = one_run(name, task)
+    graphs, split, random = plan.problem.graphs, plan.runs[0].split, np.random.default_rng(0)
+    order = np.concatenate(
+        [random.permutation(n) + a for n, a in zip(graphs.node_counts, graphs.node_ptr, strict=False)]
+    )
+    new_id = order.argsort()
+    shuffled = rebuilt(plan, order, new_id[global_edges(graphs)])
+    if task != "graph":
+        train, val = (Part(new_id[part.items], part.labels) for part in (split.train, split.val))
+        shuffled = with_split(shuffled, train=train, val=val, test_items=new_id[split.test_items])
+    np.testing.assert_allclose(predict(shuffled, trained=False), predict(plan, trained=False), atol=1e-5)
+
+
+@EVERY
+def test_isolated_nodes_and_graphs_without_edges_get_finite_scores(name, task):
+    plan = one_run(name, task)
+    bare = rebuilt(plan, slice(None), np.zeros((2, 0), int))
+    if task == "link":
+        bare = with_split(bare, train=Part(np.array([[0, 1]]), np.ones(1)))
+    for each in (plan, bare):
+        predictions = predict(each)
+        assert len(predictions) == len(plan.runs[0].split.test_items) and np.isfinite(predictions).all()
+
+
+@EVERY
+def test_a_prediction_does_not_depend_on_its_batchmates(name, task):
+    plan = one_run(name, task)
+    few = with_split(plan, test_items=plan.runs[0].split.test_items[[3, 1]])
+    np.testing.assert_allclose(predict(few), predict(plan)[[3, 1]], atol=1e-5)
+
+
+@EVERY
+def test_a_run_repeats_exactly(name, task):
+    plan = one_run(name, task, dropout=0.5, attention_dropout=0.5)
+    np.testing.assert_array_equal(predict(plan), predict(plan))
+
+
+CHANGES = {
+    **{"lr": 0.03, "weight_decay": 0.1, "conv_decay": 0.3, "decay_on": "first", "schedule": "cosine", "lr_decay": 0.1},
+    **{"lr_step": 1, "batch_size": 5, "hidden": 12, "layers": 4, "dropout": 0.6, "activation": "tanh", "norm": "layer"},
+    **{"head": "jumping", "pooling": "max", "embedding": 4, "decoder": "mlp", "heads": 4, "attention_dropout": 0.6},
+    **{"hops": 1, "alpha": 0.4, "theta": 1.5, "kernels": 2, "svm_c": 0.01},
+}
+
+
+@EVERY
+def test_every_hyperparameter_changes_the_training(name, task):
+    def trace(**changes):
+        plan = one_run(name, task, **{"dropout": 0.2, "schedule": "step", "lr_step": 2, "hops": 3} | changes)
+        return (
+            predict(plan) if isinstance(plan.model, Control) else toys.finish(toys.trainer(plan))[0].curves
+        ).tolist()
+
+    before = trace()
+    changed = {
+        key: not value if isinstance(value, bool) else CHANGES[key]
+        for key, value in MODELS[name].defaults(task).items()
+    }
+    assert [key for key, value in changed.items() if trace(**{key: value}) == before] == []
+
+
+@EVERY
+def test_a_search_space_is_small_and_valid(name, task):
+    model = MODELS[name]
+    defaults, space = model.defaults(task), model.space(task)
+    assert len(space.architectures) < 8
+    assert space.dimensions.keys() <= defaults.keys()
+    for changes in space.architectures:
+        assert model.validated(defaults | changes, task).keys() == defaults.keys()
+
+
+def test_the_listing_has_every_model_with_its_tasks():
+    assert {name: tasks for name, (tasks, _) in SUMMARIES.items()} == {n: ", ".join(m.tasks) for n, m in MODELS.items()}
+
+
+def test_the_wl_kernel_tells_graphs_apart_as_networkx_does():
+    import networkx as nx
+
+    from gnnbench.models.wl import colour_counts
+
+    atlas = [graph for graph in nx.graph_atlas_g() if len(graph) == 6][40:90]
+    atlas += [nx.relabel_nodes(graph, dict(enumerate([3, 1, 5, 0, 2, 4]))) for graph in atlas]
+    edges = np.hstack([np.array(graph.edges).T + 6 * i for i, graph in enumerate(atlas)])
+    graphs = build_graphs(np.ones((600, 1), "f"), edges, np.arange(0, 601, 6), undirected=True)[0]
+    counts = colour_counts(replace(toys.toy("graph")[0], graphs=graphs, continuous=None), 3)
+    for graph in atlas:
+        nx.set_node_attributes(graph, "same", "colour")
+    hashes = np.array([nx.weisfeiler_lehman_graph_hash(graph, node_attr="colour", iterations=3) for graph in atlas])
+    np.testing.assert_array_equal((counts @ counts.T).toarray() > 1 - 1e-9, hashes[:, None] == hashes)
