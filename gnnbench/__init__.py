@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gnnbench.api import plan, run
+    from gnnbench.api import inspect, plan, run, verify
     from gnnbench.data.user.memory import from_frames, from_pyg
     from gnnbench.errors import InputError
     from gnnbench.report.results import Results, load
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Results", "from_frames", "from_pyg", "load", "plan", "run"]
+__all__ = ["InputError", "Results", "from_frames", "from_pyg", "inspect", "load", "plan", "run", "verify"]
 
 _HOMES = {
-    "api": ("plan", "run"),
+    "api": ("inspect", "plan", "run", "verify"),
     "data.user.memory": ("from_frames", "from_pyg"),
     "errors": ("InputError",),
     "report.results": ("Results", "load"),

@@ -1,4 +1,4 @@
-"""`gnnbench.run`, which the command of that name wraps."""
+"""`gnnbench.run`, `verify` and `inspect`, which the commands of those names wrap."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,11 +14,16 @@ from gnnbench.spec.settings import Budget, Execution
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gnnbench.replay.rebuild import Rebuilder
+    from gnnbench.replay.verification import Verification
     from gnnbench.report.results import Results
     from gnnbench.search.rows import Row
     from gnnbench.search.workers import Workers
+    from gnnbench.store.ledger import Ledger
 
 DEFAULT_OUT = "gnnbench-out"
+DEFAULT_SAMPLE = 20
+REPORTS = ("leaderboard.csv", "report.html")
 
 
 def run(
@@ -47,6 +52,9 @@ def run(
         from gnnbench.store import ledger
 
         folder = Path(out).expanduser()
+        for name in () if os.path.lexists(folder / ledger.FILE) else REPORTS:
+            if os.path.lexists(folder / name):
+                raise InputError(f"{folder} has no ledger, but a {name} that would be replaced. Choose another --out.")
         with ledger.write(folder) as book, mirroring(folder, tracking_uri, log_trials) if mlflow else nullcontext():
             train(resumed(rows, book), book, workers, pack)
             workers.executor.shutdown()
@@ -70,6 +78,48 @@ def plan(
         return preview(rows, workers, pack)
 
 
+def verify(
+    out: str | Path = DEFAULT_OUT,
+    *,
+    sample: int | None = DEFAULT_SAMPLE,
+    data: str | Path | None = None,
+    device: str = "auto",
+    models: Any = None,
+    benchmarks: Any = (),
+) -> "Verification":
+    """Audit every run in `out`, and train `sample` packs again (None: all) to compare. Writes nothing to `out`.
+
+    `models` and `benchmarks`, as for `run`, supply those that have moved or that lived only in memory.
+    """
+    if sample is not None and sample < 0:
+        raise InputError(f"--sample is a number of packs, not {sample}.")
+    with _reopened(out, data, device, models, benchmarks) as opened:
+        from gnnbench.replay.verification import Verifier
+
+        return Verifier(*opened).verify(sample)
+
+
+def inspect(
+    out: str | Path,
+    benchmark: str,
+    model: str,
+    *,
+    node: str | int | None = None,
+    data: str | Path | None = None,
+    device: str = "auto",
+    models: Any = None,
+    benchmarks: Any = (),
+) -> list[Path]:
+    """Write the figures, embeddings and weights of one leaderboard row under `out`/inspect, and return their paths.
+
+    `node` is the id whose likeliest new links are listed. `models` and `benchmarks` are as for `verify`.
+    """
+    with _reopened(out, data, device, models, benchmarks) as (book, rebuilder, workers):
+        from gnnbench.replay.inspection import find_result, inspect_result
+
+        return inspect_result(book, find_result(book, benchmark, model), rebuilder, workers, node)
+
+
 def data_folder(given: str | Path | None) -> Path | None:
     given = given or os.environ.get("GNNBENCH_DATA")
     if given and not Path(given).expanduser().is_dir():
@@ -84,7 +134,7 @@ def _resolved(
     given = {key: value for key, value in settings.items() if value is not None}
     execution = Execution.parse({key: given.pop(key) for key in Execution.model_fields if key in given})
     flags, folder = Budget.parse(given), data_folder(data)
-    requests = expand(benchmarks if isinstance(benchmarks, list | tuple) else [benchmarks], flags)
+    requests = expand(_listed(benchmarks), flags)
     if execution.cluster is None:
         processes.warm_up()
     # Only now, with the cheap checks passed and the workers' imports under way, the slow imports.
@@ -93,3 +143,25 @@ def _resolved(
 
     with workers_for(execution) as workers:
         yield resolve_rows(requests, flags, folder), workers, execution.pack
+
+
+@contextmanager
+def _reopened(
+    out: str | Path, data: str | Path | None, device: str, models: Any, benchmarks: Any
+) -> "Iterator[tuple[Ledger, Rebuilder, Workers]]":
+    from gnnbench.store import ledger
+
+    stand_ins = Budget.parse({"models": models or None}).models or ()
+    requests = expand(targets, Budget()) if (targets := _listed(benchmarks)) else []
+    folder = data_folder(data)
+    with ledger.read(Path(out).expanduser()) as book:
+        processes.warm_up()
+        from gnnbench.replay.rebuild import Rebuilder, home_device
+        from gnnbench.search.workers import workers_for
+
+        with workers_for(Execution.parse({"device": home_device(book, device)})) as workers:
+            yield book, Rebuilder(folder, stand_ins, requests), workers
+
+
+def _listed(benchmarks: Any) -> Sequence[Any]:
+    return benchmarks if isinstance(benchmarks, list | tuple) else [benchmarks]

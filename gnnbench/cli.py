@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ from gnnbench.errors import InputError, StorageError
 from gnnbench.search.wire import ClusterLostError, WorkerDiedError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+command: Callable[..., None]
 for command in (run.run, report.report, inspect.inspect, verify.verify, sync.sync, ui.ui):
     app.command()(command)
 app.command("list")(listing.listing)

@@ -55,7 +55,7 @@ def run(
         return
     try:
         results = api.run(benchmarks or [], mlflow=mlflow, tracking_uri=tracking_uri, log_trials=log_trials, **settings)
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt:
         say(f"Stopped. Finished runs are kept in {out}: run the same command again to resume.")
         raise
     from gnnbench.report.formats import render

@@ -23,6 +23,7 @@ from gnnbench.store.records import RunRecord, Speed
 
 SIDE_BY_SIDE = 16  # packs in one GPU job
 ATTEMPTS = 3  # at a pack whose worker keeps dying
+LOOK_SECONDS = 2  # for workers that have joined
 
 
 class Contest:
@@ -68,7 +69,7 @@ class Coordinator:
                 self._submit()
         while self.queue or self.flying:
             self._submit()
-            for future in wait(self.flying, return_when=FIRST_COMPLETED).done:
+            for future in wait(self.flying, LOOK_SECONDS, FIRST_COMPLETED).done:
                 self._land(self.flying.pop(future), future)
 
     def _advance(self, contest: Contest) -> None:
@@ -100,8 +101,7 @@ class Coordinator:
         self.queue = sorted(self.queue + orders, key=lambda order: (order.contest.rank, -order.seconds))
 
     def _submit(self) -> None:
-        # One job more than there are workers, so that none idles while a job is being recorded.
-        while self.queue and len(self.flying) <= self.workers.slots and self._fits(self.queue[0]):
+        while self.queue and self._has_room(self.queue[0]):
             job = self._next_job()
             first, device, submit = job[0], self.workers.device, self.workers.executor.submit
             if first.timing:
@@ -109,15 +109,14 @@ class Coordinator:
             else:
                 self.flying[submit(run_job, [order.plan for order in job], device)] = job
 
-    def _fits(self, order: Order) -> bool:
-        in_use = sum(other.memory for job in self.flying.values() for other in job)
-        return not (self.workers.share_memory and in_use and in_use + order.memory > 0.7 * self.packer.machine.memory)
+    def _has_room(self, order: Order) -> bool:
+        return self.workers.has_room([sum(other.memory for other in job) for job in self.flying.values()], order.memory)
 
     def _next_job(self) -> list[Order]:
         job = [self.queue.pop(0)]
         if not self.packer.machine.cuda or job[0].solitary:
             return job
-        idle = max(1, self.workers.slots - len(self.flying))
+        idle = max(1, self.workers.count() - len(self.flying))
         most = min(SIDE_BY_SIDE, -(-(len(self.queue) + 1) // idle))
         for order in [order for order in self.queue if not order.solitary]:
             memory, seconds = sum(o.memory for o in [*job, order]), sum(o.seconds for o in [*job, order])
@@ -153,7 +152,7 @@ class Coordinator:
         ]
         self.ledger.commit(pack for _, pack in packs)
         for contest, pack in packs:
-            contest.done |= {run.key: replace(run, curves=None, predictions=None) for run in pack.runs}
+            contest.done |= {run.key: self.ledger.settled(run.key) or run for run in pack.runs}
             self.meter.advance(contest.record, len(pack.runs), trained=True)
             if pack.note and pack.note not in contest.notes:
                 contest.notes.add(pack.note)

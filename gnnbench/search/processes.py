@@ -37,6 +37,12 @@ def warm_up() -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
+def stop_server() -> None:
+    """For a command that is ending. The server would first finish its imports, and the exit would wait for it."""
+    if pid := forkserver._forkserver._forkserver_pid:  # type: ignore[attr-defined]
+        os.kill(pid, signal.SIGKILL)
+
+
 class LocalWorkers(Executor):
     """One process per entry of `gpus`, which holds a GPU's number or None. A dead one is replaced."""
 
@@ -88,8 +94,7 @@ class _Worker:
         return result
 
     def close(self) -> None:
-        with _STARTING:
-            self.closed = True
+        self.closed = True
         if process := self.process:
             process.kill()
 
@@ -97,11 +102,16 @@ class _Worker:
         self.has: set[str] = set()
         self.pipe, theirs = _CONTEXT.Pipe()
         process = _CONTEXT.Process(target=_serve, args=(theirs, self.gpu, dict(os.environ)))
-        with _without_main(), theirs:
-            if self.closed:
-                raise WorkerDiedError("shut down")
-            process.start()
-            self.process = process
+        try:
+            with _without_main(), theirs:
+                if not self.closed:
+                    process.start()
+                    self.process = process
+        except (EOFError, ConnectionError):
+            raise WorkerDiedError("the fork server ended") from None
+        if self.closed:  # perhaps while the server was still importing, which `close` must not wait for
+            self.close()
+            raise WorkerDiedError("shut down")
 
 
 class _MappingPickler(pickle.Pickler):

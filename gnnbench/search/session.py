@@ -47,6 +47,6 @@ def preview(rows: Sequence[Row], workers: Workers, pack: int | None) -> pd.DataF
         line = {"benchmark": row.record.benchmark, "model": row.record.model, "runs": 0, "packs": 0, "seconds": 0.0}
         if row.work:
             own = forecast(row.work, Packer(workers.machine, pack))
-            line |= {"runs": own.runs, "packs": own.packs, "seconds": own.seconds / workers.slots}
+            line |= {"runs": own.runs, "packs": own.packs, "seconds": own.seconds / workers.count()}
         table.append(line | {"status": "to run" if row.work else row.record.state})
     return pd.DataFrame(table)

@@ -34,3 +34,8 @@ def make_call(call: bytes, problems: Mapping[str, Any]) -> Any:
 
 class WorkerDiedError(Exception):
     """A worker was lost with a call in flight. The executor takes further calls."""
+
+
+class ClusterLostError(Exception):
+    def __str__(self) -> str:
+        return "Lost the connection to the cluster. Finished runs are kept: run the same command again to resume."

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,19 +15,31 @@ from gnnbench.engine.worker import Machine, machine
 from gnnbench.errors import InputError
 from gnnbench.messages import warn
 from gnnbench.search.processes import LocalWorkers
+from gnnbench.search.wire import WorkerDiedError
 from gnnbench.spec.settings import Execution
+
+SHARED_MEMORY = 0.7  # of a machine's, for all its workers' jobs
 
 
 @dataclass(frozen=True)
 class Workers:
     executor: Executor
-    slots: int
+    count: Callable[[], int]  # a cluster's changes
     device: str  # "cpu", "cuda" or, on a cluster, "auto"
     share_memory: bool = False  # all slots draw on one machine's
 
     @cached_property
     def machine(self) -> Machine:
+        with suppress(WorkerDiedError):
+            return self.executor.submit(machine, self.device).result()
         return self.executor.submit(machine, self.device).result()
+
+    def has_room(self, flying: Sequence[float], memory: float) -> bool:
+        """For a job that needs `memory`, beside jobs that need `flying`."""
+        if self.share_memory and any(flying) and sum(flying) + memory > SHARED_MEMORY * self.machine.memory:
+            return False
+        # One job more than there are workers, so that none idles while a job is being recorded.
+        return len(flying) <= self.count()
 
 
 @contextmanager
@@ -42,9 +54,9 @@ def workers_for(execution: Execution) -> Iterator[Workers]:
     gpus = _gpus(execution.device)
     if gpus and execution.workers not in (None, len(gpus)):
         raise InputError("Each GPU has one worker. Choose GPUs with --device cuda:0,1 instead of --workers.")
-    slots = gpus or [None] * (execution.workers or joblib.cpu_count(only_physical_cores=True))
+    slots: Sequence[int | None] = [*gpus] or [None] * (execution.workers or joblib.cpu_count(only_physical_cores=True))
     with LocalWorkers(slots) as executor:
-        yield Workers(executor, len(slots), "cuda" if gpus else "cpu", share_memory=not gpus)
+        yield Workers(executor, lambda: len(slots), "cuda" if gpus else "cpu", share_memory=not gpus)
 
 
 def _gpus(device: str) -> list[int]:

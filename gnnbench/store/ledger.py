@@ -43,10 +43,6 @@ def _pack(array: np.ndarray | None) -> bytes | None:
     return buffer.getvalue()
 
 
-def _unpack(blob: bytes | None) -> Any:
-    return None if blob is None else np.load(io.BytesIO(blob))
-
-
 class Ledger:
     """Read access. `read` and `write` open one."""
 
@@ -82,15 +78,16 @@ class Ledger:
         )
 
     def curves(self, run: str) -> np.ndarray | None:
-        return _unpack(self._db.execute("SELECT curves FROM arrays WHERE run = ?", [run]).fetchone()[0])
+        return self._array("SELECT curves FROM arrays WHERE run = ?", run)
 
     def predictions(self, run: str) -> np.ndarray | None:
-        return _unpack(self._db.execute("SELECT predictions FROM arrays WHERE run = ?", [run]).fetchone()[0])
+        return self._array("SELECT predictions FROM arrays WHERE run = ?", run)
 
     def targets(self, data: str, split: str) -> tuple[np.ndarray, np.ndarray]:
         """A fold's test items (ids, or node pairs) and their labels, in the order of its predictions."""
-        row = self._db.execute("SELECT items, labels FROM targets WHERE split = ?", [digest(data, split)]).fetchone()
-        return _unpack(row[0]), _unpack(row[1])
+        key = digest(data, split)
+        items, labels = (self._array(f"SELECT {c} FROM targets WHERE split = ?", key) for c in ("items", "labels"))
+        return items, labels
 
     def with_failures(self) -> set[str]:
         """The results that have a failed run."""
@@ -103,6 +100,10 @@ class Ledger:
             "SELECT seed, params, status, val, val_loss FROM runs WHERE key = ? AND status != 'failed'", [run]
         ).fetchone()
         return row and RunRecord(run, row[0], json.loads(row[1]), row[2], val=row[3], val_loss=row[4])
+
+    def _array(self, query: str, key: str) -> Any:
+        (blob,) = self._db.execute(query, [key]).fetchone() or [None]
+        return None if blob is None else np.load(io.BytesIO(blob))
 
 
 class WritableLedger(Ledger):
@@ -142,10 +143,12 @@ class WritableLedger(Ledger):
             )
 
     def commit(self, packs: Iterable[PackRecord]) -> None:
-        """Record whole packs with their runs, or nothing."""
+        """Record whole packs with their runs, or nothing. Where two results trained one run, the first record stays."""
         with self._transaction() as db:
             for pack in packs:
-                environment = digest(pack.environment)
+                environment, runs = digest(pack.environment), [run for run in pack.runs if not self.settled(run.key)]
+                if not runs:
+                    continue
                 db.execute(
                     "INSERT OR IGNORE INTO environments VALUES (?, ?)", [environment, json.dumps(pack.environment)]
                 )
@@ -155,11 +158,11 @@ class WritableLedger(Ledger):
                 )
                 db.executemany(
                     "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    [_run_row(pack.key, run) for run in pack.runs],
+                    [_run_row(pack.key, run) for run in runs],
                 )
                 db.executemany(
                     "REPLACE INTO arrays VALUES (?, ?, ?)",
-                    [(run.key, _pack(run.curves), _pack(run.predictions)) for run in pack.runs],
+                    [(run.key, _pack(run.curves), _pack(run.predictions)) for run in runs],
                 )
 
 
@@ -174,20 +177,24 @@ def _run_row(pack: str, run: RunRecord) -> tuple[object, ...]:
 @contextmanager
 def _connect(file: Path, create: bool) -> Iterator[sqlite3.Connection]:
     # A rollback journal, unlike WAL, leaves one file that works on network and read-only file systems.
-    with closing(sqlite3.connect(file, timeout=120)) as db:
-        try:
-            (version,) = db.execute("PRAGMA user_version").fetchone()
+    try:
+        with closing(sqlite3.connect(file, timeout=120)) as db:
             if create and not db.execute("SELECT 1 FROM sqlite_master").fetchall():
                 db.executescript(SCHEMA)
-            elif version == 0:
-                raise InputError(f"{file} is not a gnnbench ledger. Choose another folder.")
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"Cannot open {file}: {error}. Choose another folder.") from None
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{file} has ledger format {version}, and this gnnbench reads up to {FORMAT_VERSION}. Upgrade gnnbench."
-            )
-        yield db
+            _check_format(file, db)
+            yield db
+    except (sqlite3.DatabaseError, pd.errors.DatabaseError) as error:
+        raise InputError(f"Cannot use {file}: {error.__cause__ or error}. Choose another folder.") from None
+
+
+def _check_format(file: Path, db: sqlite3.Connection) -> None:
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{file} has ledger format {version}, and this gnnbench reads up to {FORMAT_VERSION}. Upgrade gnnbench."
+        )
+    if not version or not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'members'").fetchall():
+        raise InputError(f"{file} is not a gnnbench ledger. Choose another folder.")
 
 
 @contextmanager

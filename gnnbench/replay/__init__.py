@@ -1,0 +1,1 @@
+"""Rebuilds results from the ledger, to prove them (`verify`) and to explain them (`inspect`)."""

@@ -1,0 +1,109 @@
+"""Workers that die or run out of memory."""
+
+import json
+from functools import partial
+
+import pandas as pd
+import psutil
+import pytest
+import trials
+
+import gnnbench
+from gnnbench.search import coordinator, processes, workers
+from gnnbench.store import ledger
+
+
+def test_a_worker_dies_mid_pack(study, finish, tmp_path, capsys):
+    for name in "ab":
+        study.unbroken.with_name(f"{name}.fuse").touch()
+    assert study.run(tmp_path).complete
+    assert capsys.readouterr().err.count("A worker died (exit code -9)") == 2
+    finish(study, tmp_path)
+
+
+def test_a_run_that_always_kills_its_worker_fails_and_is_tried_again_later(study_of, finish, tmp_path, monkeypatch):
+    study = study_of(models="gcn", trials=0, seeds=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(coordinator, "run_job", trials.die)
+        assert "its worker died 3 times" in study.run(tmp_path).problems()[0]
+    study.run(tmp_path)
+    finish(study, tmp_path)
+
+
+def test_failed_trials_are_tried_again_and_the_choice_follows(study, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(coordinator, "run_job", partial(trials.with_room_for, 0))
+        results = study.run(tmp_path)
+    assert set(results.runs["status"]) == {"failed"}
+    assert all("one run alone does not fit in memory" in problem for problem in results.problems())
+    assert study.run(tmp_path).complete
+    trials.assert_same_bits(tmp_path, study.unbroken)
+
+
+def test_a_pack_that_does_not_fit_is_halved(study_of, tmp_path, monkeypatch):
+    study = study_of(models="gcn", trials=0, seeds=4, folds=1, pack=2)
+    with monkeypatch.context() as patch:
+        patch.setattr(coordinator, "run_job", partial(trials.with_room_for, 3))
+        study.run(tmp_path, pack=4)
+    trials.assert_same_bits(tmp_path, study.unbroken)
+    assert trials.sql(tmp_path, "SELECT note FROM packs") == [("split for lack of memory",)] * 2
+    assert gnnbench.verify(tmp_path).table["identical"].tolist() == [4]
+
+
+def test_a_finished_command_starts_no_worker(study, monkeypatch):
+    monkeypatch.setattr(processes.LocalWorkers, "submit", None)
+    before = trials.commits(study.unbroken)
+    assert study.run(study.unbroken).complete
+    assert trials.commits(study.unbroken) == before
+
+
+def test_results_that_share_a_run_in_different_packs_agree_with_the_ledger(tmp_path):
+    entries = [{"benchmark": trials.rings(tmp_path), "seeds": seeds} for seeds in (2, 3)]
+    (tmp_path / "suite.yaml").write_text(json.dumps({"benchmarks": entries, "models": ["gcn"], "trials": 0}))
+    out = tmp_path / "out"
+    gnnbench.run(tmp_path / "suite.yaml", folds=1, pack=3, workers=1, out=out, mlflow=False)
+    assert sorted(trials.sql(out, "SELECT count(*) FROM runs GROUP BY pack")) == [(1,), (2,)]
+    assert gnnbench.verify(out).table["identical"].tolist() == [2, 3]
+
+
+def test_gpu_jobs_group_packs_and_change_no_number(study, tmp_path, monkeypatch):
+    jobs, submit = [], processes.LocalWorkers.submit
+
+    def spy(self, function, *args):
+        jobs.extend([args[0]] if function is coordinator.run_job else [])
+        return submit(self, function, *args)
+
+    monkeypatch.setattr(workers, "machine", trials.fake_gpu)
+    monkeypatch.setattr(processes.LocalWorkers, "submit", spy)
+    monkeypatch.setattr(coordinator, "SIDE_BY_SIDE", 3)
+    models = f"mlp,{study.settings['models']}"
+    study.run(tmp_path / "grouped", models=models, workers=1)
+    assert max(map(len, jobs)) == 3
+    assert max(len(plan.runs) for job in jobs for plan in job) > 1
+    assert any(len({plan.model.name for plan in job}) > 1 for job in jobs)
+    assert all(len(job) == 1 for job in jobs if any(plan.model.foreign for plan in job))
+    jobs.clear()
+    monkeypatch.setattr(coordinator, "JOB_SECONDS", 0)
+    study.run(tmp_path / "apart", models=models, workers=3)
+    assert max(map(len, jobs)) == 1
+    trials.assert_same_bits(tmp_path / "grouped", tmp_path / "apart")
+
+
+@pytest.mark.slow
+def test_memory_is_flat_over_ten_thousand_runs(tmp_path, monkeypatch):
+    samples, commit, me = [], ledger.WritableLedger.commit, psutil.Process()
+
+    def measured(self, packs):
+        commit(self, packs)
+        samples.append(None)
+        if len(samples) % 1000 == 0:
+            newest = max(me.children(recursive=True), key=psutil.Process.create_time)
+            samples[-1] = {"coordinator": me.memory_info().rss, "worker": newest.memory_info().rss}
+
+    monkeypatch.setattr(ledger.WritableLedger, "commit", measured)
+    out = tmp_path / "out"
+    gnnbench.run(trials.rings(tmp_path), models="gcn", trials=0, seeds=5000, epochs=1, workers=1, out=out, mlflow=False)
+    megabytes = pd.DataFrame(filter(None, samples)) / 2**20
+    print(json.dumps(megabytes.round(1).to_dict("list")))
+    assert len(megabytes) == 10
+    assert (megabytes.max() - megabytes.iloc[0]).max() < 30
