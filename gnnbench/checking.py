@@ -172,7 +172,9 @@ def _outputs(plan: Plan, items: np.ndarray | None = None) -> Tensor:
     """Of the untrained model in evaluation, for these items or the validation part."""
     with plan.model.loaded():
         trainer = trainer_for(plan, CPU, verdict_on(plan, CPU).sparse)
-        return trainer.predict(trainer.pack, trainer.val_batches if items is None else trainer.feed.held_out([items]))[0]
+        return trainer.predict(trainer.pack, trainer.val_batches if items is None else trainer.feed.held_out([items]))[
+            0
+        ]
 
 
 def _gradients(plan: Plan) -> tuple[int, list[str]]:

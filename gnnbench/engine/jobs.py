@@ -14,9 +14,10 @@ from gnnbench.engine import controls
 from gnnbench.engine.lanes import lane_for
 from gnnbench.engine.plans import Finished, Outcome, Plan
 from gnnbench.engine.training import Trainer
-from gnnbench.engine.vetting import Verdict, summary, vet
+from gnnbench.engine.vetting import Verdict, summary, undisturbed, vet
 from gnnbench.engine.worker import machine, repeatable, worker_device
 from gnnbench.models.base import Control, Trained
+from gnnbench.models.foreign.isolation import host_randomness
 from gnnbench.models.foreign.tracebacks import explain
 from gnnbench.tasks.base import Resident
 from gnnbench.tasks.problem import Problem
@@ -85,6 +86,7 @@ def _is_foreign(plan: Plan) -> bool:
 def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = True) -> list[Finished]:
     start, trainers = time.perf_counter(), [trainer_for(plan, device, sparse) for plan in plans]
     going, outcomes = {trainer: trainer.train() for trainer in trainers}, {}
+    before = host_randomness()
     while going:
         for trainer, epochs in list(going.items()):
             with trainer.lane.active():
@@ -93,6 +95,8 @@ def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = Tr
                 except StopIteration as end:
                     outcomes[trainer] = end.value
                     del going[trainer]
+    if _is_foreign(plans[0]) and len(plans[0].runs) > 1:  # it may have begun to draw only in a late epoch
+        undisturbed(before)
     each = (time.perf_counter() - start) / sum(len(plan.runs) for plan in plans)
     return [
         Finished(outcomes[trainer], "packed" if len(plan.runs) > 1 else "alone", seconds=each * len(plan.runs))
@@ -117,10 +121,11 @@ def _contained(plan: Plan, device: torch.device) -> list[Finished]:
         no_memory = isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
         if len(runs) == 1:
             return [failure(plan, OUT_OF_MEMORY if no_memory else explain(error))]
-        note = f"in a pack it raises {summary(error)}"
+        note = f"in a pack {summary(error)}"
         if no_memory:
             note, pieces = "split for lack of memory", [list(runs[: len(runs) // 2]), list(runs[len(runs) // 2 :])]
     # Outside the handler, whose traceback holds on to the failed pack's tensors.
     torch.cuda.empty_cache()
     parts = [finished for piece in pieces for finished in _contained(plan.of(piece), device)]
-    return [replace(finished, note=note) for finished in parts]
+    # Where the runs fail alone too, the pack was not the cause.
+    return [part if part.path == "failed" else replace(part, note=note) for part in parts]

@@ -1,28 +1,32 @@
-"""Decides how a user's model may run, by comparing each fast path with plain execution: alone, dense, unpadded."""
+"""Decides how a user's model may run, by comparing a pack of two with plain execution: alone and unpadded."""
 
-import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from gnnbench.digest import digest
 from gnnbench.engine.lanes import Lane
-from gnnbench.engine.plans import Plan
+from gnnbench.engine.plans import Plan, Run
 from gnnbench.engine.training import Trainer
 from gnnbench.errors import ModelError
 from gnnbench.models.base import Trained
+from gnnbench.models.foreign.adapters import LayerAdapter
+from gnnbench.models.foreign.isolation import host_randomness
+from gnnbench.models.foreign.state import attributes, difference, surroundings, tensors
 from gnnbench.ops.dropout import Dropout
-from gnnbench.ops.seeding import seed_everything
 from gnnbench.tasks.base import Resident
+from gnnbench.tasks.batch import Batch, NotPackableError
 from gnnbench.tasks.graph import Room
+from gnnbench.tasks.targets import Targets
 
-TOLERANCES = {"outputs in training": 1e-4, "buffers": 1e-4, "outputs in evaluation": 1e-4, "gradients": 2e-3}
-Probe = dict[str, Tensor]
+TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 2e-3
+POISON = 8.0
+Probe = dict[tuple[str, str], Tensor]  # by kind and name, with a run axis
 
 
 @dataclass(frozen=True)
@@ -32,26 +36,67 @@ class Verdict:
     why: str = ""
 
 
-class WithoutDropout(TorchFunctionMode):
+_verdicts: dict[str, Verdict] = {}
+
+
+def vet(plan: Plan, data: Resident) -> Verdict:
+    """Raises what the model raises in plain execution, and ModelError if it cannot be trained rightly at all.
+
+    Stand-ins for the runs are tried, made from the cache's key alone, so that earlier jobs cannot change a verdict.
+    """
+    assert isinstance(plan.model, Trained)
+    first, defaults = plan.runs[0], plan.model.defaults(plan.problem.task)
+    params = first.params | {key: defaults[key] for key in plan.model.per_run if key in defaults}
+    stand_ins = [Run(str(seed), seed, params, first.split) for seed in range(min(2, len(plan.runs)))]
+    where = (plan.problem.key, first.split.fold, str(data.device), str(data.dtype))
+    key = digest(where, plan.model.digest, params, len(stand_ins))
+    if key not in _verdicts:
+        with plan.model.loaded():  # a copy of its code, whose globals and classes training will not see
+            _verdicts[key] = _judge(plan.of(stand_ins), data)
+    return _verdicts[key]
+
+
+def undisturbed(before: object) -> None:
+    """Raises if a pack has used generators that its runs share."""
+    if host_randomness() != before:
+        raise NotPackableError("all runs would share its draws from `random` or NumPy, or the seed that it sets")
+
+
+def close(found: Tensor, expected: Tensor, tolerance: float = TOLERANCE, floor: float = 0) -> bool:
+    error = (found.double() - expected.double()).norm() if found.shape == expected.shape else torch.inf
+    return bool(error <= tolerance * expected.double().norm() + floor)
+
+
+def summary(error: BaseException) -> str:
+    message = str(error).strip().partition("\n")[0][:160]
+    return message if isinstance(error, NotPackableError) else f"it raises {type(error).__name__}: {message}"
+
+
+class _WithoutDropout(TorchFunctionMode):
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return args[0] if func is F.dropout else func(*args, **(kwargs or {}))
 
 
-def vet(plan: Plan, data: Resident) -> Verdict:
-    """Raises what the model raises in plain execution, and ModelError if it ignores the graph that it is given."""
-    alone = [plan.of([run]) for run in plan.runs[:2]]
-    sparse, why = plan.problem.nonzeros is not None, ""
-    if plan.problem.task == "graph" or plan.runs[0].params.get("hide_targets"):
-        _refuse_stale_graphs(alone[0], data)
-    if len(alone) == 1 and not sparse:
-        return Verdict(False, False)
-    plain = [_probe(one, data, sparse=False) for one in alone]
-    if sparse and (problem := _disagreement(alone[0], data, True, plain[:1])):
-        sparse, why = False, f"dense features, since with sparse ones {problem}"
-    if len(alone) == 1:
-        return Verdict(False, sparse, why)
-    obstacle = _obstacle(plan) or _disagreement(plan.of(plan.runs[:2]), data, sparse, plain)
-    return Verdict(not obstacle, sparse, "; ".join(filter(None, [obstacle and f"in a pack {obstacle}", why])))
+def _judge(plan: Plan, data: Resident) -> Verdict:
+    assert isinstance(plan.model, Trained)
+    one, sparse, notes = plan.of(plan.runs[:1]), True, []
+    try:
+        _refuse_new_tensors(_trainer(one, data, sparse))
+    except Exception as error:
+        if plan.problem.nonzeros is None:
+            raise
+        sparse, notes = False, [f"its features are dense, since on sparse ones {summary(error)}"]
+    if not sparse:
+        _refuse_new_tensors(_trainer(one, data, sparse))
+    hides = plan.runs[0].params.get("hide_targets")
+    if plan.problem.task == "graph" or hides:
+        _refuse_stale_graphs(one, data, sparse)
+    obstacle = plan.model.unpackable(plan.problem.shape)
+    if len(plan.runs) > 1 and not obstacle:
+        obstacle = "each run would need an edge_index without its own hidden links" if hides else ""
+        obstacle = obstacle or _disagreement(plan, data, sparse)
+    notes[:0] = [f"in a pack {obstacle}"] if obstacle else []
+    return Verdict(len(plan.runs) > 1 and not obstacle, sparse, "; ".join(notes))
 
 
 def _trainer(plan: Plan, data: Resident, sparse: bool) -> Trainer:
@@ -65,91 +110,110 @@ def _trainer(plan: Plan, data: Resident, sparse: bool) -> Trainer:
     return trainer
 
 
-def _probe(plan: Plan, data: Resident, sparse: bool) -> Probe:
-    trainer = _trainer(plan, data, sparse)
-    pack, size = trainer.pack, next(trainer.feed.steps(0))
-    if isinstance(size, Room) and pack.runs > 1:  # lavish padding, with far more edges per node than the data has
-        size = Room(size.graphs, size.nodes * 3 // 2, size.edges * 20)
-    batch, targets = trainer.feed.step(size)
-    if plan.problem.task == "link":  # its steps draw other negatives in a pack than alone
-        if pack.runs > 1:
-            batch.inputs(trainer.input_names)
-        batch, targets = trainer.val_batches[0], trainer.val_targets
-    with WithoutDropout():
+def _step(trainer: Trainer, epoch: int = 0) -> tuple[Batch, Targets]:
+    return trainer.feed.step(next(trainer.feed.steps(epoch)))
+
+
+def _probe(trainer: Trainer, batch: Batch, targets: Targets) -> Probe:
+    pack = trainer.pack
+    with _WithoutDropout():
         pack.set_training(True)
         outputs = trainer.outputs(pack, batch)[0]
-        gradients = pack.gradients(targets.loss(outputs))
-        buffers = [buffer.reshape(pack.runs, -1) for buffer in pack.buffers.values()]
-        found = (outputs, torch.cat([gradients[:, :0], *buffers], 1), trainer.predict(pack, [batch]), gradients)
-    return {name: tensor.detach() for name, tensor in zip(TOLERANCES, found, strict=True)}
+        gradients = pack.gradients(targets.loss(outputs)).split(list(pack.sizes.values()), 1)
+        found = {("outputs", ""): outputs, ("outputs in evaluation", ""): trainer.predict(pack, [batch])}
+    found |= {("gradients", name): part for name, part in zip(pack.sizes, gradients, strict=True)}
+    found |= {("buffers", name): buffer for name, buffer in pack.buffers.items() if not name.endswith("dropout.rate")}
+    return {key: tensor.detach().clone() for key, tensor in (found | {("weights", ""): pack.weights}).items()}
 
 
-def _disagreement(plan: Plan, data: Resident, sparse: bool, plain: list[Probe]) -> str:
+def _comparable(trainer: Trainer) -> tuple[Batch, Targets]:
+    """A step that each run takes alone as in a pack. Link steps draw other negatives there."""
+    return (trainer.val_batches[0], trainer.val_targets) if trainer.plan.problem.task == "link" else _step(trainer)
+
+
+def _disagreement(plan: Plan, data: Resident, sparse: bool) -> str:
+    plain, states = [], []
     try:
-        fast = _probe(plan, data, sparse)
-    except torch.OutOfMemoryError:
+        for run in plan.runs:
+            trainer = _trainer(plan.of([run]), data, sparse)
+            module, before = trainer.pack.module, host_randomness()
+            plain.append(_probe(trainer, *_comparable(trainer)))
+            state = attributes(module) | surroundings(module)
+            _probe(trainer, *_step(trainer, 1))
+            undisturbed(before)
+            states.append(attributes(module))
+            if name := difference(state, states[-1] | surroundings(module)) or difference(states[0], states[-1]):
+                return f"all runs would share what it keeps in `{name}`, which is no parameter or buffer"
+        found = (_difference(packed, plain) for packed in _packed_probes(plan, data, sparse))
+        return next(filter(None, found), "")
+    except (torch.OutOfMemoryError, MemoryError):
         raise
     except Exception as error:
-        return f"it raises {summary(error)}"
-    if plan.runs[1:] and _host_randomness() != _host_randomness(seed=Lane(0).seed):
-        return "all runs would share its draws from `random` or NumPy"
+        return summary(error)
+
+
+def _packed_probes(plan: Plan, data: Resident, sparse: bool) -> Iterator[Probe]:
+    trainer = _trainer(plan, data, sparse)
+    batch, targets = _comparable(trainer)
+    yield _probe(trainer, batch, targets)
+    if batch.graph.real is not None:
+        # Zeros could hide from a maximum: again with few padding nodes, of large values and degrees.
+        trainer = _trainer(plan, data, sparse)
+        for adapter in trainer.pack.module.modules():
+            if isinstance(adapter, LayerAdapter):
+                adapter.poison = POISON
+        room = next(trainer.feed.steps(0))
+        assert isinstance(room, Room)
+        nodes = int(batch.graph.real.sum(1).max()) + 2
+        yield _probe(trainer, *trainer.feed.step(Room(room.graphs, nodes, 2 * room.edges)))
+
+
+def _difference(packed: Probe, plain: list[Probe]) -> str:
     for row, reference in enumerate(plain):
-        for name, tolerance in TOLERANCES.items():
-            expected = reference[name][0]
-            if not close(fast[name][row, : len(expected)], expected, tolerance):
-                return f"its {name} differ from plain execution"
+        # A gradient that is zero in theory, as of a bias before batch norm, is rounding noise.
+        noise = 1e-5 * max(float(tensor.norm()) for (kind, _), tensor in reference.items() if kind == "gradients")
+        for (kind, name), (expected,) in reference.items():
+            found = packed[kind, name][row]
+            found = found[: len(expected)] if kind.startswith("outputs") else found
+            if not close(found, expected, *((GRADIENT_TOLERANCE, noise) if kind == "gradients" else ())):
+                return f"its {kind} differ from plain execution"
     return ""
 
 
-def _host_randomness(seed: int | None = None) -> tuple[float, float]:
-    if seed is not None:
-        seed_everything(seed)
-    return random.random(), np.random.random()
+def _refuse_new_tensors(trainer: Trainer) -> None:
+    def shapes() -> dict[str, object]:
+        return {name: tensor.shape for name, tensor in tensors(trainer.pack.module).items()}
+
+    before = shapes()
+    _probe(trainer, *_step(trainer))
+    if name := difference(before, shapes()):
+        raise ModelError(
+            f"its forward creates or resizes `{name}`, so that its best weights cannot be kept. Make it in __init__, "
+            "or if it is a cache, as a plain attribute."
+        )
 
 
-def close(found: Tensor, expected: Tensor, tolerance: float) -> bool:
-    return found.shape == expected.shape and bool((found - expected).norm() <= tolerance * expected.norm())
+def _refuse_stale_graphs(plan: Plan, data: Resident, sparse: bool) -> None:
+    def first_step_after(seen: int) -> Tensor | None:
+        with plan.model.loaded():
+            trainer = _trainer(plan, data, sparse)
+            batches = [*(_step(trainer, epoch)[0] for epoch in range(2)), trainer.val_batches[0]]
+            trainer.predict(trainer.pack, [batches[seen]])
+            trainer.lane.begin()
+            try:
+                return trainer.predict(trainer.pack, batches[:1])
+            except (IndexError, RuntimeError, ValueError) as error:  # it has taken this step before, without one
+                if "memory" in str(error) or not seen:
+                    raise
+                return None
 
+    def is_same(seen: int) -> bool:
+        found = first_step_after(seen)
+        return found is not None and expected is not None and close(found, expected)
 
-def summary(error: BaseException) -> str:
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:160]}"
-
-
-def _obstacle(plan: Plan) -> str:
-    """Only parameters and buffers are stacked, so all else must be equal in all runs."""
-    assert isinstance(plan.model, Trained)
-    if reason := plan.model.unpackable(plan.problem.shape):
-        return reason
-    first, *others = map(_attributes, plan.model.initial(plan.problem.shape, [(r.params, r.seed) for r in plan.runs]))
-    for name, value in first.items():
-        if any(other.get(name) != value for other in others):
-            return f"all runs would share `{name.rpartition('.')[2]}`, which is no parameter or buffer"
-    return ""
-
-
-def _attributes(module: nn.Module) -> dict[str, object]:
-    def plain(value: object) -> object:
-        if isinstance(value, Tensor | np.ndarray | np.generic):
-            return value.tolist()
-        if isinstance(value, list | tuple):
-            return [plain(item) for item in value]
-        if isinstance(value, random.Random | np.random.Generator | np.random.RandomState | torch.Generator):
-            return object()  # equal to nothing: each run needs its own
-        return value if isinstance(value, bool | int | float | str) else None
-
-    return {f"{path}.{key}": plain(value) for path, part in module.named_modules() for key, value in vars(part).items()}
-
-
-def _refuse_stale_graphs(plan: Plan, data: Resident) -> None:
-    def on_validation(after_a_step: bool) -> Tensor:
-        trainer = _trainer(plan, data, sparse=True)
-        if after_a_step:
-            trainer.predict(trainer.pack, [trainer.feed.step(next(trainer.feed.steps(0)))[0]])
-        trainer.lane.begin()
-        return trainer.predict(trainer.pack, trainer.val_batches[:1])
-
-    fresh = on_validation(False)
-    if close(on_validation(False), fresh, 1e-4) and not close(on_validation(True), fresh, 1e-4):
+    expected = first_step_after(0)
+    # Another step's graph may have as many nodes, and the validation graph may not. The last test excuses noise.
+    if not (is_same(1) and is_same(2)) and is_same(0):
         raise ModelError(
             "its output depends on the graph that it saw before, and here the graph changes from step to step. "
             "Compute what it caches anew in each call."

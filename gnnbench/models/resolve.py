@@ -1,16 +1,19 @@
 """From what a user wrote for a model to the model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 
 from gnnbench.errors import InputError, unknown
 from gnnbench.models.base import Model
-from gnnbench.models.foreign.code import Code, from_object, from_reference
-from gnnbench.models.foreign.model import UserLayer, UserModel, construct, interface_of
+from gnnbench.models.foreign.code import Code, from_object, from_reference, is_importing
+from gnnbench.models.foreign.interface import interface_of
+from gnnbench.models.foreign.isolation import own_randomness
+from gnnbench.models.foreign.model import UserLayer, UserModel
 from gnnbench.models.foreign.signatures import Constructor
 from gnnbench.models.foreign.tracebacks import explain
 from gnnbench.models.registry import MODELS
@@ -33,6 +36,8 @@ class Entrant:
 
 def resolve(given: Any, folder: Path, assignments: dict[str, tuple[Value, ...]]) -> Entrant:
     """`assignments` may hold arguments without which a user's model cannot even be built."""
+    if is_importing():
+        raise InputError("A model's file calls gnnbench when imported. Put that under `if __name__ == '__main__':`.")
     entry = ModelEntry.parse(given if isinstance(given, dict) else {"model": given}, "models")
     target = entry.model
     if isinstance(target, str) and ":" not in target and not target.endswith(".py"):
@@ -55,8 +60,8 @@ def resolve(given: Any, folder: Path, assignments: dict[str, tuple[Value, ...]])
         raise InputError(f"'{name}' is a built-in model's name. Rename yours, or give it a `name` in a suite file.")
     aliases = (name, target) if isinstance(target, str) else (name,)
     try:
-        with torch.random.fork_rng(devices=[]):
-            model, space = _inspect(name, aliases, code, entry, assignments)
+        with own_randomness():
+            model, space = _inspect(name, aliases, code.completed(), entry, assignments)
     except InputError:
         raise
     except (Exception, SystemExit) as error:
@@ -74,18 +79,22 @@ def _inspect(
     with code.loaded() as target:
         if isinstance(target, nn.Module) or not callable(target):
             raise InputError(f"{name} is an instance, not a class or a function that builds a model.")
-        declared = ModelEntry.parse(
-            {"model": name, "space": getattr(target, "search_space", {})}, f"{name}.search_space"
-        )
-        space, constructor = declared.space | entry.space, Constructor.of(target, name)
+        constructor = Constructor.of(target, name)
+        space = _declared_space(target, name) | entry.space
         known = {key: first_value(dimension) for key, dimension in space.items()} | entry.params
         for key, values in assignments.items():
             if key.rpartition(".")[0] in ("", *aliases):
-                known[key.rpartition(".")[2]] = values[0]
+                known[key.rpartition(".")[2]] = values[-1]
         known = {"edge_dim": 2} | known | {key.removeprefix("layer_"): value for key, value in known.items()}
         if missing := [key for key in constructor.required if key not in known]:
-            raise InputError(f"{name} needs the argument '{missing[0]}'. Give it as --set {name}.{missing[0]}=VALUE.")
-        arguments = {key: known[key] for key in constructor.required}
-        module = construct(target, **{constructor.inputs: 64, constructor.outputs: 64}, **arguments)
-        interface = interface_of(module, constructor, name)
+            options = " ".join(f"--set {name}.{key}=VALUE" for key in missing)
+            names = ", ".join(map(repr, missing))
+            raise InputError(f"{name} needs {names} to be built. Give {options}, or wrap it in a function.")
+        interface = interface_of(target, constructor, {key: known[key] for key in constructor.required}, name)
     return (UserLayer if interface.is_layer else UserModel)(name, code, interface), space
+
+
+def _declared_space(target: Callable[..., Any], name: str) -> dict[str, Dimension]:
+    if isinstance(target, partial) and not hasattr(target, "search_space"):
+        return {key: values for key, values in _declared_space(target.func, name).items() if key not in target.keywords}
+    return ModelEntry.parse({"model": name, "space": getattr(target, "search_space", {})}, f"{name}.search_space").space

@@ -1,7 +1,6 @@
 """Finds a module's source with that of the local modules that it imports, for digests and for shipping to workers."""
 
 import ast
-import site
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,8 @@ from pathlib import Path
 
 from gnnbench.digest import digest
 
-_INSTALLED = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+# Never reloaded, however they are installed.
+_LIBRARIES = ("gnnbench", "torch", "torch_geometric", "numpy")
 
 
 @dataclass(frozen=True)
@@ -22,22 +22,26 @@ class Source:
     code: bytes
 
 
+@cache
 def is_local(file: str | Path) -> bool:
     """Neither Python's, an installed library's nor gnnbench's own."""
     path = Path(file).resolve()
-    own = Path(__file__).resolve().parents[1]
-    return not any(path.is_relative_to(Path(folder).resolve()) for folder in (*_INSTALLED, own))
+    specs = filter(None, map(find_spec, _LIBRARIES))
+    folders = [sysconfig.get_path("stdlib"), *(Path(spec.origin).parent for spec in specs if spec.origin)]
+    installed = {"site-packages", "dist-packages"} & {*path.parts}
+    return not installed and not any(path.is_relative_to(Path(folder).resolve()) for folder in folders)
 
 
 def gather(name: str, file: Path, folders: Sequence[Path], within: str = "") -> dict[str, Source]:
-    """Modules are looked for in `folders`, then among those importable but not installed, and only `within` a package."""
+    """Local modules, or those `within` a package, from `folders` or else from where Python would import them."""
     sources, waiting = {}, [(name, file)]
     while waiting:
         name, file = waiting.pop()
         if name not in sources:
             sources[name] = Source(file, file.read_bytes())
             wanted = (imported for imported in _imports(name, sources[name]) if imported.startswith(within))
-            waiting += [(imported, path) for imported in wanted if (path := locate(imported, folders))]
+            found = ((imported, locate(imported, folders)) for imported in wanted)
+            waiting += [(imported, path) for imported, path in found if path and (within or is_local(path))]
     return sources
 
 

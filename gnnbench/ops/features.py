@@ -16,6 +16,7 @@ _SHAPE_QUERIES = {
     *(Tensor.dim, Tensor.size, Tensor.numel, Tensor.__len__, Tensor.is_floating_point),
     *(getattr(Tensor, name).__get__ for name in ("shape", "ndim", "dtype", "device", "is_cuda", "is_sparse", "layout")),
 }
+_PRODUCTS = {torch.matmul, torch.mm, Tensor.matmul, Tensor.__matmul__, Tensor.mm}
 
 
 class SparseFeatures(Tensor):
@@ -27,9 +28,8 @@ class SparseFeatures(Tensor):
 
     @staticmethod
     def of(pattern: Pattern, nonzeros: Tensor) -> "SparseFeatures":
-        # NaN, so that code which gets past `__torch_function__` cannot compute a plausible number.
-        hollow = torch.full((), torch.nan, dtype=nonzeros.dtype, device=nonzeros.device)
-        self = hollow.expand(pattern.rows.size, pattern.columns.size).as_subclass(SparseFeatures)
+        shape = (pattern.rows.size, pattern.columns.size)
+        self = Tensor._make_wrapper_subclass(SparseFeatures, shape, dtype=nonzeros.dtype, device=nonzeros.device)
         self.pattern, self.nonzeros, self.dense = pattern, nonzeros, None
         return self
 
@@ -49,21 +49,38 @@ class SparseFeatures(Tensor):
 
     @classmethod
     def __torch_function__(cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if func in _SHAPE_QUERIES:
-            return super().__torch_function__(func, types, args, kwargs)
-        x = args[0] if args else None
+        kwargs, x = kwargs or {}, args[0] if args else None
         if isinstance(x, cls) and x.dense is None:
+            if func in _SHAPE_QUERIES:
+                return super().__torch_function__(func, types, args, kwargs)
+            if func is Tensor.contiguous or (func is Tensor.float and x.nonzeros.dtype == torch.float32):
+                return x
+            if func is Tensor.clone:
+                return cls.of(x.pattern, x.nonzeros)
             if func is F.dropout and not kwargs.get("inplace"):
-                return cls.of(x.pattern, F.dropout(x.nonzeros, *args[1:], **kwargs))
+                kept = F.dropout(x.nonzeros, *args[1:], **kwargs)
+                return x if kept is x.nonzeros else cls.of(x.pattern, kept)
             if func is F.linear and not kwargs and x._fits(args[1], axis=1):
                 out = x.times(args[1].T)
                 return out if len(args) < 3 or args[2] is None else out + args[2]
-            if func in (torch.matmul, torch.mm, Tensor.matmul, Tensor.mm) and not kwargs and x._fits(args[1], axis=0):
+            if func in _PRODUCTS and not kwargs and x._fits(args[1], axis=0):
                 return x.times(args[1])
         args, kwargs = tree_map_only(cls, cls.densified, (args, kwargs))
         return func(*args, **kwargs)
 
+    @classmethod
+    def __torch_dispatch__(cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Reached by code that gets past `__torch_function__`, such as TorchScript."""
+
+        def dense(x: SparseFeatures) -> Tensor:
+            if torch._C._functorch.is_batchedtensor(x.nonzeros):  # this is below vmap, which knows the run axis
+                raise RuntimeError("compiled code cannot take each run's own sparse features")
+            return x.densified()
+
+        args, kwargs = tree_map_only(cls, dense, (args, kwargs or {}))
+        return func(*args, **kwargs)
+
     def _fits(self, matrix: Tensor, axis: int) -> bool:
         plain = not isinstance(matrix, SparseFeatures) and matrix.layout == torch.strided
+        plain = plain and matrix.dtype == self.nonzeros.dtype
         return plain and matrix.ndim == 2 and matrix.shape[axis] == self.pattern.columns.size

@@ -6,6 +6,7 @@ from itertools import product
 from gnnbench.engine.plans import Stopping
 from gnnbench.errors import InputError, unknown
 from gnnbench.models.base import Hyper, Model
+from gnnbench.models.foreign.model import Foreign
 from gnnbench.models.resolve import Entrant, first_value
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Benchmark, Task
@@ -61,11 +62,11 @@ def _variant(entrant: Entrant, model: Model, benchmark: Benchmark, budget: Budge
     settled = Benchmark.parse(dict(benchmark) | wanted, f"{entrant.name}'s recipe")
     for key in (*recipe, *entrant.space):
         if not any(model.accepts(key, other, named=True) for other in model.tasks):
-            raise unknown(f"hyperparameter of {entrant.name}:", key, defaults)
+            raise unknown(f"hyperparameter of {entrant.name}:", key, model.keys(task))
     # One declaration serves all tasks, so `pooling` is passed over on a node task.
     recipe = {key: value for key, value in recipe.items() if model.accepts(key, task, named=True)}
     declared = {key: values for key, values in entrant.space.items() if model.accepts(key, task, named=True)}
-    space, starts = model.space(task), {key: first_value(dimension) for key, dimension in declared.items()}
+    space, starts = model.space(task), _starts(model, declared, task)
     pinned = {*fixed, *(key for key in entrant.params if key not in declared)}
     dimensions = {key: values for key, values in (space.dimensions | declared).items() if key not in pinned}
     recipe = model.validated(starts | defaults | recipe | fixed, task)
@@ -82,6 +83,14 @@ def _variant(entrant: Entrant, model: Model, benchmark: Benchmark, budget: Budge
     settings = ",".join(f"{key}={_spelling(recipe[key])}" for key in fixed)
     name = f"{entrant.name}[{settings}]" if fixed else entrant.name
     return Variant(name, recipe, architectures, dimensions, Stopping(settled.epochs, settled.patience, settled.monitor))
+
+
+def _starts(model: Model, declared: dict[str, Dimension], task: Task) -> Params:
+    """A searched argument with no default has its first value in the recipe."""
+    if not isinstance(model, Foreign):
+        return {}
+    required = model.constructor.required
+    return {key: first_value(values) for key, values in declared.items() if model.argument(key, task) in required}
 
 
 def _refuse_inert(name: str, model: Model, fixed: Params, shapes: list[Hyper], searched: dict[str, Dimension]) -> None:

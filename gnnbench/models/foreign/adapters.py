@@ -5,50 +5,64 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.parameter import UninitializedTensorMixin
 
 from gnnbench.errors import ModelError
 from gnnbench.models.skeleton import Context
 from gnnbench.ops.features import SparseFeatures
+from gnnbench.ops.runs import across_runs
 from gnnbench.tasks.problem import Shape
 
 
 def call(module: nn.Module, x: Tensor, edge_index: Tensor, **named: Any) -> Tensor:
     """On copies, so that an in-place edit cannot reach the data set or another run."""
-    x = SparseFeatures.of(x.pattern, x.nonzeros) if isinstance(x, SparseFeatures) else x.clone()
-    out = module(x, edge_index.clone(), **{name: tensor.clone() for name, tensor in named.items()})
+    out = module(x.clone(), edge_index.clone(), **{name: tensor.clone() for name, tensor in named.items()})
     if not isinstance(out, Tensor):
         raise ModelError(f"{type(module).__name__}.forward must return one tensor, not a {type(out).__name__}.")
     return out.densified() if isinstance(out, SparseFeatures) else out
 
 
-def rehearse(module: nn.Module, width: int, shape: Shape, names: tuple[str, ...]) -> Tensor:
-    """One pass over a tiny graph, which sizes lazy parameters and shows the width of the output."""
-    ring = torch.arange(4)
+def rehearse(module: nn.Module, x: Tensor, shape: Shape, names: tuple[str, ...]) -> Tensor:
+    """One pass over a graph of four nodes. The module may remember that graph, and so must not be trained after."""
+    nodes = torch.arange(4)
     named = {
         "edge_attr": torch.ones(4, shape.edge_features or 2),
         "edge_weight": torch.ones(4),
-        "batch": ring // 2,
+        "batch": nodes // 2,
         "pos": torch.rand(4, 2),
     }
     with torch.no_grad():
-        return call(module.eval(), torch.rand(4, width), torch.stack([ring ^ 1, ring]), **{n: named[n] for n in names})
-
-
-def is_lazy(module: nn.Module) -> bool:
-    return any(isinstance(parameter, UninitializedTensorMixin) for parameter in module.parameters())
+        return module.eval()(x, torch.stack([nodes ^ 1, nodes]), **{name: named[name] for name in names})
 
 
 class LayerAdapter(nn.Module):
     def __init__(self, layer: nn.Module, names: tuple[str, ...], gives: int, wanted: int) -> None:
         super().__init__()
-        self.layer, self.names = layer, names
+        self.layer, self.names, self.gives = layer, names, gives
         self.fit = nn.Identity() if gives == wanted else nn.Linear(gives, wanted)  # concatenated heads, say
+        self.poison = 0.0  # what vetting fills the padding with, to see whether it reaches real nodes
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        tensors, unpad = context.tensors, context.graph.without_padding
-        named = {name: tensors["edge_features" if name == "edge_attr" else name] for name in self.names}
-        return self.fit(unpad(call(self.layer, unpad(x), tensors["edge_index"], **named)))
+        graph, edge_index = context.graph, context.tensors["edge_index"]
+        named = {name: context.tensors["edge_features" if name == "edge_attr" else name] for name in self.names}
+        x, real, live = graph.without_padding(x), graph.real, graph.edges.weights
+        if real is None and live is not None and "edge_attr" in named:
+            named["edge_attr"] = named["edge_attr"][live[0, :, 0] > 0]  # as `edge_index`, without hidden links
+        if self.poison and real is not None and live is not None:
+            signs = torch.arange(len(x), device=x.device)[:, None] % 2 * 2 - 1
+            x = _filled(x, real, signs * self.poison)
+            masks = {"pos": real, "edge_attr": live, "edge_weight": live[..., 0]}
+            named |= {name: _filled(named[name], masks[name], self.poison) for name in masks if name in named}
+        out = call(self.layer, x, edge_index, **named)
+        if out.shape != (len(x), self.gives):
+            raise ModelError(
+                f"{type(self.layer).__name__}.forward gave {list(out.shape)}, "
+                f"and a layer must give [nodes, out_channels] = [{len(x)}, {self.gives}]."
+            )
+        return self.fit(graph.without_padding(out))
+
+
+def _filled(values: Tensor, kept: Tensor, filler: Tensor | float) -> Tensor:
+    return across_runs(lambda values: torch.where(kept > 0, values, filler), values)
 
 
 class ModelAdapter(nn.Module):
@@ -63,12 +77,7 @@ class ModelAdapter(nn.Module):
         if out.ndim == 1 and task != "link" and not self.shape.classes:
             out = out[:, None]
         rows = graph_count if task == "graph" else len(x)
-        if (
-            task == "graph"
-            and out.ndim == 2
-            and len(out) < rows
-            and len(out) == named["batch"][-1:].sum() + bool(len(x))
-        ):
+        if task == "graph" and out.ndim == 2 and rows > len(out) == (named["batch"][-1:] + 1).sum():
             out = F.pad(out, (0, 0, 0, rows - len(out)))  # pooling cannot see graphs with no nodes at a batch's end
         if out.ndim != 2 or len(out) != rows or (task != "link" and out.shape[1] != self.shape.outputs):
             wanted = {"node": "[nodes, out_channels]", "graph": "[graphs, out_channels]", "link": "[nodes, any width]"}

@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import reduce
 from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -12,10 +13,11 @@ from importlib.util import find_spec, spec_from_file_location
 from pathlib import Path
 from pickle import loads
 from types import CodeType
-from typing import Any
+from typing import Any, Self
 
 from gnnbench.digest import digest
-from gnnbench.errors import InputError, unknown
+from gnnbench.errors import InputError
+from gnnbench.models.foreign.isolation import building, own_randomness
 from gnnbench.models.foreign.objects import snapshot
 from gnnbench.models.sources import Source, gather, is_local, locate, sources_digest
 
@@ -24,36 +26,52 @@ from gnnbench.models.sources import Source, gather, is_local, locate, sources_di
 class Code:
     reference: str  # what finds it again; empty for an object that has no file
     name: str
-    digest: str
+    fingerprint: str  # of what is not in `sources`
     module: str
     sources: dict[str, Source]
     pickled: bytes | None = None
 
+    @property
+    def digest(self) -> str:
+        return digest(self.name, self.fingerprint, sources_digest(self.sources))
+
     @contextmanager
     def loaded(self) -> Iterator[Callable[..., Any]]:
         """Runs its modules afresh, so that no state passes from one pack to the next, and leaves none behind."""
-        finder = _Finder(self.sources)
+        finder, path = _Finder(self.sources), sys.path.copy()
         shadowed = {name: sys.modules.pop(name) for name in finder.names if name in sys.modules}
+        before = set(sys.modules)
         sys.meta_path.insert(0, finder)
         try:
-            yield self._target()
+            with own_randomness(), building():
+                target = self._target()
+            yield target
         finally:
             sys.meta_path.remove(finder)
-            for name in finder.names:
+            sys.path[:] = path
+            for name in {*finder.names, *_local_modules(but=before)}:
                 sys.modules.pop(name, None)
             sys.modules.update(shadowed)
 
+    def completed(self) -> Self:
+        """With the local modules that only running it reveals, as after `sys.path.append`."""
+        before, sources = set(sys.modules), self.sources
+        with self.loaded():
+            for name, file in _local_modules(but={*before, *sources}).items():
+                sources = gather(name, file, []) | sources
+        return replace(self, sources=sources)
+
     def _target(self) -> Callable[..., Any]:
         if self.pickled is not None:
-            for name in self.sources:  # PyG looks a layer's module up
-                import_module(name)
             return loads(self.pickled)
         module = import_module(self.module)
         try:
             return reduce(getattr, self.name.split("."), module)  # type: ignore[return-value]
         except AttributeError:
             classes = [name for name, value in vars(module).items() if callable(value) and name[0] != "_"]
-            raise unknown(f"class in {self.reference.rpartition(':')[0]}:", self.name, classes) from None
+            near = get_close_matches(self.name, classes, n=1)
+            hint = f"Did you mean '{near[0]}'?" if near else f"It has: {', '.join(classes[:20])}."
+            raise InputError(f"No '{self.name}' in {self.reference.rpartition(':')[0]}. {hint}") from None
 
 
 def from_reference(reference: str, folder: Path) -> Code:
@@ -62,28 +80,39 @@ def from_reference(reference: str, folder: Path) -> Code:
     if not where or not name:
         raise InputError(f"Name the class in '{reference}' too, as in ./my.py:MyNet.")
     if where == "pyg":
-        return Code(reference, name, digest(version("torch-geometric"), name), "torch_geometric.nn", {})
+        return Code(reference, name, version("torch-geometric"), "torch_geometric.nn", {})
     if where.endswith(".py"):
         file = (folder / Path(where).expanduser()).resolve()
         if not file.is_file():
             raise InputError(f"No file {file}, which the model '{reference}' names.")
         module, root = _module_name(file)
         sources = gather(module, file, [root, file.parent, Path.cwd()])
-        return Code(f"{file}:{name}", name, digest(sources_digest(sources), name), module, sources)
-    if file := locate(where, [Path.cwd()]):  # type: ignore[assignment]
-        sources = gather(where, file, [Path.cwd()])
-        return Code(reference, name, digest(sources_digest(sources), name), where, sources)
-    return Code(reference, name, digest(_installed_digest(where, reference), name), where, {})
+        return Code(f"{file}:{name}", name, "", module, sources)
+    if (found := locate(where, [Path.cwd()])) and is_local(found):
+        return Code(reference, name, "", where, gather(where, found, [Path.cwd()]))
+    return Code(reference, name, _installed_digest(where, reference), where, {})
 
 
 def from_object(target: Callable[..., Any]) -> Code:
     pickled, fingerprint, modules = snapshot(target)
     sources: dict[str, Source] = {}
     for module in modules:
-        if module.__name__ != "__main__" and (file := getattr(module, "__file__", None)) and file.endswith(".py"):
-            sources |= gather(module.__name__, Path(file), [_module_name(Path(file))[1]])
+        if (file := locate(module, [])) and is_local(file):
+            sources |= gather(module, file, [_module_name(file)[1]])
     name = getattr(target, "__name__", None) or getattr(getattr(target, "func", target), "__name__", "model")
-    return Code("", name.strip("<>"), digest(fingerprint, sources_digest(sources)), "", sources, pickled)
+    return Code("", name.strip("<>"), fingerprint, "", sources, pickled)
+
+
+def is_importing() -> bool:
+    """Whether a user's module is running, further up the stack."""
+    return any(isinstance(finder, _Finder) for finder in sys.meta_path)
+
+
+def _local_modules(but: set[str]) -> dict[str, Path]:
+    loaders = {name: getattr(sys.modules[name], "__loader__", None) for name in sorted(sys.modules.keys() - but)}
+    loaders.pop("_remote_module_non_scriptable", None)  # torch writes it to a temporary folder
+    files = {name: Path(loader.path) for name, loader in loaders.items() if isinstance(loader, SourceFileLoader)}
+    return {name: file for name, file in files.items() if is_local(file)}
 
 
 def _module_name(file: Path) -> tuple[str, Path]:

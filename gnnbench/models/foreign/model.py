@@ -1,22 +1,21 @@
 """A user's layer in the skeleton, or a user's whole model."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from typing import Any
-from unittest.mock import patch
 
-import numpy as np
 import torch
 from torch import nn
-from torch_geometric.nn import MessagePassing
+from torch.nn.parameter import is_lazy
 
 from gnnbench.digest import digest
 from gnnbench.errors import InputError, ModelError
 from gnnbench.models.base import TASK_TRAINING, TRAINING, TRAINING_RANGES, Hyper, Trained
-from gnnbench.models.foreign.adapters import LayerAdapter, ModelAdapter, is_lazy, rehearse
+from gnnbench.models.foreign.adapters import LayerAdapter, ModelAdapter, rehearse
 from gnnbench.models.foreign.code import Code
-from gnnbench.models.foreign.signatures import REQUIRED, Constructor, parameters
+from gnnbench.models.foreign.interface import NAMED_INPUTS, Interface, construct
+from gnnbench.models.foreign.isolation import own_randomness
+from gnnbench.models.foreign.state import attributes, difference, tensors
 from gnnbench.models.links import LinkPredictor
 from gnnbench.models.skeleton import Slot
 from gnnbench.models.sources import builtin_digest
@@ -26,43 +25,10 @@ from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Task
 from gnnbench.spec.hyperparameters import OPTIMISER
 from gnnbench.spec.space import Dimension, Space
+from gnnbench.tasks.batch import NotPackableError
 from gnnbench.tasks.problem import Shape
 
-NAMED_INPUTS = ("batch", "edge_attr", "edge_weight", "pos")
 _SKELETON_KEYS = {key for options in (SKELETON, TRAINING, *TASK_SKELETON.values()) for key in options} | {"batch_size"}
-
-
-@dataclass(frozen=True)
-class Interface:
-    constructor: Constructor
-    takes: dict[str, bool]  # forward's arguments after the first two, and whether each is required
-    is_layer: bool
-
-
-def construct(target: Callable[..., Any], **arguments: Any) -> nn.Module:
-    # PyG's generated methods are cached by class name, and would outlive an edit of the class. A seed set in a
-    # constructor, as tutorials do, would give every run the same weights.
-    with (
-        patch.object(MessagePassing, "_set_jittable_templates", lambda *_: None),
-        patch.multiple(torch, manual_seed=lambda seed: torch.default_generator),
-        patch.multiple(np.random, seed=lambda seed=None: None),
-    ):
-        module = target(**arguments)
-    if not isinstance(module, nn.Module):
-        raise ModelError(f"it must build a torch.nn.Module, not a {type(module).__name__}.")
-    return module
-
-
-def interface_of(module: nn.Module, constructor: Constructor, name: str) -> Interface:
-    arguments = list(parameters(module.forward).items())
-    takes = {key: default is REQUIRED for key, default in arguments[2:]}
-    strangers = [key for key, required in takes.items() if required and key not in NAMED_INPUTS]
-    if len(arguments) < 2 or strangers:
-        raise InputError(
-            f"{name}.forward must take (x, edge_index) and any of {', '.join(NAMED_INPUTS)}, "
-            f"but takes ({', '.join(key for key, _ in arguments)}). Wrap it in a module that does."
-        )
-    return Interface(constructor, takes, isinstance(module, MessagePassing))
 
 
 class Foreign(Trained):
@@ -78,15 +44,16 @@ class Foreign(Trained):
 
     @contextmanager
     def loaded(self) -> Iterator[None]:
+        outer = self._target
         with self.code.loaded() as self._target:
             try:
                 yield
             finally:
-                self._target = None
+                self._target = outer
 
     def argument(self, key: str, task: Task) -> str | None:
         """The constructor argument that a hyperparameter stands for, if any."""
-        return None if key in self.defaults(task) else key
+        return None if key in self.defaults(task) and key not in self.constructor.required else key
 
     def keys(self, task: Task) -> set[str]:
         return {*self.defaults(task), *self.constructor.required, *self.constructor.optional}
@@ -101,7 +68,7 @@ class Foreign(Trained):
     def validated(self, params: Params, task: Task) -> Params:
         given = {self.argument(key, task) for key in params}
         if missing := [key for key in self.constructor.required if key not in given and key != "edge_dim"]:
-            key = next(key for key in (missing[0], f"layer_{missing[0]}") if self.argument(key, task))
+            key = missing[0] if self.argument(missing[0], task) else f"layer_{missing[0]}"
             raise InputError(
                 f"{self.name} needs the argument '{missing[0]}'. Give it as --set {self.name}.{key}=VALUE."
             )
@@ -114,7 +81,7 @@ class Foreign(Trained):
         """What its `forward` requires, and what it accepts and the data has."""
         has = {
             "batch": shape.task == "graph",
-            "edge_attr": shape.edge_features > 0,
+            "edge_attr": shape.edge_features > 0 or "edge_dim" in self.constructor.required,
             "edge_weight": shape.weighted,
             "pos": shape.positioned,
         }
@@ -124,23 +91,51 @@ class Foreign(Trained):
         return ("edge_index", *("edge_features" if name == "edge_attr" else name for name in self.named_inputs(shape)))
 
     def instance(self, inputs: int, outputs: int, shape: Shape, params: Hyper) -> nn.Module:
+        module = self._constructed(inputs, outputs, shape, params)
+        own = tensors(module)
+        if not any(map(is_lazy, own.values())):
+            return module
+        with self.loaded():  # afresh, so that not even a class keeps the graph that sizes its parameters
+            twin = self._constructed(inputs, outputs, shape, params)
+            rehearse(twin, torch.rand(4, inputs), shape, self.named_inputs(shape))
+        for name, sized in tensors(twin).items():
+            # All parameters, since a lazy weight's bias has its shape at once, but its values only later.
+            if name in own and (is_lazy(own[name]) or isinstance(sized, nn.Parameter)):
+                if is_lazy(own[name]):
+                    own[name].materialize((0,))  # type: ignore[attr-defined]
+                if not is_lazy(sized):  # as one is that is never used
+                    own[name].data = sized.data
+        return module
+
+    def _constructed(self, inputs: int, outputs: int, shape: Shape, params: Hyper) -> nn.Module:
         assert self._target is not None, "call it inside `loaded()`"
         arguments = {self.constructor.inputs: inputs, self.constructor.outputs: outputs}
-        if self.constructor.names("edge_dim") and "edge_attr" in self.named_inputs(shape):
+        takes_edges = "edge_attr" in self.named_inputs(shape)
+        if "edge_dim" in self.constructor.required or (takes_edges and self.constructor.names("edge_dim")):
             arguments["edge_dim"] = shape.edge_features or 2
         arguments |= {name: value for key, value in params.items() if (name := self.argument(key, shape.task))}
         module = construct(self._target, **arguments)
-        for part in module.modules():  # where the graph changes, a cached one would be the wrong one
+        for part in module.modules():
+            # Where the graph changes, a cached one would be the wrong one.
             if getattr(part, "cached", None) is True and (shape.task == "graph" or params.get("hide_targets")):
                 part.cached = False  # type: ignore[assignment]
+            # An empty buffer that no checkpoint would hold is a cache, and needs no place among the best weights.
+            for name in [name for name in part._non_persistent_buffers_set if part._buffers[name] is None]:
+                delattr(part, name)
+                setattr(part, name, None)
         return module
 
     def initial(self, shape: Shape, runs: Iterable[tuple[Hyper, int]]) -> Iterator[nn.Module]:
+        runs, first = list(runs), None
         for params, seed in runs:
             seed_everything(seed)
             module = self.build(shape, params).train()
             if not any(parameter.requires_grad for parameter in module.parameters()):
                 raise ModelError("it has no parameters to train.")
+            if len(runs) > 1:
+                own = attributes(module) | {name: tensor.shape for name, tensor in tensors(module).items()}
+                if name := difference(first := first or own, own):
+                    raise NotPackableError(f"all runs would share `{name}`, which differs between them")
             yield module
 
     def edge_width(self, params: Hyper) -> int:
@@ -150,9 +145,13 @@ class Foreign(Trained):
 class UserLayer(Foreign, Stack):
     """Where the skeleton and the layer have an argument of one name, `layer_NAME` is the layer's."""
 
-    aggregates_first = True
-    own = {"head": "linear"}
     per_run = (*OPTIMISER, "dropout")
+
+    def __init__(self, name: str, code: Code, interface: Interface) -> None:
+        super().__init__(name, code, interface)
+        self.aggregates_first = not interface.maps_first
+        self.own = {} if interface.any_width else {"head": "linear"}
+        self._widths: dict[tuple[int, int, Shape, str], int] = {}
 
     def argument(self, key: str, task: Task) -> str | None:
         if key.startswith("layer_") and key.removeprefix("layer_") in _SKELETON_KEYS:
@@ -168,14 +167,20 @@ class UserLayer(Foreign, Stack):
         return super().inputs(shape) + self.batch_inputs(shape)
 
     def layer(self, slot: Slot) -> nn.Module:
-        arguments = (slot.inputs, slot.outputs, slot.shape, slot.params)
-        names, layer = self.named_inputs(slot.shape), self.instance(*arguments)
-        # On a twin, since the layer may cache the graph that it first sees.
-        twin = layer if is_lazy(layer) else self.instance(*arguments)
-        out = rehearse(twin, slot.inputs, slot.shape, names)
-        if out.ndim != 2 or len(out) != 4:
-            raise ModelError(f"its forward must give [nodes, channels], and gave {list(out.shape)} for 4 nodes.")
-        return LayerAdapter(layer, names, out.shape[1], slot.outputs)
+        layer = self.instance(slot.inputs, slot.outputs, slot.shape, slot.params)
+        return LayerAdapter(layer, self.named_inputs(slot.shape), self._width(slot), slot.outputs)
+
+    def _width(self, slot: Slot) -> int:
+        """What the layer really gives. If it cannot rehearse, the real graph will show why."""
+        given = {key: value for key, value in slot.params.items() if self.argument(key, slot.shape.task)}
+        key = slot.inputs, slot.outputs, slot.shape, repr(given)
+        if key not in self._widths:
+            self._widths[key] = slot.outputs
+            with suppress(Exception), own_randomness(), self.loaded():
+                twin = self._constructed(slot.inputs, slot.outputs, slot.shape, slot.params)
+                out = rehearse(twin, torch.rand(4, slot.inputs), slot.shape, self.named_inputs(slot.shape))
+                self._widths[key] = out.shape[1]
+        return self._widths[key]
 
 
 class UserModel(Foreign):
@@ -188,7 +193,7 @@ class UserModel(Foreign):
     def space(self, task: Task) -> Space:
         dimensions: dict[str, Dimension] = {**TRAINING_RANGES[task]}
         if (default := self.constructor.optional.get("dropout")) is not None:
-            dimensions["dropout"] = tuple(sorted({default, 0.0, 0.25, 0.5, 0.75}))
+            dimensions["dropout"] = tuple(sorted({float(default), 0.0, 0.25, 0.5, 0.75}))
         return Space(dimensions=dimensions)
 
     def unfit(self, shape: Shape) -> str | None:
@@ -205,6 +210,4 @@ class UserModel(Foreign):
     def build(self, shape: Shape, params: Hyper) -> nn.Module:
         outputs = params["embedding"] if shape.task == "link" else shape.outputs
         model = self.instance(shape.features, outputs, shape, params)
-        if is_lazy(model):
-            rehearse(model, shape.features, shape, self.named_inputs(shape))
         return LinkPredictor(ModelAdapter(model, shape)) if shape.task == "link" else ModelAdapter(model, shape)

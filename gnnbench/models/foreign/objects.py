@@ -1,39 +1,45 @@
 """Pickles a class or factory as it is in memory, as in a notebook, and fingerprints all that it refers to."""
 
+import dis
 import hashlib
 import io
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import cloudpickle
 import numpy as np
+import torch
 from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
 from gnnbench.digest import digest
 from gnnbench.errors import InputError
+from gnnbench.models.foreign.isolation import is_generated
 from gnnbench.models.sources import is_local
 
 # What Python or PyG adds to a class by itself, partly only once it is used.
-_INCIDENTAL = {
-    "__dict__",
-    "__weakref__",
-    "__module__",
-    "__firstlineno__",
-    "__slotnames__",
-    "__annotations__",
-    "_abc_impl",
-}
+_INCIDENTAL = (
+    *("__dict__", "__weakref__", "__module__", "__firstlineno__", "__slotnames__", "__annotations__", "_abc_impl"),
+    *("_orig_", "_jinja_"),
+)
 
 
-def snapshot(target: Callable[..., Any]) -> tuple[bytes, str, list[ModuleType]]:
-    """Its pickle, its fingerprint, and the local modules that it draws on."""
+def describe(value: object) -> object:
+    """Equal for values that are the same in all that they hold and refer to."""
+    return _Describer()(value)
+
+
+def snapshot(target: Callable[..., Any]) -> tuple[bytes, str, list[str]]:
+    """Its pickle, its fingerprint, and the modules that it draws on or imports when it runs."""
     describer = _Describer()
     fingerprint, buffer = digest(describer(target)), io.BytesIO()
     with ExitStack() as registered:
+        # Else loading it in this process would not copy the user's class, but freeze the globals of its methods.
+        registered.enter_context(patch("cloudpickle.cloudpickle._get_or_create_tracker_id", lambda cls: None))
         for module in describer.modules.values():
             if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
@@ -44,17 +50,14 @@ def snapshot(target: Callable[..., Any]) -> tuple[bytes, str, list[ModuleType]]:
             raise InputError(
                 f"Cannot send {target!r} to the workers: {error}. Put it in a file, and pass './FILE.py:NAME'."
             ) from None
-    return buffer.getvalue(), fingerprint, list(describer.modules.values())
-
-
-def _generated(value: object) -> bool:
-    """Building a PyG layer gives its class methods from a generated module, which only this process has."""
-    return isinstance(value, FunctionType) and (value.__module__ or "").endswith(("_propagate", "_edge_updater"))
+    return buffer.getvalue(), fingerprint, sorted({*describer.modules, *describer.imports} - {"__main__"})
 
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        return (getattr, (MessagePassing, value.__name__)) if _generated(value) else super().reducer_override(value)
+        if is_generated(value):
+            return getattr, (MessagePassing, value.__name__, None)
+        return super().reducer_override(value)
 
 
 class _Describer:
@@ -62,6 +65,7 @@ class _Describer:
 
     def __init__(self) -> None:
         self.modules: dict[str, ModuleType] = {}
+        self.imports: set[str] = set()
         self._seen: dict[int, tuple[int, object]] = {}
 
     def __call__(self, value: Any) -> object:
@@ -79,10 +83,13 @@ class _Describer:
     def _parts(self, value: Any) -> object:
         if isinstance(value, list | dict):
             return self(tuple(value.items() if isinstance(value, dict) else value))
-        if isinstance(value, Tensor | np.ndarray):
-            array = value.detach().to_dense().cpu().numpy() if isinstance(value, Tensor) else value
-            return array.shape, hashlib.sha256(array.tobytes()).hexdigest()
+        if isinstance(value, Tensor):
+            raw = value.detach().to_dense().cpu().flatten().clone().view(torch.uint8)
+            return str(value.dtype), tuple(value.shape), hashlib.sha256(raw.numpy().tobytes()).hexdigest()
+        if isinstance(value, np.ndarray) and value.dtype != object:
+            return str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()
         if isinstance(value, CodeType):
+            self.imports.update(_imports(value))
             return self((value.co_code, value.co_consts, value.co_names, value.co_varnames))
         if isinstance(value, ModuleType):
             return self._is_local(value.__name__) or value.__name__
@@ -94,7 +101,7 @@ class _Describer:
             members = {
                 name: member
                 for name, member in vars(value).items()
-                if name not in _INCIDENTAL and not name.startswith("_orig_") and not _generated(member)
+                if not name.startswith(_INCIDENTAL) and not is_generated(member)
             }
             return self((value.__name__, value.__bases__, members))
         if isinstance(value, FunctionType):
@@ -107,7 +114,8 @@ class _Describer:
         if isinstance(value, staticmethod | classmethod | property):
             return self(value.fget if isinstance(value, property) else value.__func__)
         with suppress(TypeError):
-            return self(value.__reduce_ex__(4)[:3])
+            made = value.__reduce_ex__(4)  # a name, or a recipe whose last parts are iterators
+            return made if isinstance(made, str) else self((*made[:3], *(list(items or ()) for items in made[3:5])))
         return self((type(value), getattr(value, "__dict__", None)))
 
     def _is_local(self, name: str | None) -> bool:
@@ -117,6 +125,15 @@ class _Describer:
         if local and module:
             self.modules[module.__name__] = module
         return local
+
+
+def _imports(code: CodeType) -> Iterator[str]:
+    module = ""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "IMPORT_NAME":
+            yield (module := instruction.argval)
+        elif instruction.opname == "IMPORT_FROM":
+            yield f"{module}.{instruction.argval}"
 
 
 def _names(code: CodeType) -> list[str]:

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 from gnnbench.errors import InputError
@@ -19,21 +20,31 @@ def parameters(function: Callable[..., Any]) -> dict[str, Any]:
     return {p.name: p.default for p in named if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
+def _width(given: dict[str, Any], usual: str, pattern: re.Pattern[str]) -> str | None:
+    alike = (key for key in given if pattern.search(key) and "drop" not in key and not isinstance(given[key], bool))
+    return usual if usual in given else next(alike, None)
+
+
 @dataclass(frozen=True)
 class Constructor:
     inputs: str  # the name of the input width
     outputs: str
     required: tuple[str, ...]
-    optional: dict[str, float | None]  # with the default, where that is a float
+    optional: dict[str, float | None]  # with the default, where that is a number that a search may change
     open_ended: bool
 
     @classmethod
     def of(cls, target: Callable[..., Any], name: str) -> Self:
         given = parameters(target)
         required = [key for key, default in given.items() if default is REQUIRED]
-        widths = [next(filter(pattern.search, given), None) for pattern in (_INPUT_WIDTH, _OUTPUT_WIDTH)]
-        if not any(widths) and len(required) == 2 and not target.__module__.startswith("torch_geometric"):
-            widths = [*required]
+        kinds = [parameter.kind for parameter in inspect.signature(target).parameters.values()]
+        open_ended = inspect.Parameter.VAR_KEYWORD in kinds
+        widths = [_width(given, "in_channels", _INPUT_WIDTH), _width(given, "out_channels", _OUTPUT_WIDTH)]
+        if not any(widths) and not target.__module__.startswith("torch_geometric"):
+            if len(required) == 2:
+                widths = [*required]
+            elif open_ended and not given:
+                widths = ["in_channels", "out_channels"]
         inputs, outputs = widths
         if inputs is None or outputs is None or inputs == outputs:
             raise InputError(
@@ -41,14 +52,13 @@ class Constructor:
                 "Wrap it in a function with those arguments."
             )
         rest = {key: default for key, default in given.items() if key not in widths}
-        kinds = [parameter.kind for parameter in inspect.signature(target).parameters.values()]
-        return cls(
-            inputs,
-            outputs,
-            tuple(key for key in required if key in rest),
-            {key: v if isinstance(v, float) else None for key, v in rest.items() if v is not REQUIRED},
-            inspect.Parameter.VAR_KEYWORD in kinds,
-        )
+        chosen = target.keywords if isinstance(target, partial) else {}
+        optional = {
+            key: default if type(default) in (int, float) and key not in chosen else None
+            for key, default in rest.items()
+            if default is not REQUIRED
+        }
+        return cls(inputs, outputs, tuple(key for key in required if key in rest), optional, open_ended)
 
     def names(self, key: str) -> bool:
         return key in self.required or key in self.optional

@@ -10,6 +10,9 @@ def explain(error: BaseException) -> str:
     """The message, then the frames that are in the user's own code."""
     if isinstance(error, ModelError):
         return str(error)
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if is_local(frame.filename) and not frame.filename.startswith("<frozen")]
-    return f"{type(error).__name__}: {error}\n{''.join(traceback.format_list(own[-8:] or frames[-1:]))}".strip()
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<frozen")]
+    # Failing that, the last in PyG's layer. A syntax error names its place itself.
+    shown = [frame for frame in frames if is_local(frame.filename)][-8:]
+    shown = shown or [frame for frame in frames if "torch_geometric" in frame.filename][-1:] or frames[-1:]
+    lines = [] if isinstance(error, SyntaxError) else traceback.format_list(shown)
+    return f"{type(error).__name__}: {error}\n{''.join(lines)}".strip()

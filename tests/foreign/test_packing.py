@@ -1,0 +1,213 @@
+"""In a pack, a user's model gets the numbers of plain training, or it runs alone and the reason is recorded."""
+
+import runpy
+from dataclasses import replace
+
+import numpy as np
+import own_models
+import pytest
+import torch
+import torch.nn.functional as F
+import toys
+from own_models import assert_as_alone, model_of, plan, train, trap
+from plain import Solo, short
+
+from gnnbench.engine import vetting
+from gnnbench.ops.seeding import seed_everything
+from gnnbench.tasks.graph import batch_order
+
+PACKED = [
+    *("Net", "Normed", "Cached", "EditsInput", "EditsEdges", "Transposes", "Scripted", "Frozen", "Tied"),
+    *("ClampsWeights", "CacheBuffer"),
+]
+ALONE = {
+    "CustomFunction": "autograd.Function",
+    "Checkpointed": "it raises",
+    "Branches": "data-dependent",
+    "PythonDraws": "`random` or NumPy",
+    "NumpyDraws": "`random` or NumPy",
+    "LateDraws": "`random` or NumPy",
+    "OwnGenerator": "global",
+    "TorchDraws": "it raises",
+    "SeedsForward": "the seed that it sets",
+    "PlainTensor": "`kept`",
+    "Unregistered": "`steps`",
+    "ReplacesBuffer": "differ from plain execution",
+    "AssignsData": "`data`",
+    "CountsSteps": "`steps`",
+    "CountsGlobally": "global",
+    "KeepsStates": "`first_states`",
+}
+
+
+def plain_curves(name, pack, run):
+    """Training and validation loss of the class as a script would train it, on dense features."""
+    kind, graphs, split = runpy.run_path(own_models.TRAPS)[name], pack.problem.graphs, run.split
+    seed_everything(run.seed)
+    net, curves = kind(graphs.x.shape[1], 3), []
+    adam = torch.optim.Adam(net.parameters(), run.params["lr"], weight_decay=run.params["weight_decay"])
+
+    def loss(part):
+        out = net(torch.tensor(graphs.x), torch.tensor(graphs.edges).long())
+        return F.cross_entropy(out[part.items], torch.tensor(part.labels))
+
+    seed_everything(pack.of([run]).seed)
+    for _ in range(pack.stopping.epochs):
+        adam.zero_grad()
+        net.train()
+        (training := loss(split.train)).backward()
+        adam.step()
+        net.eval()
+        curves.append([training.item(), loss(split.val).item()])
+    return curves
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize("name", [*PACKED, *ALONE])
+def test_a_model_trains_as_in_a_plain_loop(name):
+    pack = plan(trap(name), "node", runs=2)
+    outcomes, path, note = train(pack)
+    assert path == ("packed" if name in PACKED else "alone"), (note, outcomes[0].reason)
+    assert ALONE.get(name, "") in note
+    for run, outcome in zip(pack.runs, outcomes, strict=True):
+        np.testing.assert_allclose(outcome.curves[:, :2], plain_curves(name, pack, run), rtol=3e-3)
+
+
+@pytest.mark.parametrize(("name", "task"), [("gcn", "node"), ("sage", "graph")])
+def test_a_layer_trains_as_in_a_plain_skeleton(name, task):
+    pack = plan(model_of(f"pyg:{name.upper()}Conv"), task, norm="none")
+    outcomes, path, _ = train(pack)
+    assert path == "packed"
+    for run, outcome in zip(pack.runs, outcomes, strict=True):
+        solo = Solo(replace(pack, model=toys.MODELS[name]), run, torch.float32)
+        with pack.model.loaded():
+            initial = next(pack.model.initial(pack.problem.shape, [(run.params, run.seed)])).state_dict()
+        solo.net.load_state_dict({short(k).replace(".layer", ""): v for k, v in initial.items() if "rate" not in k})
+        count = len(run.split.train.items)
+        for epoch, found in enumerate(outcome.curves[:, 0], 1):
+            losses = []
+            for places in batch_order(count, 8, run.seed, epoch) if task == "graph" else [np.arange(count)]:
+                solo.adam.zero_grad()
+                losses.append(solo.label_loss(places[places >= 0])[1])
+                losses[-1].backward()
+                solo.adam.step()
+            assert found == pytest.approx(torch.stack(losses).mean().item(), rel=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "why"),
+    [
+        ("Layer", "graph", ""),
+        ("LazyLayer", "graph", ""),
+        ("EdgeLayer", "graph", ""),
+        ("NormedLayer", "graph", "outputs differ"),
+        ("PoolingLayer", "graph", "it raises"),
+        ("MaximumLayer", "graph", "differ"),
+        ("CountingLayer", "graph", "outputs differ"),
+        ("HubLayer", "graph", "outputs differ"),
+        ("DividingLayer", "graph", "gradients differ"),
+        ("Normed", "graph", "its own pooling"),
+        ("Cached", "graph", "its own pooling"),
+        ("NormedLayer", "node", ""),
+        ("CachingLayer", "node", ""),
+        ("Lazy", "node", ""),
+    ],
+)
+def test_a_pack_equals_its_runs_alone(name, task, why):
+    pack = plan(
+        trap(name), task, runs=2, epochs=2, **({"norm": "none", "activation": "tanh"} if "Layer" in name else {})
+    )
+    outcomes, path, note = train(pack)
+    assert path == ("alone" if why else "packed"), (note, outcomes[0].reason)
+    assert why in note
+    assert_as_alone(pack, outcomes)
+
+
+@pytest.mark.parametrize("name", ["Layer", "Net"])
+@pytest.mark.parametrize(("task", "metric"), [("node", "rmse"), ("graph", "mae"), ("link", None)])
+def test_links_and_regression_learn(name, task, metric):
+    outcomes, path, _ = train(plan(trap(name), task, runs=2, epochs=12, metric=metric, lr=0.02))
+    assert path == ("alone" if (name, task) == ("Net", "graph") else "packed")
+    for outcome in outcomes:
+        assert outcome.curves[-3:, 0].mean() < outcome.curves[:3, 0].mean()
+        assert outcome.predictions.ndim == 1
+
+
+@pytest.mark.parametrize("name", ["Layer", "EdgeLayer"])
+def test_hidden_links_are_taken_out_of_each_runs_graph(name):
+    outcomes, path, note = train(plan(trap(name), "link", runs=2, hide_targets=True))
+    assert [outcome.reason for outcome in outcomes] == ["", ""]
+    assert path == "alone"
+    assert "hidden links" in note
+
+
+def test_lazy_layers_start_as_sized_ones_do():
+    shape, params = toys.toy("node")[0].shape, plan(trap("LazyLayer"), "node").runs[0].params
+    with trap("LazyLayer").loaded():
+        one, other = (
+            module.blocks[1].conv.layer for module in trap("LazyLayer").initial(shape, [(params, 0), (params, 1)])
+        )
+    assert one.lin_l.weight.shape == (3, 8)
+    for name, weight in one.named_parameters():
+        assert 1e-6 < weight.abs().min() <= weight.abs().max() < 8**-0.5
+        assert not torch.equal(weight, other.get_parameter(name))
+
+
+@pytest.mark.parametrize("name", ["CachingLayer", "ClassCachingLayer"])
+def test_a_cache_holds_the_real_graph(name):
+    (cached,), _, _ = train(plan(trap(name), "node", runs=1))
+    (uncached,), _, _ = train(plan(trap("Layer"), "node", runs=1))
+    np.testing.assert_array_equal(cached.curves, uncached.curves)
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "changes"),
+    [
+        ("CachingLayer", "graph", {}),
+        ("ClassCachingLayer", "graph", {}),
+        ("CachingLayer", "link", {"hide_targets": True}),
+        ("SizeCachingLayer", "link", {"hide_targets": True}),
+    ],
+)
+def test_a_cache_of_a_changing_graph_is_refused(name, task, changes):
+    (outcome,), _, _ = train(plan(trap(name), task, runs=1, **changes))
+    assert outcome.status == "failed"
+    assert "the graph that it saw before" in outcome.reason
+
+
+def test_parameters_made_in_forward_are_refused():
+    (outcome,), _, _ = train(plan(trap("GrowsParameters"), "node", runs=1))
+    assert "creates or resizes" in outcome.reason
+
+
+def test_each_run_keeps_its_own_dropout_rate():
+    pack = plan(trap("Net"), "node", runs=2)
+    pack = pack.of([replace(run, params=run.params | {"dropout": i / 2}) for i, run in enumerate(pack.runs)])
+    outcomes, path, note = train(pack)
+    assert path == "alone"
+    assert "`dropout`" in note
+    assert_as_alone(pack, outcomes, tolerance=0)
+
+
+def test_runs_of_a_pack_draw_their_own_dropout():
+    pack = plan(trap("Net"), "node", runs=1, dropout=0.5)
+    twins, path, _ = train(pack.of([pack.runs[0], replace(pack.runs[0], key="twin")]))
+    assert path == "packed"
+    assert twins[0].curves[0, 0] != twins[1].curves[0, 0]
+
+
+def test_a_seed_in_a_constructor_leaves_the_runs_different():
+    seeded, plain = (train(plan(trap(name), "node", runs=2))[0] for name in ("SeedsConstructor", "Net"))
+    np.testing.assert_array_equal([one.curves for one in seeded], [one.curves for one in plain])
+
+
+@pytest.mark.parametrize("name", ["Net", "Lazy", "CountsGlobally", "Layer"])
+def test_earlier_jobs_change_no_bit(name, monkeypatch):
+    monkeypatch.setattr(vetting, "_verdicts", {})
+    pack, judged, judge = plan(trap(name), "node", runs=2, dropout=0.3), [], vetting._judge
+    first = train(pack)
+    monkeypatch.setattr(vetting, "_judge", lambda *given: judged.append(given) or judge(*given))
+    again = train(pack)
+    assert first[1:] == again[1:]
+    assert not judged
+    np.testing.assert_array_equal([one.curves for one in first[0]], [one.curves for one in again[0]])

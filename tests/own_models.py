@@ -1,0 +1,48 @@
+"""Packs of a user's model on the toy problems."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import toys
+
+from gnnbench.engine.jobs import run_job
+from gnnbench.engine.plans import Plan, Run, Stopping
+from gnnbench.models.resolve import resolve
+
+TRAPS = Path(__file__).parent / "foreign" / "traps.py"
+
+
+@functools.cache
+def trap(name):
+    return model_of(f"{TRAPS}:{name}")
+
+
+def model_of(given, **assignments):
+    entrant = resolve(given, Path(), {key: (value,) for key, value in assignments.items()})
+    assert entrant.model, entrant.error
+    return entrant.model
+
+
+def plan(model, task, runs=3, epochs=4, metric=None, **changes):
+    """With no dropout in the skeleton, so that a pack and runs alone can be compared."""
+    problem, splits = toys.toy(task, metric)
+    small = {"hidden": 8, "layers": 2, "embedding": 6, "batch_size": 8, "dropout": 0.0}
+    params = {key: small.get(key, value) for key, value in model.defaults(task).items()}
+    each = [Run(f"run {i}", 10 + i, params | {"lr": 0.01 * (i + 1)} | changes, splits[i % 3]) for i in range(runs)]
+    return Plan(problem, model, Stopping(epochs, 0, "loss"), each)
+
+
+def train(plan):
+    """The outcomes in order, the path that they took, and the note."""
+    pieces = run_job([plan], "cpu")[0][0]
+    (path,), (note,) = {piece.path for piece in pieces}, {piece.note for piece in pieces}
+    return [outcome for piece in pieces for outcome in piece.outcomes.values()], path, note
+
+
+def assert_as_alone(plan, outcomes, tolerance=2e-3):
+    for run, outcome in zip(plan.runs, outcomes, strict=True):
+        (alone,), _, _ = train(plan.of([run]))
+        assert (outcome.status, alone.status) == ("ok", "ok"), outcome.reason or alone.reason
+        np.testing.assert_allclose(outcome.curves[:, :2], alone.curves[:, :2], rtol=tolerance, atol=tolerance)
+        np.testing.assert_allclose(outcome.predictions, alone.predictions, rtol=10 * tolerance, atol=10 * tolerance)
