@@ -30,7 +30,7 @@ def verify(
     if found.differences:
         say("\n  ".join(["Some replays are not identical, in an environment that differs:", *found.differences]))
         if found.p is None:
-            say("Too few of their scores differ for a statistical test. A larger --sample, or --all, gives more.")
+            say("Too few scores differ by more than rounding for a statistical test." + " Try --all." * (not all))
         else:
             say(f"Signed-rank tests of stored against replayed scores: the smallest corrected p is {found.p:.2g}.")
     for problem in found.problems[:SHOWN_PROBLEMS]:
