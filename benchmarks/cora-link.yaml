@@ -7,6 +7,9 @@ metric: roc_auc
 epochs: 300
 patience: 100
 monitor: metric
+recipes:  # the models' defaults are the paper's
+  gae: {epochs: 200, patience: 0}
+  vgae: {epochs: 200, patience: 0}
 published:
   gae: {mean: 0.91, source: "Kipf and Welling 2016"}
   vgae: {mean: 0.914, source: "Kipf and Welling 2016"}

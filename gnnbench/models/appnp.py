@@ -34,6 +34,5 @@ class Appnp(Mlp):
         return Network(super().encoder(shape, outputs, params), params["hops"], params["alpha"])
 
     def architectures(self, task: Task) -> tuple[Params, ...]:
-        hidden: Params = {"hide_targets": True} if task == "link" else {}
         shapes = ((64, 10, 0.1), (64, 10, 0.05), (64, 10, 0.2), (64, 4, 0.5), (128, 10, 0.1), (128, 4, 0.2))
-        return tuple({"hidden": width, "hops": hops, "alpha": alpha} | hidden for width, hops, alpha in shapes)
+        return tuple({"hidden": width, "hops": hops, "alpha": alpha} for width, hops, alpha in shapes)

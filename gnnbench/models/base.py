@@ -24,7 +24,7 @@ TASK_TRAINING: dict[Task, Params] = {
     "link": {},
 }
 TRAINING_RANGES: dict[Task, dict[str, Range]] = {
-    "node": {"lr": Range(low=2e-3, high=5e-2, log=True), "weight_decay": Range(low=1e-5, high=5e-3, log=True)},
+    "node": {"lr": Range(low=2e-3, high=5e-2, log=True), "weight_decay": Range(low=1e-5, high=2e-3, log=True)},
     "graph": {"lr": Range(low=5e-4, high=1e-2, log=True), "weight_decay": Range(low=1e-6, high=1e-3, log=True)},
     "link": {"lr": Range(low=1e-3, high=2e-2, log=True), "weight_decay": Range(low=1e-7, high=1e-3, log=True)},
 }

@@ -19,7 +19,14 @@ from gnnbench.tasks.problem import Shape
 class Gae(Stack):
     name = "gae"
     tasks = ("link",)
-    own = {"hidden": 32, "embedding": 16, "dropout": 0.0, "self_links": True}
+    own = {
+        "hidden": 32,
+        "embedding": 16,
+        "dropout": 0.0,
+        "activation": "relu",
+        "hide_targets": False,
+        "self_links": True,
+    }
     locked = {"decoder": "dot"}
 
     def layer(self, slot: Slot) -> nn.Module:

@@ -35,9 +35,8 @@ class Gcnii(Stack):
         return super().defaults(task) | {"conv_decay": 0.01 if task == "node" else 0.0}
 
     def architectures(self, task: Task) -> tuple[Params, ...]:
-        suited: Params = {"node": {}, "graph": {"pooling": "mean+max"}, "link": {"hide_targets": True}}[task]
         shapes = ((4, 0.1), (4, 0.3), (8, 0.1), (8, 0.3), (16, 0.1), (16, 0.3))
-        return tuple({"layers": layers, "alpha": alpha} | suited for layers, alpha in shapes)
+        return tuple({"layers": layers, "alpha": alpha} for layers, alpha in shapes)
 
     def decay(self, name: str, params: Hyper) -> float:
         return params["conv_decay" if ".conv." in name else "weight_decay"]

@@ -33,8 +33,7 @@ class Sgc(Stack):
         return Layer(slot.inputs, slot.outputs, K=slot.params["hops"])
 
     def architectures(self, task: Task) -> tuple[Params, ...]:
-        hidden: Params = {"hide_targets": True} if task == "link" else {}
-        return tuple({"hops": hops} | hidden for hops in (1, 2, 3, 4, 8))
+        return tuple({"hops": hops} for hops in (1, 2, 3, 4, 8))
 
     def space(self, task: Task) -> Space:
         space = super().space(task)

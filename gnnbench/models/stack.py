@@ -30,42 +30,44 @@ SKELETON: Params = {
 }
 TASK_SKELETON: dict[Task, Params] = {
     "node": {},
-    "graph": {"layers": 3, "dropout": 0.2, "drop_input": False, "norm": "batch", "head": "linear", "pooling": "sum"},
-    "link": {"dropout": 0.2, "embedding": 64, "decoder": "dot", "hide_targets": False, "self_links": False},
+    "graph": {"layers": 3, "dropout": 0.1, "drop_input": False, "norm": "batch", "residual": True}
+    | {"head": "linear", "pooling": "mean+max"},
+    "link": {"activation": "elu", "embedding": 64, "decoder": "dot", "hide_targets": True, "self_links": False},
 }
+# Chosen from the papers and on validation scores. Changing them after a look at test scores voids a leaderboard.
 ARCHITECTURES: dict[Task, tuple[Params, ...]] = {
     "node": (
         {"hidden": 64},
         {"hidden": 128},
         {"hidden": 64, "layers": 3},
-        {"hidden": 64, "head": "linear"},
         {"hidden": 64, "layers": 3, "head": "jumping"},
+        {"hidden": 64, "layers": 3, "head": "linear", "residual": True, "stem": True},
         {"hidden": 64, "head": "linear", "residual": True, "norm": "layer"},
-        {"hidden": 64, "layers": 3, "head": "linear", "residual": True, "norm": "batch"},
+        {"hidden": 64, "head": "linear", "residual": True, "norm": "batch"},
     ),
     "graph": (
-        {"layers": 2, "pooling": "mean+max", "residual": True},
-        {"pooling": "mean", "residual": True},
-        {"pooling": "mean+max", "head": "jumping"},
-        {"hidden": 128, "layers": 2, "pooling": "max", "residual": True},
-        {"hidden": 128, "pooling": "mean+max", "residual": True},
-        {"layers": 4, "pooling": "mean+max", "residual": True},
-        {"pooling": "mean+max", "residual": True, "ffn": True},
+        {"layers": 2},
+        {"layers": 2, "ffn": True},
+        {"layers": 2, "pooling": "sum"},
+        {"layers": 2, "pooling": "max", "hidden": 128},
+        {"layers": 3, "ffn": True},
+        {"layers": 3, "pooling": "mean", "head": "jumping"},
+        {"layers": 4},
     ),
     "link": (
-        {"layers": 1, "hide_targets": True},
-        {"hide_targets": True},
-        {"hidden": 128, "hide_targets": True, "residual": True},
-        {"hide_targets": True, "head": "jumping", "residual": True, "activation": "elu"},
-        {"layers": 1, "embedding": 128, "hide_targets": True, "decoder": "mlp"},
-        {"hide_targets": True, "decoder": "mlp", "residual": True, "norm": "layer"},
-        {"layers": 1, "embedding": 128},
+        {"layers": 1},
+        {"layers": 1, "embedding": 128, "self_links": True},
+        {"layers": 1, "embedding": 128, "decoder": "mlp"},
+        {"layers": 1, "hide_targets": False},
+        {"hidden": 128, "residual": True, "self_links": True},
+        {"decoder": "mlp", "activation": "relu"},
+        {"decoder": "mlp", "residual": True, "norm": "layer"},
     ),
 }
 DROPOUT_RANGES: dict[Task, Range] = {
     "node": Range(low=0.2, high=0.8),
-    "graph": Range(low=0.01, high=0.5),
-    "link": Range(low=0.05, high=0.7),
+    "graph": Range(low=0.01, high=0.4),
+    "link": Range(low=0.1, high=0.8),
 }
 
 

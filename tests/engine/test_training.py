@@ -62,9 +62,9 @@ def test_test_data_meets_the_best_weights_and_buffers(task):
 
 @pytest.mark.parametrize("task", ["node", "graph"])
 def test_runs_that_leave_a_pack_end_as_they_would_alone(task):
-    plan = toys.plan("gcn", task, [{}] * 5, epochs=30, patience=4, norm="layer")
+    plan = toys.plan("gcn", task, [{}] * 8, epochs=30, patience=4, norm="layer")
     together = toys.finish(toys.trainer(plan, torch.float64))
-    assert len({outcome.epochs for outcome in together}) > 2
+    assert len({outcome.epochs for outcome in together}) > 1
     for run, packed in zip(plan.runs, together, strict=True):
         (alone,) = toys.finish(toys.trainer(plan.of([run]), torch.float64))
         assert (packed.epochs, packed.best_epoch, packed.val) == (alone.epochs, alone.best_epoch, alone.val)

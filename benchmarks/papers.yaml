@@ -1,0 +1,12 @@
+description: The papers' recipes, beside their published scores
+trials: 0
+benchmarks:
+  - {benchmark: cora, models: [gcn, gat, sgc, appnp], seeds: 20}
+  - {benchmark: citeseer, models: [gcn, gat, sgc, appnp], seeds: 20}
+  - {benchmark: cora-link, models: [gae, vgae]}
+  - {benchmark: citeseer-link, models: [gae, vgae]}
+  - {benchmark: citeseer-heart, models: [cn, aa, ra], seeds: 1}
+  - {benchmark: cora-random, models: [gcn, gat, mlp, labelprop], seeds: 1}
+  # Dozens of layers for up to 1,500 epochs: minutes per run on a CPU.
+  - {benchmark: cora, models: [gcnii], seeds: 2}
+  - {benchmark: citeseer, models: [gcnii], seeds: 2}
