@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
 from gnnbench.errors import InputError
 from gnnbench.spec.base import Frozen, Value
@@ -15,6 +15,8 @@ DEFAULT_TRIALS, DEFAULT_WAVE = 32, 8
 
 class Budget(Frozen):
     """None means that the next source decides."""
+
+    model_config = ConfigDict(allow_inf_nan=True)  # `set` leaves that to each hyperparameter, which can say why
 
     models: tuple[Any, ...] | None = Field(None, min_length=1)
     trials: int | None = Field(None, ge=0, le=10_000)
