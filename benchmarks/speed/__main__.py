@@ -1,0 +1,5 @@
+import typer
+
+from benchmarks.speed.compare import main
+
+typer.run(main)

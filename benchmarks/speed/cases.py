@@ -1,0 +1,51 @@
+"""The work that is timed. Early stopping is off on both sides."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gnnbench.models.registry import MODELS
+
+# The classic GIN-64 and a plain link GCN, with none of the options that are slow in stock PyG.
+GIN = {"dropout": 0.0, "pooling": "sum", "residual": False}
+LINK_GCN = {"hide_targets": False}
+
+
+@dataclass(frozen=True)
+class Size:
+    target: float  # times the plain loop
+    seeds: int = 1
+    folds: int | None = None
+    trials: int = 0
+    benchmark: str | None = None  # in place of the case's
+
+
+@dataclass(frozen=True)
+class Case:
+    benchmark: str
+    model: str
+    epochs: int
+    cuda: Size
+    cpu: Size
+    settings: dict[str, Any] = field(default_factory=dict)
+    users_file: str | None = None  # what gnnbench runs, where `model` only names its twin in the plain loop
+    twin: dict[str, Any] = field(default_factory=dict)
+
+
+CASES = {
+    "cora-gcn": Case("cora", "gcn", 200, Size(150, 100), Size(30, 20)),
+    "cora-gat": Case("cora", "gat", 200, Size(60, 100), Size(10, 20)),
+    "cora-link": Case("cora-link", "gcn", 200, Size(60, 10), Size(5, 1), LINK_GCN),
+    "enzymes": Case("enzymes", "gin", 100, Size(120, 10), Size(2.5, 1), GIN),
+    "enzymes-search": Case("enzymes", "gin", 100, Size(50, 3, 10, 32), Size(2, 1, 2, 8)),
+    "imdb-search": Case("imdb-binary", "gin", 100, Size(50, 3, 10, 32), Size(2, 1, 2, 8)),
+    "cora-cv-search": Case("cora-cv", "gcn", 200, Size(50, 3, 10, 32), Size(15, 1, 2, 8)),
+    "mnist-75": Case("mnist-75", "gin", 3, Size(20, 16), Size(2, 2, benchmark="mnist-75-10k"), GIN),
+    "users-gcn": Case(
+        *("cora", "gcn", 200, Size(25, 100), Size(10, 10)),
+        users_file=f"{Path(__file__).with_name('users_gcn.py')}:UsersGCN",
+        twin=MODELS["gcn"].defaults("node") | {"hidden": 16},
+    ),
+    "one-cora": Case("cora", "gcn", 200, Size(3), Size(1)),
+    "one-enzymes": Case("enzymes", "gin", 100, Size(3, 1, 1), Size(1, 1, 1), GIN),
+}

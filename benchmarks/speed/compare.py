@@ -1,0 +1,118 @@
+"""Times gnnbench beside its peers: python -m benchmarks.speed [CASE ...] [--device cuda] [--sample N]
+
+gnnbench does a case whole, through `gnnbench.run` with its ledger and report. Each peer then repeats a sample of
+the very runs in that ledger, and its time is scaled up to all of them.
+"""
+
+import json
+import multiprocessing
+import sys
+import tempfile
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Annotated, Any
+
+import joblib
+import numpy as np
+import pandas as pd
+import psutil
+import torch
+import typer
+
+import gnnbench
+from benchmarks.speed import plain
+from benchmarks.speed.cases import CASES, Case
+from benchmarks.speed.memory import peak_memory
+from gnnbench.api import data_folder
+from gnnbench.data.prepare import prepare
+from gnnbench.spec.catalog import load_benchmark
+
+PEERS = ("plain", "processes", "compiled", "sparse")
+SHORT = 5  # a search's runs are many and unlike, so each sampled one trains for 1/SHORT of its epochs
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float  # for all of the case's runs
+    score: float
+    gigabytes: float
+
+
+@cache
+def prepared(benchmark: str) -> Any:
+    return prepare(load_benchmark(benchmark), data_folder(None))
+
+
+def plain_run(benchmark: str, model: str, epochs: int, device: str, style: str, run: plain.Run) -> tuple[float, float]:
+    warnings.simplefilter("ignore")
+    if style != "compiled":  # warm, as gnnbench's workers are
+        plain.train(prepared(benchmark), model, run, 1, device, style)
+    return plain.train(prepared(benchmark), model, run, epochs, device, style)
+
+
+def time_gnnbench(case: Case, device: str, mlflow: bool) -> tuple[Timing, str, list[plain.Run]]:
+    size = getattr(case, device)
+    benchmark = size.benchmark or case.benchmark
+    settings = {"trials": size.trials, "seeds": size.seeds, "folds": size.folds, "set": case.settings}
+    prepared(benchmark)
+    with tempfile.TemporaryDirectory() as out, peak_memory(device) as peak:
+        start = time.perf_counter()
+        results = gnnbench.run(
+            benchmark, models=[case.users_file or case.model], epochs=case.epochs, patience=0, device=device,
+            out=out, mlflow=mlflow, **settings,
+        )  # fmt: skip
+        seconds, table = time.perf_counter() - start, results.runs
+    rows = table[["fold", "seed", "params", "stage"]].itertuples(index=False)
+    runs = [plain.Run(fold, seed, case.twin | json.loads(p), stage == "final") for fold, seed, p, stage in rows]
+    return Timing(seconds, table["test"].mean(), peak()), benchmark, runs
+
+
+def time_peer(peer: str, case: Case, benchmark: str, runs: list[plain.Run], device: str, sample: int) -> Timing:
+    cores, searching = joblib.cpu_count(only_physical_cores=True), not all(run.final for run in runs)
+    processes = min(len(runs), cores, 10) if peer == "processes" else 1
+    count = min(len(runs), max(processes, sample * (SHORT if searching and peer != "compiled" else 1)))
+    chosen = [runs[i] for i in np.random.default_rng(0).permutation(len(runs))[:count]]
+    # Only the plain loop is held to the full length, for its score.
+    epochs = case.epochs if peer == "plain" and not searching else max(3, case.epochs // SHORT)
+    task = partial(plain_run, benchmark, case.model, epochs, device, peer)
+    context = multiprocessing.get_context("forkserver")
+    pool = ProcessPoolExecutor(processes, context, torch.set_num_threads, (max(1, cores // processes),))
+    with peak_memory(device) as peak, pool:
+        seconds, scores = zip(*pool.map(task, chosen), strict=True)
+    whole = np.mean(seconds) * case.epochs / epochs * len(runs) / processes
+    return Timing(whole, np.mean(scores) if epochs == case.epochs else np.nan, peak())
+
+
+def measure(name: str, device: str, peers: list[str], sample: int, mlflow: bool) -> dict[str, Any]:
+    case = CASES[name]
+    ours, benchmark, runs = time_gnnbench(case, device, mlflow)
+    row = {"case": name, "runs": len(runs), "seconds": ours.seconds, "target": getattr(case, device).target}
+    for peer in peers:
+        if peer != "sparse" or (device == "cpu" and benchmark.startswith("cora")):
+            theirs = time_peer(peer, case, benchmark, runs, device, sample)
+            row[f"× {peer}"] = theirs.seconds / ours.seconds
+            if peer == "plain":
+                row |= {"plain score": 100 * theirs.score, "plain GB": theirs.gigabytes}
+    row |= {"score": 100 * ours.score, "GB": ours.gigabytes}
+    print(json.dumps(row, ensure_ascii=False), file=sys.stderr, flush=True)
+    return row
+
+
+def main(
+    cases: Annotated[list[str] | None, typer.Argument(help=", ".join(CASES))] = None,
+    device: str = "cuda" if torch.cuda.is_available() else "cpu",
+    peers: str = ",".join(PEERS),
+    sample: Annotated[int, typer.Option(help="Runs that a peer times.")] = 1,
+    mlflow: Annotated[bool, typer.Option(help="Also wait for gnnbench's MLflow mirror.")] = False,
+) -> None:
+    with tempfile.TemporaryDirectory() as out:
+        gnnbench.run("digits-node", models="gcn", trials=2, epochs=1, seeds=1, device=device, out=out, mlflow=False)
+    start_up = time.time() - psutil.Process().create_time()
+    table = pd.DataFrame([measure(name, device, peers.split(","), sample, mlflow) for name in cases or CASES])
+    ratios = [column for column in table if column.startswith("×")]
+    print(table[["case", "runs", "seconds", "target", *ratios]].round(1).to_string(index=False, na_rep="-"))
+    print(table.drop(columns=["runs", "seconds", "target", *ratios]).round(1).to_string(index=False, na_rep="-"))
+    print(f"Not in the table: {start_up:.1f} s of imports and warm-up. Peers' times are scaled up from a sample.")

@@ -1,0 +1,193 @@
+"""The yardstick: one run at a time, as a careful PyTorch Geometric user writes it.
+
+Data stays on the device, GCN's normalisation is cached, Adam is fused, and an epoch is one training pass and one
+validation pass. Test data is scored only when validation improves. The networks are those of gnnbench's skeleton.
+"""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from sklearn.metrics import roc_auc_score
+from torch import Tensor, nn
+from torch_geometric import nn as pyg
+from torch_geometric.data import Batch, Data
+from torch_geometric.loader import DataLoader
+from torch_geometric.utils import negative_sampling, to_undirected
+
+from gnnbench.data.dataset import Prepared
+
+Params = dict[str, Any]
+ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU}
+NORMS = {"none": nn.Identity, "batch": nn.BatchNorm1d, "layer": nn.LayerNorm}
+POOLS = {"sum": pyg.global_add_pool, "mean": pyg.global_mean_pool, "max": pyg.global_max_pool}
+
+
+def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
+    if x.layout == torch.strided:
+        return F.dropout(x, rate, training)
+    return torch.sparse_csr_tensor(x.crow_indices(), x.col_indices(), F.dropout(x.values(), rate, training), x.shape)
+
+
+def layer(model: str, inputs: int, outputs: int, last: bool, p: Params) -> nn.Module:
+    if model == "gat":
+        heads = 1 if last else p["heads"]
+        return pyg.GATConv(inputs, outputs // heads, heads, dropout=p["attention_dropout"])
+    if model == "gin":
+        hidden = p["hidden"]
+        first = nn.Linear(inputs, hidden), NORMS[p["norm"]](hidden), ACTIVATIONS[p["activation"]]()
+        return pyg.GINConv(nn.Sequential(*first, nn.Linear(hidden, outputs)))
+    return pyg.GCNConv(inputs, outputs, cached="pooling" not in p)
+
+
+class Block(nn.Module):
+    def __init__(self, model: str, inputs: int, p: Params) -> None:
+        super().__init__()
+        width, norm, activation = p["hidden"], NORMS[p["norm"]], ACTIVATIONS[p["activation"]]
+        self.conv = layer(model, inputs, width, False, p)
+        self.after = nn.Sequential(nn.Identity() if model == "gin" else norm(width), activation())
+        self.residual = p["residual"]
+        self.projection = nn.Linear(inputs, width) if p["residual"] and inputs != width else None
+        if p["ffn"]:
+            self.ffn = nn.Sequential(nn.Linear(width, 2 * width), activation(), nn.Linear(2 * width, width))
+        self.ffn_norm = norm(width) if p["ffn"] else None
+
+    def forward(self, x: Tensor, dropped: Tensor, edge_index: Tensor) -> Tensor:
+        out = self.after(self.conv(dropped, edge_index))
+        if self.residual:
+            out = out + (self.projection(dropped) if self.projection else x)
+        return self.ffn_norm(out + self.ffn(out)) if self.ffn_norm else out
+
+
+class Net(nn.Module):
+    def __init__(self, model: str, features: int, outputs: int, p: Params) -> None:
+        super().__init__()
+        self.p, width = p, p["hidden"]
+        self.stem = nn.Sequential(nn.Linear(features, width), ACTIVATIONS[p["activation"]]()) if p["stem"] else None
+        widths = [width if p["stem"] else features] + [width] * p["layers"]
+        self.blocks = nn.ModuleList(Block(model, n, p) for n in widths[: p["layers"] - (p["head"] == "none")])
+        joined = width * (p["layers"] if p["head"] == "jumping" else 1) * len(p.get("pooling", "").split("+"))
+        self.last = layer(model, widths[-2], outputs, True, p) if p["head"] == "none" else nn.Linear(joined, outputs)
+
+    def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor | None = None, graphs: int | None = None) -> Tensor:
+        p, states = self.p, []
+        x = dropped = dropout(x, p["dropout"], self.training) if p["drop_input"] else x
+        if self.stem:
+            x = self.stem(x)
+            dropped = dropout(x, p["dropout"], self.training)
+        for block in self.blocks:
+            x = block(x, dropout(x, p["dropout"], self.training) if states else dropped, edge_index)
+            states.append(x)
+        x = torch.cat(states, 1) if p["head"] == "jumping" else x
+        if batch is not None:
+            x = torch.cat([POOLS[how](x, batch, graphs) for how in p["pooling"].split("+")], 1)
+        x = dropout(x, p["dropout"], self.training) if states else dropped
+        return self.last(x, edge_index) if p["head"] == "none" else self.last(x)
+
+
+class NodeTask:
+    def __init__(self, prepared: Prepared, fold: int, p: Params, device: str, sparse: bool) -> None:
+        graphs, parts = prepared.dataset.graphs, prepared.folds[fold]
+        self.x, self.y = torch.tensor(graphs.x, device=device), torch.tensor(prepared.dataset.y, device=device)
+        self.x, self.edges = self.x.to_sparse_csr() if sparse else self.x, torch.tensor(graphs.edges).long().to(device)
+        self.train, self.val, self.test = (torch.tensor(ids, device=device) for ids in vars(parts).values())
+
+    def losses(self, net: Any) -> Any:
+        yield F.cross_entropy(net(self.x, self.edges)[self.train], self.y[self.train])
+
+    def scorer(self, net: Any) -> Any:
+        hit = (net(self.x, self.edges).argmax(1) == self.y).float()
+        return lambda ids: hit[ids].mean().item()
+
+
+class LinkTask:
+    def __init__(self, prepared: Prepared, fold: int, p: Params, device: str, sparse: bool) -> None:
+        parts: Any = prepared.folds[fold]
+        self.x, self.links = (torch.tensor(a, device=device) for a in (prepared.dataset.graphs.x, parts.train.T))
+        self.x, self.edges = self.x.to_sparse_csr() if sparse else self.x, to_undirected(self.links)
+        self.val, self.test = (
+            torch.tensor(np.vstack([part.positive, part.negative]).T, device=device) for part in (parts.val, parts.test)
+        )
+        self.labels = torch.tensor([1.0, 0.0], device=device).repeat_interleave(len(parts.train))
+
+    def losses(self, net: Any) -> Any:
+        pairs = torch.cat([self.links, negative_sampling(self.edges, len(self.x), self.links.shape[1])], 1)
+        z = net(self.x, self.edges)
+        scores = (z.index_select(0, pairs[0]) * z.index_select(0, pairs[1])).sum(1)
+        yield F.binary_cross_entropy_with_logits(scores, self.labels[: len(scores)])
+
+    def scorer(self, net: Any) -> Any:
+        z = net(self.x, self.edges)
+        return lambda pairs: roc_auc_score(
+            np.repeat([1, 0], pairs.shape[1] // 2), (z[pairs[0]] * z[pairs[1]]).sum(1).cpu()
+        )
+
+
+class GraphTask:
+    def __init__(self, prepared: Prepared, fold: int, p: Params, device: str, sparse: bool) -> None:
+        dataset, parts, self.device = prepared.dataset, prepared.folds[fold], device
+        graphs, x, y = dataset.graphs, torch.tensor(dataset.graphs.x), torch.tensor(dataset.y)
+        if prepared.benchmark.features.scaling == "standard":
+            seen = x[np.isin(np.arange(len(graphs)), parts.train).repeat(graphs.node_counts)][:, dataset.continuous]
+            x[:, dataset.continuous] = (x[:, dataset.continuous] - seen.mean(0)) / seen.std(0)
+        xs = x.split(graphs.node_counts.tolist())
+        edges = torch.tensor(graphs.edges).long().split(graphs.edge_counts.tolist(), 1)
+        train, val, test = ([Data(xs[i], edges[i], y=y[i]) for i in ids] for ids in vars(parts).values())
+        self.loader = DataLoader(train, p["batch_size"], shuffle=True)
+        self.val, self.test = ([batch.to(device) for batch in DataLoader(part, 128)] for part in (val, test))
+
+    def outputs(self, net: Any, batch: Batch) -> Tensor:
+        return net(batch.x, batch.edge_index, batch.batch, batch.num_graphs)
+
+    def losses(self, net: Any) -> Any:
+        for batch in self.loader:
+            batch = batch.to(self.device)
+            yield F.cross_entropy(self.outputs(net, batch), batch.y)
+
+    def scorer(self, net: Any) -> Any:
+        return lambda part: torch.cat([self.outputs(net, b).argmax(1) == b.y for b in part]).float().mean().item()
+
+
+@dataclass(frozen=True)
+class Run:
+    fold: int
+    seed: int
+    params: Params
+    final: bool
+
+
+def train(prepared: Prepared, model: str, run: Run, epochs: int, device: str, style: str) -> tuple[float, float]:
+    """Seconds, not counting the data's preparation or a compiler's, and the test score at the best epoch."""
+    torch.manual_seed(run.seed)
+    p, kind = run.params, {"node": NodeTask, "graph": GraphTask, "link": LinkTask}[prepared.benchmark.task]
+    task: Any = kind(prepared, run.fold, p, device, style == "sparse")
+    start = time.perf_counter()
+    outputs = p.get("embedding") or len(prepared.dataset.class_names)
+    net = Net(model, prepared.dataset.graphs.x.shape[1], outputs, p).to(device)
+    adam = torch.optim.Adam(_groups(net, p), p["lr"], weight_decay=p["weight_decay"], fused=True)
+    call = torch.compile(net, dynamic="pooling" in p) if style == "compiled" else net
+    best, kept, ticks = -1.0, float("nan"), []
+    for _ in range(epochs):
+        net.train()
+        for loss in task.losses(call):
+            adam.zero_grad()
+            loss.backward()
+            adam.step()
+        net.eval()
+        with torch.no_grad():
+            score = task.scorer(call)
+            if (val := score(task.val)) > best:
+                best, kept = val, score(task.test) if run.final else kept
+        ticks.append(time.perf_counter())
+    if style == "compiled":  # its first epochs compile
+        return float(np.median(np.diff(ticks))) * epochs, kept
+    return ticks[-1] - start, kept
+
+
+def _groups(net: Net, p: Params) -> list[dict[str, Any]]:
+    first = list((net.stem or net.blocks[0]).parameters()) if p["decay_on"] == "first" else list(net.parameters())
+    rest = [weight for weight in net.parameters() if not any(weight is other for other in first)]
+    return [{"params": first}, {"params": rest, "weight_decay": 0}]
