@@ -72,6 +72,12 @@ def summary(error: BaseException) -> str:
     return message if isinstance(error, NotPackableError) else f"it raises {type(error).__name__}: {message}"
 
 
+class _Seeded(Lane):
+    def begin(self) -> None:
+        super().begin()
+        torch.cuda.manual_seed(self.seed)  # a step's hidden links must be the same each time, on a GPU too
+
+
 class _WithoutDropout(TorchFunctionMode):
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return args[0] if func is F.dropout else func(*args, **(kwargs or {}))
@@ -100,7 +106,7 @@ def _judge(plan: Plan, data: Resident) -> Verdict:
 
 
 def _trainer(plan: Plan, data: Resident, sparse: bool) -> Trainer:
-    trainer = Trainer(plan, data, Lane(0), sparse)
+    trainer = Trainer(plan, data, _Seeded(0), sparse)
     # Off the initial point, where a branch that starts at zero would hide a difference.
     noise = torch.randn(trainer.pack.weights.shape[1], generator=torch.Generator().manual_seed(0))
     trainer.pack.weights.add_(noise.to(trainer.pack.weights), alpha=0.02)
@@ -216,5 +222,6 @@ def _refuse_stale_graphs(plan: Plan, data: Resident, sparse: bool) -> None:
     if not (is_same(1) and is_same(2)) and is_same(0):
         raise ModelError(
             "its output depends on the graph that it saw before, and here the graph changes from step to step. "
-            "Compute what it caches anew in each call."
+            "Compute what it caches anew in each call"
+            + (", or set hide_targets=false." if plan.problem.task == "link" else ".")
         )

@@ -27,9 +27,9 @@ def is_local(file: str | Path) -> bool:
     """Neither Python's, an installed library's nor gnnbench's own."""
     path = Path(file).resolve()
     specs = filter(None, map(find_spec, _LIBRARIES))
-    folders = [sysconfig.get_path("stdlib"), *(Path(spec.origin).parent for spec in specs if spec.origin)]
+    folders = [Path(sysconfig.get_path("stdlib")), *(Path(spec.origin).parent for spec in specs if spec.origin)]
     installed = {"site-packages", "dist-packages"} & {*path.parts}
-    return not installed and not any(path.is_relative_to(Path(folder).resolve()) for folder in folders)
+    return not installed and not any(path.is_relative_to(folder.resolve()) for folder in folders)
 
 
 def gather(name: str, file: Path, folders: Sequence[Path], within: str = "") -> dict[str, Source]:

@@ -69,7 +69,7 @@ class SparseFeatures(Tensor):
         return func(*args, **kwargs)
 
     @classmethod
-    def __torch_dispatch__(cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         """Reached by code that gets past `__torch_function__`, such as TorchScript."""
 
         def dense(x: SparseFeatures) -> Tensor:

@@ -55,7 +55,7 @@ def _entrants(requests: Sequence[Request]) -> list[list[Entrant]]:
     named: dict[str, Entrant] = {}
     found = []
     for request in requests:
-        own = {}
+        own: dict[str, Entrant] = {}
         for given in request.budget.models or ():
             key = given if isinstance(given, str) else id(given), request.folder
             entrant = known[key] = known.get(key) or resolve(given, request.folder, request.budget.set)

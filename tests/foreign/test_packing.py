@@ -1,5 +1,6 @@
 """In a pack, a user's model gets the numbers of plain training, or it runs alone and the reason is recorded."""
 
+import copy
 import runpy
 from dataclasses import replace
 
@@ -40,16 +41,18 @@ ALONE = {
 }
 
 
-def plain_curves(name, pack, run):
-    """Training and validation loss of the class as a script would train it, on dense features."""
+def plain_training(name, pack, run):
+    """The losses and test outputs of the class as a script would train it, on dense features."""
     kind, graphs, split = runpy.run_path(own_models.TRAPS)[name], pack.problem.graphs, run.split
     seed_everything(run.seed)
-    net, curves = kind(graphs.x.shape[1], 3), []
+    net, curves, states = kind(graphs.x.shape[1], 3), [], []
     adam = torch.optim.Adam(net.parameters(), run.params["lr"], weight_decay=run.params["weight_decay"])
 
+    def outputs(items):
+        return net(torch.tensor(graphs.x), torch.tensor(graphs.edges).long())[items]
+
     def loss(part):
-        out = net(torch.tensor(graphs.x), torch.tensor(graphs.edges).long())
-        return F.cross_entropy(out[part.items], torch.tensor(part.labels))
+        return F.cross_entropy(outputs(part.items), torch.tensor(part.labels))
 
     seed_everything(pack.of([run]).seed)
     for _ in range(pack.stopping.epochs):
@@ -59,7 +62,9 @@ def plain_curves(name, pack, run):
         adam.step()
         net.eval()
         curves.append([training.item(), loss(split.val).item()])
-    return curves
+        states.append(copy.deepcopy(net.state_dict()))
+    net.load_state_dict(states[np.argmin(curves, 0)[1]])
+    return curves, outputs(split.test_items).detach()
 
 
 @pytest.mark.filterwarnings("ignore:There is a performance drop")
@@ -70,7 +75,19 @@ def test_a_model_trains_as_in_a_plain_loop(name):
     assert path == ("packed" if name in PACKED else "alone"), (note, outcomes[0].reason)
     assert ALONE.get(name, "") in note
     for run, outcome in zip(pack.runs, outcomes, strict=True):
-        np.testing.assert_allclose(outcome.curves[:, :2], plain_curves(name, pack, run), rtol=3e-3)
+        curves, predictions = plain_training(name, pack, run)
+        np.testing.assert_allclose(outcome.curves[:, :2], curves, rtol=3e-3)
+        np.testing.assert_allclose(outcome.predictions, predictions, atol=5e-3)
+
+
+@pytest.mark.parametrize(("name", "task"), [("Normed", "node"), ("Lazy", "node"), ("Layer", "graph")])
+def test_runs_leave_a_pack_at_their_own_epochs(name, task):
+    pack = plan(trap(name), task, runs=4, **({"norm": "none"} if task == "graph" else {}))
+    pack = replace(pack, stopping=replace(pack.stopping, epochs=12, patience=2))
+    outcomes, path, _ = train(pack)
+    assert path == "packed"
+    assert len({outcome.epochs for outcome in outcomes}) > 1
+    assert_as_alone(pack, outcomes)
 
 
 @pytest.mark.parametrize(("name", "task"), [("gcn", "node"), ("sage", "graph")])
@@ -133,7 +150,7 @@ def test_links_and_regression_learn(name, task, metric):
         assert outcome.predictions.ndim == 1
 
 
-@pytest.mark.parametrize("name", ["Layer", "EdgeLayer"])
+@pytest.mark.parametrize("name", ["Layer", "EdgeLayer", "Net", "Cached"])
 def test_hidden_links_are_taken_out_of_each_runs_graph(name):
     outcomes, path, note = train(plan(trap(name), "link", runs=2, hide_targets=True))
     assert [outcome.reason for outcome in outcomes] == ["", ""]
@@ -173,6 +190,15 @@ def test_a_cache_of_a_changing_graph_is_refused(name, task, changes):
     (outcome,), _, _ = train(plan(trap(name), task, runs=1, **changes))
     assert outcome.status == "failed"
     assert "the graph that it saw before" in outcome.reason
+
+
+@pytest.mark.parametrize(("task", "changes"), [("graph", {}), ("link", {"hide_targets": True})])
+def test_pygs_cache_is_turned_off_where_the_graph_changes(task, changes):
+    runs = [
+        train(plan(model_of("pyg:GCNConv"), task, runs=1, cached=cached, **changes))[0][0] for cached in (True, False)
+    ]
+    assert runs[0].status == "ok"
+    np.testing.assert_array_equal(runs[0].curves, runs[1].curves)
 
 
 def test_parameters_made_in_forward_are_refused():

@@ -132,6 +132,12 @@ def test_refusals_name_the_cause(folder, given, message):
         rows(given)
 
 
+def test_a_factory_that_hands_out_one_instance_is_refused(notebook):
+    exec("def same(in_channels, out_channels): return instance", vars(notebook))
+    with pytest.raises(InputError, match="same parameters each time"):
+        rows(notebook.same)
+
+
 def test_a_file_that_benchmarks_itself_on_import_is_told_to_use_a_guard(folder):
     Path("my.py").write_text(f"{SOURCE}\nimport gnnbench\ngnnbench.plan('digits-node', models='./my.py:Conv')")
     with pytest.raises(InputError, match="__main__"):
@@ -204,7 +210,7 @@ def test_editing_an_imported_module_changes_identity_and_numbers(folder, imports
 
 def test_a_notebooks_identity_follows_what_the_class_uses(notebook):
     before = model_of(notebook.Conv)
-    notebook.unrelated = 1
+    notebook.lin = "only an attribute has this name"
     notebook.Conv(2, 2)
     assert model_of(notebook.Conv).digest == before.digest
     notebook.SCALE = 2.0

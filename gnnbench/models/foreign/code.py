@@ -57,7 +57,8 @@ class Code:
         """With the local modules that only running it reveals, as after `sys.path.append`."""
         before, sources = set(sys.modules), self.sources
         with self.loaded():
-            for name, file in _local_modules(but={*before, *sources}).items():
+            files = {name: source.path for name, source in sources.items()} | _local_modules(but=before)
+            for name, file in files.items():
                 sources = gather(name, file, []) | sources
         return replace(self, sources=sources)
 

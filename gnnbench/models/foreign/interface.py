@@ -44,6 +44,11 @@ def interface_of(target: Callable[..., Any], constructor: Constructor, required:
         return construct(target, **{constructor.inputs: 64, constructor.outputs: outputs}, **required)
 
     module = build(64)
+    if any(parameter.requires_grad for parameter in {*module.parameters()} & {*build(64).parameters()}):
+        raise InputError(
+            f"{name} returns the same parameters each time, which would carry weights from one run to the next. "
+            "Build every part inside it."
+        )
     takes = _further_inputs(module, name)
     if not isinstance(module, MessagePassing):
         return Interface(constructor, takes)

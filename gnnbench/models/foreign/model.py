@@ -187,13 +187,17 @@ class UserModel(Foreign):
     per_run = OPTIMISER  # all else goes to its constructor, and so may be any kind of attribute
 
     def defaults(self, task: Task) -> Params:
-        embedding: Params = {"embedding": 64} if task == "link" else {}
-        return TRAINING | TASK_TRAINING[task] | embedding
+        own: Params = {"embedding": 64} if task == "link" else {}
+        if task == "link" and "edge_attr" not in self.named_inputs(Shape(task, 1, 0)):  # made for all training links
+            own["hide_targets"] = False
+        return TRAINING | TASK_TRAINING[task] | own
 
     def space(self, task: Task) -> Space:
         dimensions: dict[str, Dimension] = {**TRAINING_RANGES[task]}
         if (default := self.constructor.optional.get("dropout")) is not None:
             dimensions["dropout"] = tuple(sorted({float(default), 0.0, 0.25, 0.5, 0.75}))
+        if "hide_targets" in self.defaults(task):  # a way of training, from which the baselines gain too
+            dimensions["hide_targets"] = (False, True)
         return Space(dimensions=dimensions)
 
     def unfit(self, shape: Shape) -> str | None:

@@ -6,6 +6,7 @@ import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 from unittest.mock import patch
@@ -35,21 +36,21 @@ def describe(value: object) -> object:
 
 def snapshot(target: Callable[..., Any]) -> tuple[bytes, str, list[str]]:
     """Its pickle, its fingerprint, and the modules that it draws on or imports when it runs."""
-    describer = _Describer()
-    fingerprint, buffer = digest(describer(target)), io.BytesIO()
-    with ExitStack() as registered:
-        # Else loading it in this process would not copy the user's class, but freeze the globals of its methods.
-        registered.enter_context(patch("cloudpickle.cloudpickle._get_or_create_tracker_id", lambda cls: None))
-        for module in describer.modules.values():
-            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                cloudpickle.register_pickle_by_value(module)
-                registered.callback(cloudpickle.unregister_pickle_by_value, module)
-        try:
+    describer, buffer = _Describer(), io.BytesIO()
+    try:
+        fingerprint = digest(describer(target))
+        with ExitStack() as registered:
+            # Else loading it in this process would not copy the user's class, but freeze the globals of its methods.
+            registered.enter_context(patch("cloudpickle.cloudpickle._get_or_create_tracker_id", lambda cls: None))
+            for module in describer.modules.values():
+                if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                    cloudpickle.register_pickle_by_value(module)
+                    registered.callback(cloudpickle.unregister_pickle_by_value, module)
             _Pickler(buffer).dump(target)
-        except Exception as error:
-            raise InputError(
-                f"Cannot send {target!r} to the workers: {error}. Put it in a file, and pass './FILE.py:NAME'."
-            ) from None
+    except Exception as error:
+        raise InputError(
+            f"Cannot send {target!r} to the workers: {error}. Put it in a file, and pass './FILE.py:NAME'."
+        ) from None
     return buffer.getvalue(), fingerprint, sorted({*describer.modules, *describer.imports} - {"__main__"})
 
 
@@ -105,12 +106,13 @@ class _Describer:
             }
             return self((value.__name__, value.__bases__, members))
         if isinstance(value, FunctionType):
-            used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
+            code, scope = value.__code__, value.__globals__
+            used = {name: scope[name] for name in _names(code, "_GLOBAL", "LOAD_NAME") if name in scope}
             # Attributes too, since a local module's may have been changed since its import.
             local = [vars(m) for m in used.values() if isinstance(m, ModuleType) and self._is_local(m.__name__)]
-            reached = [{name: scope[name] for name in _names(value.__code__) if name in scope} for scope in local]
+            reached = [{name: own[name] for name in _names(code, "_ATTR", "_METHOD") if name in own} for own in local]
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            return self((value.__code__, value.__defaults__, value.__kwdefaults__, cells, used, reached))
+            return self((code, value.__defaults__, value.__kwdefaults__, cells, used, reached))
         if isinstance(value, staticmethod | classmethod | property):
             return self(value.fget if isinstance(value, property) else value.__func__)
         with suppress(TypeError):
@@ -127,15 +129,21 @@ class _Describer:
         return local
 
 
+@lru_cache(1024)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    """With those of the functions and comprehensions inside it."""
+    inner = (each for constant in code.co_consts if isinstance(constant, CodeType) for each in _instructions(constant))
+    return [*dis.get_instructions(code), *inner]
+
+
 def _imports(code: CodeType) -> Iterator[str]:
     module = ""
-    for instruction in dis.get_instructions(code):
+    for instruction in _instructions(code):
         if instruction.opname == "IMPORT_NAME":
             yield (module := instruction.argval)
         elif instruction.opname == "IMPORT_FROM":
             yield f"{module}.{instruction.argval}"
 
 
-def _names(code: CodeType) -> list[str]:
-    inner = (name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant))
-    return sorted({*code.co_names, *inner})
+def _names(code: CodeType, *operations: str) -> list[str]:
+    return sorted({each.argval for each in _instructions(code) if each.opname.endswith(operations)})
