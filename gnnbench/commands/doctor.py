@@ -4,15 +4,14 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Option
 
 COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 
 
 def doctor(
-    out: Annotated[Path, typer.Option(envvar="GNNBENCH_OUT", help="The output folder to check.")] = Path(
-        "gnnbench-out"
-    ),
-    data: Annotated[Path | None, typer.Option(envvar="GNNBENCH_DATA", help="The data folder to check.")] = None,
+    out: Annotated[Path, Option(metavar="DIR", envvar="GNNBENCH_OUT", help="Output folder.")] = Path("gnnbench-out"),
+    data: Annotated[Path | None, Option(metavar="DIR", envvar="GNNBENCH_DATA", help="Data folder.")] = None,
 ) -> None:
     """Check the driver, GPUs, Triton's compiler, folders and data, and say how to fix each problem."""
     from gnnbench.doctor import examine

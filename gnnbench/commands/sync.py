@@ -1,20 +1,23 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gnnbench.commands.options import Out
+
 
 def sync(
-    out: Annotated[Path, typer.Argument(help="The output folder of `run`.", show_default=False)],
+    out: Out,
     tracking_uri: Annotated[
         str | None,
-        typer.Option(help="An MLflow server, or sqlite:///FILE. Else GNNBENCH_TRACKING_URI, else OUT/mlflow.db."),
+        typer.Option(
+            metavar="URI", help="An MLflow server, or sqlite:///FILE. Else GNNBENCH_TRACKING_URI, else OUT/mlflow.db."
+        ),
     ] = None,
     log_trials: Annotated[bool, typer.Option("--log-trials", help="Also log each trial as a run.")] = False,
 ) -> None:
     """Copy to MLflow whatever it lacks of an output folder, without duplicates."""
-    from gnnbench.mirror.address import resolve
-    from gnnbench.mirror.sync import Mirror, MirrorError
+    from gnnbench.mirror.address import MirrorError, resolve
+    from gnnbench.mirror.sync import Mirror
 
     address = resolve(out, tracking_uri)
     try:

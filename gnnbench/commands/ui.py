@@ -1,27 +1,25 @@
-import signal
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gnnbench.commands.options import Out
 from gnnbench.errors import InputError
 
 
 def ui(
-    out: Annotated[Path, typer.Argument(help="The output folder of `run`.", show_default=False)],
-    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1; 0 finds a free one.")] = 5000,
+    out: Out,
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="On 127.0.0.1; 0 finds a free one.")] = 5000,
     log_trials: Annotated[bool, typer.Option("--log-trials", help="First log each trial as a run.")] = False,
 ) -> None:
     """Browse an output folder in MLflow's UI. Prints a link for each benchmark."""
     from gnnbench.mirror import address, server
-    from gnnbench.mirror.sync import Mirror, MirrorError, ended_results
+    from gnnbench.mirror.sync import Mirror, ended_results
 
     benchmarks = dict.fromkeys(record.benchmark for record in ended_results(out))
     if not benchmarks:
         raise InputError(f"No result in {out} has finished yet. Try again when one has.")
     port = server.free_port(port)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     typer.echo("Starting MLflow. Ctrl-C stops it.", err=True)
     try:
         with suppress(KeyboardInterrupt):
@@ -30,6 +28,6 @@ def ui(
                 for benchmark in benchmarks:
                     typer.echo(f"{server.link(port, benchmark)}  {benchmark}")
                 raise typer.Exit(int(process.wait() != 0))
-    except MirrorError as error:
+    except address.MirrorError as error:
         typer.echo(error, err=True)
         raise typer.Exit(1) from None

@@ -19,6 +19,10 @@ OFFLINE = {
 }
 
 
+class MirrorError(RuntimeError):
+    """MLflow failed at an address. The message is free of credentials."""
+
+
 @dataclass(frozen=True)
 class Address:
     name: str  # safe to show and to store

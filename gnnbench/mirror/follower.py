@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gnnbench.errors import InputError
-from gnnbench.mirror.address import resolve
+from gnnbench.mirror.address import MirrorError, resolve
 
 POLL_SECONDS = 3
 RETRY_SECONDS = 120
@@ -21,7 +21,7 @@ def listen(finished: threading.Event) -> None:
 
 def follow(folder: Path, tracking_uri: str | None, log_trials: bool, finished: threading.Event) -> None:
     # Imported here so that even the imports run at low priority and end with the parent.
-    from gnnbench.mirror.sync import Mirror, MirrorError, ended_results
+    from gnnbench.mirror.sync import Mirror, ended_results
     from gnnbench.store.records import ResultRecord
 
     mirror = Mirror(folder, resolve(folder, tracking_uri), log_trials)
@@ -50,10 +50,10 @@ def main() -> None:
     folder, tracking_uri, log_trials = json.loads(os.environ["GNNBENCH_MIRROR"])
     try:
         follow(Path(folder), tracking_uri, log_trials, finished)
-    except Exception as error:
+    except MirrorError as error:
         os.write(1, str(error).encode())
         os._exit(1)
-    os._exit(0)  # tearing MLflow down takes most of a second
+    os._exit(0)  # without waiting for MLflow's teardown
 
 
 if __name__ == "__main__":

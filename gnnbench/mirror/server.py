@@ -13,8 +13,7 @@ from tempfile import TemporaryFile
 import requests
 
 from gnnbench.errors import InputError
-from gnnbench.mirror.address import ARTIFACTS, DATABASE, OFFLINE, SQLITE, VIEW
-from gnnbench.mirror.sync import MirrorError
+from gnnbench.mirror.address import ARTIFACTS, DATABASE, OFFLINE, SQLITE, VIEW, MirrorError
 
 HOST = "127.0.0.1"  # the server has no authentication
 

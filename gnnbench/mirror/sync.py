@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from gnnbench.digest import digest
 from gnnbench.errors import InputError
-from gnnbench.mirror.address import Address
+from gnnbench.mirror.address import DATABASE, Address, MirrorError, local
 from gnnbench.mirror.outcome import PAGE, Outcome, files_of
 from gnnbench.store import ledger
 from gnnbench.store.records import ResultRecord
@@ -17,10 +17,6 @@ RECEIPTS = "mlflow.json"
 ENDED = ("finished", "failed")
 # What was last written, by result: the outcome's key, and a digest of all that can be added to it later.
 Receipts = dict[str, list[str]]
-
-
-class MirrorError(RuntimeError):
-    """MLflow did not take everything. The message is one line, free of credentials."""
 
 
 def ended_results(folder: Path) -> list[ResultRecord]:
@@ -33,7 +29,7 @@ class Mirror:
 
     def __init__(self, folder: Path, address: Address, log_trials: bool) -> None:
         self._folder, self._address, self._log_trials = folder, address, log_trials
-        self._place = "here" if address.database and address.database.parent == folder.absolute() else address.name
+        self._place = DATABASE if address.database == local(folder).database else address.name  # the folder can move
 
     def add_new_results(self) -> int:
         """While training goes on. The reports are out of date then, so no file is sent."""

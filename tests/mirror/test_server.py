@@ -1,5 +1,6 @@
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -11,9 +12,9 @@ import psutil
 import pytest
 import requests
 
-from gnnbench.mirror.address import local, resolve
+from gnnbench.mirror.address import MirrorError, local, resolve
 from gnnbench.mirror.server import free_port, serving
-from gnnbench.mirror.sync import Mirror, MirrorError
+from gnnbench.mirror.sync import Mirror
 
 GNNBENCH = Path(sys.executable).with_name("gnnbench")
 
@@ -69,7 +70,7 @@ def test_ui_serves_a_moved_folder_on_loopback_and_leaves_no_process(out, tmp_pat
         assert report.text == "<p>report"
         family = psutil.Process(process.pid).children(recursive=True)
         assert {socket.laddr.ip for member in family for socket in member.net_connections()} == {"127.0.0.1"}
-    assert process.returncode == 0
+    assert process.returncode == 128 + signal.SIGTERM
     assert not any(member.is_running() for member in family)
 
 

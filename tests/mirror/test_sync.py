@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from gnnbench.errors import InputError
-from gnnbench.mirror.address import local, resolve
-from gnnbench.mirror.sync import Mirror, MirrorError, ended_results
+from gnnbench.mirror.address import MirrorError, local, resolve
+from gnnbench.mirror.sync import Mirror, ended_results
 from gnnbench.report.results import load
 from gnnbench.store import ledger
 
