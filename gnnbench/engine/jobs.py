@@ -74,7 +74,7 @@ def time_alone(plan: Plan, wanted_device: str) -> float | None:
                     # A GPU's first epochs compile and capture.
                     if ticks[-1] - ticks[0] > 0.5 and (device.type == "cpu" or len(ticks) > 5):
                         break
-    except Exception:
+    except (Exception, SystemExit):
         return None
     return median(end - start for start, end in pairwise(ticks))
 

@@ -45,6 +45,6 @@ class ModelEntry(Frozen):
         for key, given in space.items() if isinstance(space, dict) else ():
             if isinstance(given, dict):
                 Range.parse(given, key)
-            elif not (isinstance(given, list | tuple | range) and given):
+            elif not (isinstance(given, list) and given):  # a tuple could be meant as either
                 raise ValueError(f"'{key}' needs a list of choices, or a range: {{'low': 0.1, 'high': 0.5}}.")
         return space

@@ -19,7 +19,7 @@ from gnnbench.tasks.graph import batch_order
 
 PACKED = [
     *("Net", "Normed", "Cached", "EditsInput", "EditsEdges", "Transposes", "Scripted", "Frozen", "Tied"),
-    *("ClampsWeights", "CacheBuffer"),
+    *("ClampsWeights", "CacheBuffer", "Strict", "EditsProduct"),
 ]
 ALONE = {
     "CustomFunction": "autograd.Function",
@@ -201,6 +201,14 @@ def test_pygs_cache_is_turned_off_where_the_graph_changes(task, changes):
     np.testing.assert_array_equal(runs[0].curves, runs[1].curves)
 
 
+def test_runs_whose_parts_differ_run_alone():
+    pack = plan(trap("ChoosesParts"), "node")
+    outcomes, path, note = train(pack)
+    assert path == "alone"
+    assert "`squash`" in note
+    assert_as_alone(pack, outcomes)
+
+
 def test_parameters_made_in_forward_are_refused():
     (outcome,), _, _ = train(plan(trap("GrowsParameters"), "node", runs=1))
     assert "creates or resizes" in outcome.reason
@@ -215,11 +223,19 @@ def test_each_run_keeps_its_own_dropout_rate():
     assert_as_alone(pack, outcomes, tolerance=0)
 
 
-def test_runs_of_a_pack_draw_their_own_dropout():
-    pack = plan(trap("Net"), "node", runs=1, dropout=0.5)
+@pytest.mark.parametrize(
+    ("name", "dropout", "expected"),
+    [("Net", 0.5, "packed"), ("DropsInput", 0, "packed"), ("DropsInPlace", 0, "alone"), ("DropsForScript", 0, "alone")],
+)
+def test_runs_of_a_pack_never_share_their_dropout(name, dropout, expected):
+    pack = plan(trap(name), "node", runs=1, dropout=dropout)
     twins, path, _ = train(pack.of([pack.runs[0], replace(pack.runs[0], key="twin")]))
-    assert path == "packed"
-    assert twins[0].curves[0, 0] != twins[1].curves[0, 0]
+    assert path == expected
+    assert (twins[0].curves[0, 0] != twins[1].curves[0, 0]) == (path == "packed")
+
+
+def test_code_that_cannot_take_sparse_features_gets_dense_ones():
+    assert "features are dense" in train(plan(trap("Strict"), "node", runs=1))[2]
 
 
 def test_a_seed_in_a_constructor_leaves_the_runs_different():

@@ -98,6 +98,35 @@ class Scripted(Net):
         return torch.jit.CompilationUnit("def signs(x):\n  return (x > 0).float()\n").signs(x)
 
 
+class Strict(Net):
+    def before(self, x):
+        assert type(x) is torch.Tensor
+        return x
+
+
+class DropsInput(Net):
+    def before(self, x):
+        return F.dropout(x, 0.5, self.training)
+
+
+class DropsInPlace(Net):
+    def before(self, x):
+        return F.dropout(x, 0.5, self.training, inplace=True)
+
+
+class DropsForScript(Scripted):
+    def before(self, x):
+        return super().before(F.dropout(x, 0.5, self.training))
+
+
+class EditsProduct(Net):
+    def prepare(self, inputs, outputs):
+        self.wide = nn.Linear(inputs, inputs, bias=False)
+
+    def before(self, x):
+        return self.wide(x).add_(0.1).relu_()
+
+
 class Checkpointed(Net):
     def forward(self, x, edge_index):
         return checkpoint(super().forward, x, edge_index, use_reentrant=False)
@@ -156,6 +185,14 @@ class PlainTensor(Net):
 
     def between(self, h):
         return h @ self.kept["projection"]
+
+
+class ChoosesParts(Net):
+    def prepare(self, inputs, outputs):
+        self.squash = nn.Tanh() if random.getstate() == random.Random(11).getstate() else nn.Sigmoid()  # one seed's
+
+    def between(self, h):
+        return self.squash(h)
 
 
 class Unregistered(Net):

@@ -15,14 +15,14 @@ def tensors(module: nn.Module) -> dict[str, Tensor]:
 
 
 def attributes(module: nn.Module) -> dict[str, object]:
-    return {
-        f"{path}.{key}": describe(value)
-        for path, part in module.named_modules()
-        for key, value in vars(part).items()
-        if key not in _BOOKKEEPING
-        and not isinstance(value, RemovableHandle)
-        and not (key.endswith("_hooks") and not value)
-    }
+    found: dict[str, object] = {}
+    for path, part in module.named_modules():
+        found[path] = type(part)
+        for key, value in vars(part).items():
+            is_hook = isinstance(value, RemovableHandle) or (key.endswith("_hooks") and not value)
+            if key not in _BOOKKEEPING and not is_hook:
+                found[f"{path}.{key}"] = describe(value)
+    return found
 
 
 def surroundings(module: nn.Module) -> dict[str, object]:

@@ -14,5 +14,6 @@ def explain(error: BaseException) -> str:
     # Failing that, the last in PyG's layer. A syntax error names its place itself.
     shown = [frame for frame in frames if is_local(frame.filename)][-8:]
     shown = shown or [frame for frame in frames if "torch_geometric" in frame.filename][-1:] or frames[-1:]
-    lines = [] if isinstance(error, SyntaxError) else traceback.format_list(shown)
-    return f"{type(error).__name__}: {error}\n{''.join(lines)}".strip()
+    # A line each, since a table's footnote joins them.
+    lines = [f'  File "{each.filename}", line {each.lineno}, in {each.name}: {each.line or ""}' for each in shown]
+    return "\n".join([f"{type(error).__name__}: {error}", *([] if isinstance(error, SyntaxError) else lines)])
