@@ -120,6 +120,15 @@ def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def break_cuda():
+    from unittest.mock import Mock
+
+    import torch
+
+    torch.cuda.is_initialized, torch.cuda.synchronize = Mock(), Mock(side_effect=RuntimeError("device-side assert"))
+    return os.getpid()
+
+
 def fake_gpu(device):
     from gnnbench.engine.worker import Machine
 

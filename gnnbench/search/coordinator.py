@@ -134,7 +134,7 @@ class Coordinator:
                 say(f"A worker died ({death}). Its job starts again.")
                 self.queue[:0] = [replace(order, attempt=order.attempt + 1) for order in job]
                 return
-            reason = f"its worker died {ATTEMPTS} times ({death}), most likely for lack of memory"
+            reason = f"its worker died {ATTEMPTS} times ({death}), perhaps for lack of memory"
             answer = None if job[0].timing else ([[failure(job[0].plan, reason)]], self.packer.machine.environment)
         if job[0].timing:
             self._record_speed(job[0], answer)

@@ -83,14 +83,17 @@ class _Worker:
         )
         try:
             self.pipe.send_bytes(buffer.getbuffer())
-            succeeded, result = self.pipe.recv()
+            succeeded, result, usable = self.pipe.recv()
         except (EOFError, OSError):
             dead, self.process = self.process, None
             dead.join(5)
             raise WorkerDiedError(f"exit code {dead.exitcode}") from None
         self.has |= problems.keys()
+        if not usable:
+            self.process.kill()
+            self.process = None
         if not succeeded:
-            raise result
+            raise result if usable else WorkerDiedError(str(result).partition("\n")[0])
         return result
 
     def close(self) -> None:
@@ -147,9 +150,9 @@ def _serve(pipe: Connection, gpu: int | None, environment: dict[str, str]) -> No
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.dup2(2, 1)  # what a user's model prints must not mix with the leaderboard
     os.environ.update(environment)
-    if gpu is not None:
-        import torch
+    import torch
 
+    if gpu is not None:
         torch.cuda.set_device(gpu)
     problems: dict[str, Any] = {}
     with suppress(EOFError, ConnectionError):
@@ -161,7 +164,19 @@ def _serve(pipe: Connection, gpu: int | None, environment: dict[str, str]) -> No
             except Exception as error:
                 answer = False, error
             sys.stdout.flush()
-            pipe.send(answer)
+            pipe.send((*answer, _usable()))
+
+
+def _usable() -> bool:
+    """After a fault in a kernel, such as an index out of range, CUDA fails every later call of the process."""
+    import torch
+
+    try:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _end_with_parent() -> None:

@@ -86,7 +86,7 @@ def test_sigkill_twenty_times(study_of, finish, tmp_path):
             if kill % 4 == 3:
                 time.sleep(random.uniform(0, start_up))
             else:
-                await_packs(process, out, len(before) + random.randint(1, total // 18))
+                await_packs(process, out, len(before) + random.randint(1, total // 40))
                 start_up = time.monotonic() - begin
                 time.sleep(random.uniform(0, 0.05))
             process.kill()

@@ -1,6 +1,7 @@
 """Workers that die or run out of memory."""
 
 import json
+import os
 from functools import partial
 
 import pandas as pd
@@ -48,6 +49,13 @@ def test_a_pack_that_does_not_fit_is_halved(study_of, tmp_path, monkeypatch):
     trials.assert_same_bits(tmp_path, study.unbroken)
     assert trials.sql(tmp_path, "SELECT note FROM packs") == [("split for lack of memory",)] * 2
     assert gnnbench.verify(tmp_path).table["identical"].tolist() == [4]
+
+
+def test_a_worker_with_a_broken_gpu_context_is_replaced():
+    processes.warm_up()
+    with processes.LocalWorkers([None]) as executor:
+        before, broken, after = (executor.submit(call).result() for call in (os.getpid, trials.break_cuda, os.getpid))
+    assert before == broken != after
 
 
 def test_a_finished_command_starts_no_worker(study, monkeypatch):

@@ -35,15 +35,16 @@ def test_files_are_written_where_the_mirror_looks(tmp_path, capsys, monkeypatch)
     [
         *(("digits-node", model, 64) for model in ("mlp", "gat", "appnp", "pyg:GraphConv")),
         ("digits-node", "sgc", 10),  # it has no hidden layer
-        ("digits-graph", "gin", 64),
+        ("digits-graph", "gin", None),  # what its head takes
         ("digits-link", "vgae", 16),
     ],
 )
 def test_taking_embeddings_leaves_the_training_alone(tmp_path, gathered, capsys, benchmark, model, width):
     name = gnnbench.run(benchmark, models=model, out=tmp_path, **QUICK | {"epochs": 2}).leaderboard()["model"][0]
-    learned = gathered(tmp_path, benchmark, name).embeddings
+    found = gathered(tmp_path, benchmark, name)
+    learned, items = found.embeddings, found.graphs if found.task == "graph" else found.graphs.x
     assert "bit for bit" in capsys.readouterr().err
-    assert learned.best.shape == (1797, width)
+    assert learned.best.shape == (len(items), width or found.weights["head.weight"].shape[1])
     assert list(learned.snapshots) == [0, 1, 2]
     assert np.allclose(learned.snapshots[learned.best_epoch], learned.best[learned.snapshot_items], atol=1e-4)
 

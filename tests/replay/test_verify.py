@@ -37,6 +37,17 @@ def test_an_honest_folder_replays_to_the_bit_and_is_not_written_to(out):
     assert {file: file.read_bytes() for file in out.iterdir()} == before
 
 
+def test_regression_and_diverged_runs_verify(tmp_path):
+    trials.rings(tmp_path)
+    edges, nodes = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("edges", "nodes"))
+    data, out = gnnbench.from_frames(edges, nodes.assign(label=nodes["a"] * 9), metric="mae", folds=2), tmp_path / "out"
+    settings = {"trials": 3, "seeds": 1, "epochs": 3, "set": {"lr": [0.01, 1e30]}, "mlflow": False}
+    assert set(gnnbench.run(data, models="gcn", out=out, **settings).runs["status"]) == {"ok", "diverged"}
+    found = gnnbench.verify(out, sample=None, benchmarks=data)
+    assert (found.problems, found.table["identical"].tolist()) == ([], [8, 8])
+    assert "errors.png" in [file.name for file in gnnbench.inspect(out, "my-data", "gcn[lr=0.01]", benchmarks=data)]
+
+
 def test_a_sample_reaches_every_result(out):
     assert gnnbench.verify(out, sample=3).table["replayed"].between(1, 2).all()
 
