@@ -45,7 +45,7 @@ def failure(plan: Plan, reason: str) -> Finished:
 
 
 def trainer_for(plan: Plan, device: torch.device, sparse: bool = True) -> Trainer:
-    lane = lane_for(device, plan.seed, _is_foreign(plan))
+    lane = lane_for(device, plan.seed, _captures(plan, device))
     with lane.active():
         return Trainer(plan, resident(plan.problem, device), lane, sparse)
 
@@ -66,11 +66,13 @@ def time_alone(plan: Plan, wanted_device: str) -> float | None:
         with plan.model.loaded(), repeatable(_is_foreign(plan)):
             brief = replace(plan, stopping=replace(plan.stopping, epochs=12, patience=0))
             trainer = trainer_for(brief, device, verdict_on(brief, device).sparse)
-            ticks = [time.perf_counter()]
+            # On a CPU the run's own time, whatever else the machine is doing.
+            clock = time.thread_time if device.type == "cpu" else time.perf_counter
+            ticks = [clock()]
             with trainer.lane.active():
                 for _ in trainer.train():
                     trainer.lane.wait()
-                    ticks.append(time.perf_counter())
+                    ticks.append(clock())
                     # A GPU's first epochs compile and capture.
                     if ticks[-1] - ticks[0] > 0.5 and (device.type == "cpu" or len(ticks) > 5):
                         break
@@ -81,6 +83,11 @@ def time_alone(plan: Plan, wanted_device: str) -> float | None:
 
 def _is_foreign(plan: Plan) -> bool:
     return isinstance(plan.model, Trained) and plan.model.foreign
+
+
+def _captures(plan: Plan, device: torch.device) -> bool:
+    # A replay skips Python, where a user's code may count steps or draw numbers.
+    return device.type == "cuda" and isinstance(plan.model, Trained) and not (plan.model.foreign or plan.eager)
 
 
 def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = True) -> list[Finished]:
@@ -106,7 +113,7 @@ def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = Tr
 
 def _contained(plan: Plan, device: torch.device) -> list[Finished]:
     """Where a pack cannot run as planned it is split, down to single runs, whose failure is recorded."""
-    runs, pieces = plan.runs, [[run] for run in plan.runs]
+    runs, pieces = plan.runs, [plan.of([run]) for run in plan.runs]
     try:
         if isinstance(plan.model, Control):
             start = time.perf_counter()
@@ -119,13 +126,19 @@ def _contained(plan: Plan, device: torch.device) -> list[Finished]:
         note = verdict.why
     except (Exception, SystemExit) as error:
         no_memory = isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
-        if len(runs) == 1:
+        if _captures(plan, device) and not no_memory:
+            note, pieces = f"with no CUDA graphs, since with them {summary(error)}", [replace(plan, eager=True)]
+        elif len(runs) == 1:
             return [failure(plan, OUT_OF_MEMORY if no_memory else explain(error))]
-        note = f"in a pack {summary(error)}"
-        if no_memory:
-            note, pieces = "split for lack of memory", [list(runs[: len(runs) // 2]), list(runs[len(runs) // 2 :])]
+        elif no_memory:
+            note, pieces = (
+                "split for lack of memory",
+                [plan.of(runs[: len(runs) // 2]), plan.of(runs[len(runs) // 2 :])],
+            )
+        else:
+            note = f"in a pack {summary(error)}"
     # Outside the handler, whose traceback holds on to the failed pack's tensors.
     torch.cuda.empty_cache()
-    parts = [finished for piece in pieces for finished in _contained(plan.of(piece), device)]
+    parts = [finished for piece in pieces for finished in _contained(piece, device)]
     # Where the runs fail alone too, the pack was not the cause.
     return [part if part.path == "failed" else replace(part, note=note) for part in parts]

@@ -92,6 +92,5 @@ class CudaLane(Lane):
         return graph
 
 
-def lane_for(device: torch.device, seed: int, foreign: bool) -> Lane:
-    # A replay skips Python, where a user's code may count steps or draw numbers.
-    return CudaLane(seed, captures=not foreign) if device.type == "cuda" else Lane(seed)
+def lane_for(device: torch.device, seed: int, captures: bool) -> Lane:
+    return CudaLane(seed, captures) if device.type == "cuda" else Lane(seed)

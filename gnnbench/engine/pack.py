@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import torch
@@ -38,8 +39,10 @@ class Pack:
         self.module, self.weights, self._buffers = module, weights, buffers
         self.runs, shapes = len(weights), {name: p.shape for name, p in trainable(module).items()}
         self.sizes = {name: shape.numel() for name, shape in shapes.items()}
-        parts = zip(shapes.items(), weights.split(list(self.sizes.values()), 1), strict=True)
-        self._views = {name: part.view(self.runs, *shape) for (name, shape), part in parts}
+        self._columns = [slice(*ends) for ends in pairwise(accumulate(self.sizes.values(), initial=0))]
+        self.unused: list[slice] = []
+        parts = zip(shapes.items(), self._columns, strict=True)
+        self._views = {name: weights[:, columns].view(self.runs, *shape) for (name, shape), columns in parts}
         if self.runs > 1:
             self._leaves = {name: view.detach().requires_grad_() for name, view in self._views.items()}
             return
@@ -88,9 +91,12 @@ class Pack:
         return (result[0][None], result[1][None]) if isinstance(result, tuple) else (result[None], None)
 
     def gradients(self, losses: Tensor) -> Tensor:
-        """[runs, parameters]"""
-        grads = torch.autograd.grad(losses.sum(), list(self._leaves.values()), materialize_grads=True)
-        return torch.cat([grad.to_dense().reshape(self.runs, -1) for grad in grads], 1)
+        """[runs, parameters]. Those that the losses do not depend on get zeros, and are listed in `unused`."""
+        leaves = list(self._leaves.values())
+        grads = torch.autograd.grad(losses.sum(), leaves, allow_unused=True)
+        self.unused = [columns for columns, grad in zip(self._columns, grads, strict=True) if grad is None]
+        dense = (torch.zeros_like(leaf) if g is None else g.to_dense() for leaf, g in zip(leaves, grads, strict=True))
+        return torch.cat([grad.reshape(self.runs, -1) for grad in dense], 1)
 
     def reclaim(self) -> None:
         """Take back parameters whose `.data` a user's module has replaced, which would else stop training."""

@@ -35,6 +35,7 @@ class Plan:
     model: Model
     stopping: Stopping
     runs: Sequence[Run]
+    eager: bool = False  # never captured as CUDA graphs
 
     @property
     def seed(self) -> int:

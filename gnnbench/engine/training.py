@@ -76,7 +76,7 @@ class Trainer:
         self.pack.set_training(True)
         outputs, penalty = self.outputs(self.pack, batch)
         losses = targets.loss(outputs) if penalty is None else targets.loss(outputs) + penalty
-        self.adam.step(self.pack.weights, self.pack.gradients(losses))
+        self.adam.step(self.pack.weights, self.pack.gradients(losses), self.pack.unused)
         self.progress.add_step(losses)
 
     def _validate(self) -> None:

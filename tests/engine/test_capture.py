@@ -7,7 +7,7 @@ import toys
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from gnnbench.engine.jobs import run_job
+from gnnbench.engine import jobs
 from gnnbench.engine.lanes import Lane
 
 NEEDS_THE_HOST = ("_local_scalar_dense", "nonzero", "lift_fresh", "unique", "bincount", "masked_select", "equal")
@@ -84,7 +84,7 @@ def test_replayed_steps_give_the_same_bits(name, task, changes, runs, monkeypatc
 
 
 def on_device(plans, device):
-    packs = [pack for pieces in run_job(plans, device)[0] for pack in pieces]
+    packs = [pack for pieces in jobs.run_job(plans, device)[0] for pack in pieces]
     assert [pack.note for pack in packs] == [""] * len(plans)
     return [outcome for pack in packs for outcome in pack.outcomes.values()]
 
@@ -101,3 +101,16 @@ class TestOnAGpu:
     def test_training_agrees_with_the_cpu(self, name, task, runs):
         plan = toys.plan(name, task, [{}] * runs, epochs=5, norm="none", lr=1e-3)
         assert_same(on_device([plan], "cuda"), on_device([plan], "cpu"), 2e-3)
+
+
+def test_a_pack_that_cannot_be_captured_trains_without_and_says_so(monkeypatch):
+    class Broken(Lane):
+        def call(self, key, step):
+            raise RuntimeError("operation not permitted when stream is capturing")
+
+    monkeypatch.setattr(jobs, "_captures", lambda plan, device: not plan.eager)
+    monkeypatch.setattr(jobs, "lane_for", lambda device, seed, captures: (Broken if captures else Lane)(seed))
+    plan = toys.plan("gcn", "node")
+    (pack,) = jobs._contained(plan, toys.CPU)
+    assert pack.path == "packed" and "no CUDA graphs" in pack.note and "not permitted" in pack.note
+    assert_same(pack.outcomes.values(), toys.finish(toys.trainer(plan)))
