@@ -94,7 +94,8 @@ class Skeleton(nn.Module):
         if self.stem is not None:
             x = self.stem(x)
             dropped = self.dropout(x)
-        context, states = Context(graph, x, tensors), []
+        context = Context(graph, x, tensors)
+        states: list[Tensor] = []
         for block in self.blocks:
             x = block(x, self.dropout(x) if states else dropped, context)
             states.append(x)

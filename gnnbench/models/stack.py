@@ -30,8 +30,15 @@ SKELETON: Params = {
 }
 TASK_SKELETON: dict[Task, Params] = {
     "node": {},
-    "graph": {"layers": 3, "dropout": 0.1, "drop_input": False, "norm": "batch", "residual": True}
-    | {"head": "linear", "pooling": "mean+max"},
+    "graph": {
+        "layers": 3,
+        "dropout": 0.1,
+        "drop_input": False,
+        "norm": "batch",
+        "residual": True,
+        "head": "linear",
+        "pooling": "mean+max",
+    },
     "link": {"activation": "elu", "embedding": 64, "decoder": "dot", "hide_targets": True, "self_links": False},
 }
 # Chosen from the papers and on validation scores. Changing them after a look at test scores voids a leaderboard.
@@ -138,7 +145,7 @@ class Stack(Trained):
             _reset(module)
             for dropout in module.modules():
                 if isinstance(dropout, Dropout):
-                    dropout.rate.fill_((params | self.locked)[dropout.key])
+                    dropout.rate.fill_(params[dropout.key])
             yield module
 
 

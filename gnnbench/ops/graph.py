@@ -3,6 +3,7 @@
 Its tensors have a leading run axis and stay outside `vmap`. Its methods take and return one run's tensors.
 """
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Literal
 
@@ -121,7 +122,7 @@ class Graph:
         """[graphs, channels] from x [nodes, channels]; a graph with no nodes gets zeros."""
         members = self.members
         assert members is not None
-        pools = {
+        pools: dict[str, Callable[[Tensor], Tensor]] = {
             "sum": partial(sparse.total, members),
             "mean": lambda x: sparse.total(members, x) / self._sizes(members).clamp(min=1),
             "max": partial(sparse.maximum, members),

@@ -28,7 +28,8 @@ class LinkFeed(Feed):
         keys = np.concatenate([links, links[:, ::-1]]) @ [self.nodes, 1]
         order = keys.argsort()
         self.keys, self.link_of_edge = data.tensor(keys[order]), data.tensor(order % len(links))
-        self.graph = Graph(data.pattern(*np.divmod(keys[order], self.nodes), (self.nodes, self.nodes)), data.dtype)
+        targets, sources = np.divmod(keys[order], self.nodes)
+        self.graph = Graph(data.pattern(targets, sources, (self.nodes, self.nodes)), data.dtype)
         self.features = data.features(slice(None), diet.sparse)
         loops = np.arange(self.nodes if diet.params.get("self_links") else 0).repeat(2).reshape(-1, 2)
         self.links, self.positive = len(links), data.tensor(np.concatenate([links, loops]).T)
