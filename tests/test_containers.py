@@ -31,6 +31,8 @@ STRANGER = 54321  # in no /etc/passwd
 # Read on import: the tests themselves get a dead proxy, and a build needs the machine's own way to its packages.
 MACHINE = dict(os.environ)
 PIP_SETTINGS = {name: MACHINE[name] for name in ("PIP_CERT", "PIP_FIND_LINKS") if name in MACHINE}
+# Where pip's default torch is a CUDA build, TORCH_INDEX must name PyTorch's index of CPU wheels.
+CPU_TORCH = f"--build-arg=TORCH_INDEX={MACHINE.get('TORCH_INDEX', '')}"
 
 
 def call(*command, **options):
@@ -78,9 +80,7 @@ def build(buildah, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def runner(build):
-    # Where pip's default torch is a CUDA build, TORCH_INDEX must name PyTorch's index of CPU wheels.
-    index = MACHINE.get("TORCH_INDEX", "")
-    return build("cpu", "--build-arg=VARIANT=cpu", "--build-arg=COMMIT=abc123", f"--build-arg=TORCH_INDEX={index}")
+    return build("cpu", "--build-arg=VARIANT=cpu", "--build-arg=COMMIT=abc123", CPU_TORCH)
 
 
 def stop(container):
@@ -133,6 +133,12 @@ def test_data_counts_only_when_something_is_mounted(runner, tmp_path, real_data)
         options = [f"--volume={folder}:/data:ro", "--env=COLUMNS=1000"]
         assert expected in call(*command(options, "doctor"))
     call(*command(options, "run", "cora", "--models", "gcn", "--trials", "0", "--seeds", "1", "--no-mlflow"))
+
+
+def test_a_cuda_image_with_another_build_of_torch_is_refused(build, capfd):
+    with pytest.raises(subprocess.CalledProcessError):
+        build("cu126", "--build-arg=VARIANT=cu126", CPU_TORCH)
+    assert "pip chose torch's cpu build" in capfd.readouterr().err
 
 
 def compose(password):
