@@ -56,6 +56,7 @@ def gnnbench(monkeypatch, capsys, tmp_path):
         ("--tracking-uri sqlite:///x.db", "contradicts"),
         ("--out file/out", "Cannot write to file/out"),
         ("suite.yaml", "Did you mean 'trials'"),
+        ("renamed.yaml", "its own `name`"),
         ("cora --data .", "Cora/raw"),
         pytest.param(
             "--device cuda", "--device cpu", marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has a GPU")
@@ -65,6 +66,7 @@ def gnnbench(monkeypatch, capsys, tmp_path):
 def test_bad_input_gets_one_message_and_exit_code_2_before_any_training(arguments, message, gnnbench, tmp_path):
     (tmp_path / "file").write_text("mine")
     (tmp_path / "suite.yaml").write_text("benchmarks: [digits-node]\ntrails: 3\n")
+    (tmp_path / "renamed.yaml").write_text("benchmarks: [digits-node]\nmodels: [{model: gcn, params: {epochs: 1}}]")
     code, out, err = gnnbench(f"run {TINY} {arguments}")
     assert (code, out) == (2, "")
     assert message in err and err.count("Error:") == 1 and "Traceback" not in err

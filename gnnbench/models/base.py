@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from gnnbench.digest import digest
 from gnnbench.models.sources import builtin_digest
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Task
@@ -36,8 +37,8 @@ class Model(ABC):
 
     @property
     def digest(self) -> str:
-        """Of its source, with the other model files that it imports."""
-        return builtin_digest(type(self).__module__)
+        """Of its class and that one's source, with the other model files that it imports."""
+        return digest(type(self).__qualname__, builtin_digest(type(self).__module__))
 
     @abstractmethod
     def defaults(self, task: Task) -> Params:

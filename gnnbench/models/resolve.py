@@ -44,6 +44,10 @@ def resolve(given: Any, folder: Path, assignments: dict[str, tuple[Value, ...]])
         if target not in MODELS:
             raise unknown("model", target, MODELS)
         name = entry.name or target
+        if name in MODELS and (name != target or entry.params or entry.space):
+            raise InputError(
+                f"With `params` or `space`, or as another model, it is not '{name}'. Give it its own `name`."
+            )
         return Entrant(name, (name,), target, MODELS[target], entry.params, entry.space)
     if isinstance(target, nn.Module):
         raise InputError(

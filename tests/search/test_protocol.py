@@ -181,3 +181,10 @@ def test_pack_size_follows_the_devices_total_memory():
     runs = next(waves(own)).runs
     sizes = [len(Packer(Machine(True, gb * 10**9, {}), None).packs(own, runs)[0].runs) for gb in (0.001, 2, 80)]
     assert sizes[0] == 1 < sizes[1] < sizes[2] == 150
+
+
+def test_no_two_models_share_a_run(tmp_path):
+    """Also where they stand in one file and have the same hyperparameters."""
+    assert len({model.digest for model in MODELS.values()}) == len(MODELS)
+    results = run("digits-link", tmp_path, models="cn,aa,ra,gae,vgae,gat,gatv2", trials=0, seeds=1, folds=1, epochs=2)
+    assert results.runs["val_loss"].nunique() == 7
