@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from gnnbench.models.base import Hyper, Model, Trained
+from gnnbench.engine.plans import Plan
+from gnnbench.models.base import Hyper, Trained
 from gnnbench.tasks.graph import HELD_OUT_BATCHES
-from gnnbench.tasks.problem import Problem, Split
 
 GPU_GAIN = 80  # a full GPU's arithmetic over one core's
 
@@ -23,7 +23,9 @@ class Cost:
         return epochs * (self.overhead + runs * self.arithmetic)
 
 
-def estimate(problem: Problem, model: Model, params: Hyper, split: Split) -> Cost:
+def cost_of(plan: Plan) -> Cost:
+    """Of each of its runs."""
+    problem, model, params, split = plan.problem, plan.model, plan.runs[0].params, plan.runs[0].split
     graphs, trained, held = problem.graphs, len(split.train.items), len(split.val.items)
     width, layers = (_whole(params, key, default) for key, default in (("hidden", 64), ("layers", 2)))
     features, steps, pairs = graphs.x.shape[1], 1, 0.0

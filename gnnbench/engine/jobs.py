@@ -1,5 +1,6 @@
 """What a worker does with a job: its packs side by side where it can, and whatever goes wrong kept to one pack."""
 
+import gc
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,11 +12,13 @@ from statistics import median
 import torch
 
 from gnnbench.engine import controls
+from gnnbench.engine.cost import cost_of
 from gnnbench.engine.lanes import lane_for
 from gnnbench.engine.plans import Finished, Outcome, Plan
 from gnnbench.engine.training import Trainer
 from gnnbench.engine.vetting import Verdict, summary, undisturbed, vet
 from gnnbench.engine.worker import machine, repeatable, worker_device
+from gnnbench.messages import say
 from gnnbench.models.base import Control, Trained
 from gnnbench.models.foreign.isolation import host_randomness
 from gnnbench.models.foreign.tracebacks import explain
@@ -35,8 +38,11 @@ def run_job(plans: Sequence[Plan], wanted_device: str) -> tuple[list[list[Finish
     """For each plan the packs that it ended as, and this worker's environment. A user's model is a job of its own."""
     device, environment = worker_device(wanted_device), machine(wanted_device).environment
     if len(plans) > 1 and device.type == "cuda":
-        with suppress(Exception):  # one at a time gives the same numbers, and finds the pack that is at fault
+        try:
             return [[finished] for finished in _side_by_side(plans, device)], environment
+        except Exception as error:  # which gives the same numbers, and finds the pack that is at fault
+            say(f"A job's packs run one at a time, since side by side {summary(error)}.")
+        _free_memory()
     return [_contained(plan, device) for plan in plans], environment
 
 
@@ -76,9 +82,16 @@ def time_alone(plan: Plan, wanted_device: str) -> float | None:
                     # A GPU's first epochs compile and capture.
                     if ticks[-1] - ticks[0] > 0.5 and (device.type == "cpu" or len(ticks) > 5):
                         break
+                trainer.lane.forget()
     except (Exception, SystemExit):
         return None
     return median(end - start for start, end in pairwise(ticks))
+
+
+def _free_memory() -> None:
+    gc.collect()  # a failed pack's CUDA graphs must go before their streams serve another
+    with suppress(RuntimeError):  # after a failed capture
+        torch.cuda.empty_cache()
 
 
 def _is_foreign(plan: Plan) -> bool:
@@ -104,10 +117,14 @@ def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = Tr
                     del going[trainer]
     if _is_foreign(plans[0]) and len(plans[0].runs) > 1:  # it may have begun to draw only in a late epoch
         undisturbed(before)
-    each = (time.perf_counter() - start) / sum(len(plan.runs) for plan in plans)
+    # The packs overlap, so they share the time by their estimated work.
+    seconds, done = time.perf_counter() - start, [outcomes[trainer] for trainer in trainers]
+    work = [
+        cost_of(p).seconds(1, sum(o.epochs for o in own.values()), False) for p, own in zip(plans, done, strict=True)
+    ]
     return [
-        Finished(outcomes[trainer], "packed" if len(plan.runs) > 1 else "alone", seconds=each * len(plan.runs))
-        for plan, trainer in zip(plans, trainers, strict=True)
+        Finished(own, "packed" if len(own) > 1 else "alone", seconds=seconds * share / sum(work))
+        for own, share in zip(done, work, strict=True)
     ]
 
 
@@ -138,7 +155,7 @@ def _contained(plan: Plan, device: torch.device) -> list[Finished]:
         else:
             note = f"in a pack {summary(error)}"
     # Outside the handler, whose traceback holds on to the failed pack's tensors.
-    torch.cuda.empty_cache()
+    _free_memory()
     parts = [finished for piece in pieces for finished in _contained(piece, device)]
     # Where the runs fail alone too, the pack was not the cause.
     return [part if part.path == "failed" else replace(part, note=note) for part in parts]

@@ -40,6 +40,7 @@ class Lane:
 
 class CudaLane(Lane):
     look_every = 10
+    damaged = False  # a capture that torch could not end leaves this process's allocator unable to free memory
 
     def __init__(self, seed: int, captures: bool) -> None:
         super().__init__(seed)
@@ -81,14 +82,21 @@ class CudaLane(Lane):
         self.stream.synchronize()
 
     def _capture(self, step: Step) -> torch.cuda.CUDAGraph:
-        graph = torch.cuda.CUDAGraph()
+        free, total = torch.cuda.mem_get_info()
+        if free < total / 2:  # earlier packs' pools cannot be given back during a capture
+            torch.cuda.empty_cache()
+        graph, was_damaged = torch.cuda.CUDAGraph(), CudaLane.damaged
+        CudaLane.damaged = True
         gc.disable()  # freeing an old graph in the middle would void the capture
-        graph.capture_begin(self.pool)
         try:
-            step()
+            graph.capture_begin(self.pool)
+            try:
+                step()
+            finally:
+                graph.capture_end()
+                CudaLane.damaged = was_damaged
         finally:
             gc.enable()
-            graph.capture_end()
         return graph
 
 

@@ -1,7 +1,6 @@
 """Chooses between the Triton kernels and their torch forms."""
 
 import os
-import shutil
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -10,13 +9,21 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
+from gnnbench.messages import warn
+
 
 @cache
 def _kernels(cuda: bool) -> ModuleType | None:
-    # Triton builds its launchers with a C compiler, which slim images lack.
-    compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
-    wanted = (cuda and compiler) or os.environ.get("TRITON_INTERPRET") == "1"
-    return import_module("gnnbench.ops.kernels") if wanted and find_spec("triton") else None
+    if not (cuda or os.environ.get("TRITON_INTERPRET") == "1") or not find_spec("triton"):
+        return None
+    ptr = torch.arange(2, dtype=torch.int32, device="cuda" if cuda else "cpu")
+    try:  # Triton builds its launchers at run time, which takes a C compiler, Python's headers and a writable cache
+        kernels = import_module("gnnbench.ops.kernels")
+        kernels.product(ptr, ptr[:1], None, torch.ones(1, 1, 1, 1, device=ptr.device))
+    except Exception as error:
+        warn(f"Triton does not work here ({error}), so slower kernels are used. See `gnnbench doctor`.")
+        return None
+    return kernels
 
 
 def kernels_for(x: Tensor) -> ModuleType | None:

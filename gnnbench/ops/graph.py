@@ -111,7 +111,8 @@ class Graph:
     @cached_property
     def normalized(self) -> Edges:
         """Kipf and Welling's D^-1/2 (A + I) D^-1/2."""
-        return Edges(self.looped.pattern, self.looped.weigh(self.degree_coordinates(self.looped).prod(2, True)))
+        at_target, at_source = self.degree_coordinates(self.looped).chunk(2, 2)
+        return Edges(self.looped.pattern, self.looped.weigh(at_target * at_source))
 
     def degree_coordinates(self, edges: Edges) -> Tensor:
         """[runs, edges, 2]: 1 / sqrt(degree + 1) at both ends."""

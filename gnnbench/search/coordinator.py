@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from gnnbench.engine.cost import cost_of
 from gnnbench.engine.jobs import failure, run_job, time_alone
 from gnnbench.engine.plans import Finished, Plan
 from gnnbench.messages import say
 from gnnbench.models.base import Trained
-from gnnbench.search.packing import JOB_SECONDS, MEMORY_SHARE, Packer, cost_of
+from gnnbench.search.packing import JOB_SECONDS, MEMORY_SHARE, Packer
 from gnnbench.search.progress import Meter
 from gnnbench.search.recording import pack_record
 from gnnbench.search.rows import Row

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gnnbench.digest import digest
-from gnnbench.engine.cost import Cost, estimate
+from gnnbench.engine.cost import cost_of
 from gnnbench.engine.plans import Plan, Run
 from gnnbench.engine.worker import Machine
 from gnnbench.models.base import Trained
@@ -46,10 +46,6 @@ class Packer:
         # Where even one run is long, runs that at most double the time still come almost free.
         by_time = max(JOB_SECONDS - floor, floor) / each
         return max(1, int(min(LARGEST_PACK, MEMORY_SHARE * self.machine.memory / cost.memory, by_time)))
-
-
-def cost_of(plan: Plan) -> Cost:
-    return estimate(plan.problem, plan.model, plan.runs[0].params, plan.runs[0].split)
 
 
 def _likeness(work: Work, run: Run) -> str:

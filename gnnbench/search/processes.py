@@ -171,12 +171,14 @@ def _usable() -> bool:
     """After a fault in a kernel, such as an index out of range, CUDA fails every later call of the process."""
     import torch
 
+    from gnnbench.engine.lanes import CudaLane
+
     try:
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
     except RuntimeError:
         return False
-    return True
+    return not CudaLane.damaged
 
 
 def _end_with_parent() -> None:
