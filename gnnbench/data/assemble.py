@@ -71,7 +71,7 @@ def _draw_folds(benchmark: Benchmark, dataset: Dataset) -> tuple[tuple[Fold, ...
         case LinkSplits():
             shares = _percentages(1 - protocol.validation - protocol.test, protocol.validation, protocol.test)
             negatives = f"{protocol.hard_negatives} hard" if protocol.hard_negatives else "random"
-            caption = f"{_splits(protocol.splits, f'{shares} link')} with {negatives} negatives"
+            caption = f"{_splits(protocol.splits, 'link')} of {shares} with {negatives} negatives"
             return link_splits(dataset.graphs, protocol), caption
         case CrossValidation() if y is not None:
             groups = twin_groups(dataset.graphs) if protocol.grouped else None
@@ -80,7 +80,7 @@ def _draw_folds(benchmark: Benchmark, dataset: Dataset) -> tuple[tuple[Fold, ...
         case HoldOut() if y is not None:
             rest = 1 - protocol.test
             shares = _percentages(rest * (1 - protocol.validation), rest * protocol.validation, protocol.test)
-            return hold_outs(y, protocol), _splits(protocol.splits, f"{manner} {shares}")
+            return hold_outs(y, protocol), f"{_splits(protocol.splits, manner)} of {shares}"
         case PerClass() if y is not None:
             caption = f"{_splits(protocol.splits, 'random')} with {protocol.train}/{protocol.validation} per class"
             return per_class_splits(y, protocol, dataset.class_names), caption

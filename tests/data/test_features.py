@@ -92,4 +92,4 @@ def test_a_subset_of_grids_with_a_hold_out():
     assert result.dataset.graphs.shares_topology
     assert result.dataset.graphs.x.shape == (500 * 64, 3)
     assert [len(part) for part in vars(result.folds[0]).values()] == [360, 40, 100]
-    assert result.protocol == "one stratified 72/8/20 split on a subset of 500 graphs"
+    assert result.protocol == "one stratified split of 72/8/20 on a subset of 500 graphs"
