@@ -14,6 +14,7 @@ import pandas as pd
 
 from gnnbench import engine
 from gnnbench.digest import digest
+from gnnbench.engine.cost import cost_of
 from gnnbench.engine.jobs import run_job
 from gnnbench.engine.plans import Finished, Plan
 from gnnbench.errors import InputError
@@ -23,7 +24,6 @@ from gnnbench.replay import agreement
 from gnnbench.replay.audit import audit, run_name
 from gnnbench.replay.rebuild import Rebuilder, plan_of
 from gnnbench.search.arena import Arena
-from gnnbench.search.packing import cost_of
 from gnnbench.search.recording import pack_record
 from gnnbench.search.workers import Workers
 from gnnbench.spec.benchmark import higher_is_better
