@@ -9,11 +9,11 @@ import psutil
 
 
 def _host() -> float:
-    """What the child processes hold for themselves; the imports that they share are left out."""
+    """What the child processes hold, with shared pages counted once. Needs Linux."""
     total = 0
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            total += child.memory_full_info().uss
+            total += child.memory_full_info().pss
     return total / 1e9
 
 

@@ -95,8 +95,8 @@ class Pack:
         leaves = list(self._leaves.values())
         grads = torch.autograd.grad(losses.sum(), leaves, allow_unused=True)
         self.unused = [columns for columns, grad in zip(self._columns, grads, strict=True) if grad is None]
-        dense = (torch.zeros_like(leaf) if g is None else g.to_dense() for leaf, g in zip(leaves, grads, strict=True))
-        return torch.cat([grad.reshape(self.runs, -1) for grad in dense], 1)
+        dense = (torch.zeros_like(leaf) if g is None else g for leaf, g in zip(leaves, grads, strict=True))
+        return torch.cat([(g.to_dense() if g.is_sparse else g).reshape(self.runs, -1) for g in dense], 1)
 
     def reclaim(self) -> None:
         """Take back parameters whose `.data` a user's module has replaced, which would else stop training."""

@@ -17,7 +17,7 @@ class Layer(GINConv):
         first, norm, activation, second = self.nn
         # The sum is linear, so mapping first gives the same and keeps sparse features sparse.
         mapped = nn.functional.linear(x, first.weight, None)
-        summed = self.propagate(context.graph.edges, mapped) + mapped + first.bias
+        summed = (self.propagate(context.graph.edges, mapped) + mapped).add_(first.bias)
         return second(activation(norm(summed, context.graph)))
 
     def propagate(self, edges: Edges, x: Tensor) -> Tensor:

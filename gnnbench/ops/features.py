@@ -42,10 +42,10 @@ class SparseFeatures(Tensor):
 
     def times(self, matrix: Tensor) -> Tensor:
         return across_runs(
-            lambda nonzeros, matrix: sparse.product(self.pattern, nonzeros[..., None], matrix[:, :, None]),
+            lambda nonzeros, matrix: sparse.product(self.pattern, nonzeros[..., None], matrix),
             self.nonzeros,
             matrix,
-        ).squeeze(1)
+        )
 
     @classmethod
     def __torch_function__(cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:

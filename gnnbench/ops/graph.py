@@ -31,7 +31,7 @@ class Edges:
 
     def spread(self, x: Tensor) -> Tensor:
         """Each node's weighted sum of its sources' rows of x [nodes, channels]."""
-        return across_runs(partial(sparse.product, self.pattern, self.weights), x[:, None]).squeeze(1)
+        return across_runs(partial(sparse.product, self.pattern, self.weights), x)
 
     def spread_heads(self, x: Tensor, scores: Tensor) -> Tensor:
         """Like `spread`, for x [nodes, heads, channels] and further weights [edges, heads]."""

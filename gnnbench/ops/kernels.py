@@ -35,9 +35,9 @@ def _product(  # type: ignore[no-untyped-def]
 
 
 def product(ptr: Tensor, col: Tensor, weights: Tensor | None, x: Tensor) -> Tensor:
-    runs, _, heads, channels = x.shape
+    runs, heads, channels = len(x), x.shape[2:-1].numel(), x.shape[-1]
     rows, x = len(ptr) - 1, x.contiguous()
-    out = x.new_empty(runs, rows, heads, channels)
+    out = x.new_empty(runs, rows, *x.shape[2:])
     strides = (0, 0, 0) if weights is None else weights.expand(runs, -1, heads).stride()
     grid, block = _grid(rows, runs * heads * channels)
     _product[grid](

@@ -7,19 +7,21 @@ from torch import Tensor, nn
 
 from gnnbench.ops.backend import kernels_for
 from gnnbench.ops.graph import Graph
-from gnnbench.ops.runs import across_runs
+from gnnbench.ops.runs import across_runs, in_pack
+
+MOMENTUM = 0.1
 
 
 class BatchNorm(nn.BatchNorm1d):
     def forward(self, x: Tensor, graph: Graph) -> Tensor:  # type: ignore[override]
         assert self.running_mean is not None and self.running_var is not None
+        if graph.real is None and not in_pack() and x.shape[0] > 1:
+            statistics = self.running_mean, self.running_var
+            return torch.batch_norm(x, self.weight, self.bias, *statistics, self.training, MOMENTUM, self.eps, False)
         tensors = (x, self.weight, self.bias, self.running_mean, self.running_var)
         return across_runs(partial(self._normalize, graph.real), *tensors)
 
     def _normalize(self, real: Tensor | None, x: Tensor, *per_channel: Tensor) -> Tensor:
-        if real is None and len(x) == len(per_channel[0]) == 1 and x.shape[1] > 1:
-            weight, bias, mean, var = (tensor.squeeze(0) for tensor in per_channel)
-            return nn.functional.batch_norm(x.squeeze(0), mean, var, weight, bias, self.training, 0.1, self.eps)[None]
         weight, bias, mean, var = (tensor[:, None] for tensor in per_channel)
         real = x.new_ones(1, x.shape[1], 1) if real is None else real
         if not self.training:
@@ -30,7 +32,7 @@ class BatchNorm(nn.BatchNorm1d):
         standardize = kernels.Standardize.apply if kernels else _standardize
         out, batch_mean, batch_var = standardize(x, real, count.clamp(min=1), weight, bias, self.eps)
         with torch.no_grad():
-            momentum = (count > 1).to(x.dtype) * 0.1  # one node has no variance to learn from
+            momentum = (count > 1).to(x.dtype) * MOMENTUM  # one node has no variance to learn from
             mean.lerp_(batch_mean, momentum)
             var.lerp_(batch_var * count / (count - 1).clamp(min=1), momentum)
         return out

@@ -7,12 +7,17 @@ import torch
 from torch import Tensor
 
 
+def in_pack() -> bool:
+    """Whether this is inside `vmap`, and not a run alone."""
+    return torch._C._are_functorch_transforms_active()
+
+
 def across_runs(operation: Callable[..., Tensor], *own: Tensor) -> Tensor:
     """Call `operation` once for all runs, and return this run's part of its result.
 
     It gets each of `own` with a leading run axis, of length 1 where the runs share the tensor.
     """
-    if torch._C._are_functorch_transforms_active():
+    if in_pack():
         return _AcrossRuns.apply(operation, *own)
     return _AcrossRuns.forward(operation, *own)
 

@@ -7,21 +7,23 @@ atomics and repeats exactly.
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from gnnbench.ops.backend import kernels_for
 from gnnbench.ops.pattern import Index, Pattern, select
 
+_SUM = 0  # embedding_bag's mode
+
 
 def product(pattern: Pattern, weights: Tensor | None, x: Tensor) -> Tensor:
     """[runs, rows, heads, channels] from x [runs, columns, heads, channels] and weights [runs, entries, heads].
 
-    The weights' run and head axes may have length 1.
+    The weights' run and head axes may have length 1, and x may lack the head axis if the weights need no gradient.
     """
     blocks = pattern.rows.blocks
     if weights is not None:
-        x, weights = x.expand(max(len(x), len(weights)), -1, -1, -1), _join(weights, blocks)
+        x = x.expand(weights.shape[0], *x.shape[1:]) if x.shape[0] < weights.shape[0] else x
+        weights = _join(weights, blocks)
     return _part(_Product.apply(pattern, weights, _join(x, blocks)), blocks)
 
 
@@ -59,15 +61,15 @@ def _part(x: Tensor, blocks: int) -> Tensor:
 
 def _csr_product(ptr: Tensor, col: Tensor, weights: Tensor | None, matrix: Tensor) -> Tensor:
     # Detached, or embedding_bag prepares a backward pass of its own.
-    matrix = matrix.detach().contiguous()
-    return F.embedding_bag(col, matrix, ptr, mode="sum", per_sample_weights=weights, include_last_offset=True)
+    return torch.embedding_bag(matrix.detach().contiguous(), col, ptr, False, _SUM, False, weights, True)[0]
 
 
 def _bags(ptr: Tensor, col: Tensor, weights: Tensor | None, x: Tensor) -> Tensor:
     """A CSR product whose weights are the same for all runs and heads."""
     runs, rows = x.shape[0], ptr.shape[0] - 1
     if runs == 1:
-        return _csr_product(ptr, col, weights, x.flatten(0, 1).flatten(1)).view(1, rows, *x.shape[2:])
+        matrix = x.reshape(x.shape[1], x.shape[2:].numel())
+        return _csr_product(ptr, col, weights, matrix).view(1, rows, *x.shape[2:])
     return _csr_product(ptr, col, weights, x.transpose(0, 1).flatten(1)).view(rows, runs, *x.shape[2:]).transpose(0, 1)
 
 
@@ -78,9 +80,9 @@ def _product(pattern: Pattern, weights: Tensor | None, x: Tensor) -> Tensor:
         return kernels.product(rows.ptr, pattern.col, weights, x)
     if weights is None or weights.shape[0] == weights.shape[2] == 1:
         return _bags(rows.ptr, pattern.col, None if weights is None else weights.flatten().contiguous(), x)
-    runs, _, heads, channels = x.shape
-    out = _csr_product(*pattern.lanes(runs, heads), weights.expand(runs, -1, heads).mT.flatten(), x.flatten(0, 2))
-    return out.view(runs, heads, len(rows.ptr) - 1, channels).transpose(1, 2)
+    runs, heads = x.shape[0], x.shape[2:-1].numel()
+    out = _csr_product(*pattern.lanes(runs, heads), weights.expand(runs, -1, heads).mT.flatten(), x.flatten(0, -2))
+    return out.view(runs, *x.shape[2:-1], len(rows.ptr) - 1, x.shape[-1]).movedim(-2, 1)
 
 
 def _entry_dots(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
@@ -103,8 +105,7 @@ def _take(index: Index, x: Tensor) -> Tensor:
 
 def _total(index: Index, values: Tensor) -> Tensor:
     if kernels := kernels_for(values):
-        out = kernels.product(index.ptr, index.order, None, values.reshape(*values.shape[:2], 1, -1))
-        return out.view(*out.shape[:2], *values.shape[2:])
+        return kernels.product(index.ptr, index.order, None, values)
     return _bags(index.ptr, index.order, None, values)
 
 
