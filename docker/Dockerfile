@@ -8,7 +8,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 gnnbench \
-    && install -d -m 1777 /out /cache /work /mlartifacts \
+    && install -d -m 1777 /out /cache /project /mlartifacts \
     && python -m venv /opt/venv
 # HOME and USER serve a --user that has no entry in /etc/passwd.
 ENV PATH=/opt/venv/bin:${PATH} \
@@ -66,7 +66,7 @@ ENV GNNBENCH_IMAGE=${IMAGE} \
     GNNBENCH_OUT=/out \
     GNNBENCH_CACHE=/cache
 USER 1000
-WORKDIR /work
+WORKDIR /project
 # As process 1, gnnbench would not see a SIGTERM until it had finished starting.
 ENTRYPOINT ["tini", "-s", "--", "/usr/local/bin/gnnbench"]
 CMD ["--help"]

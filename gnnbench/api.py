@@ -48,7 +48,7 @@ def run(
         from gnnbench.mirror import mirroring
         from gnnbench.report.formats import write_summary
         from gnnbench.report.results import load
-        from gnnbench.search.session import resumed, train
+        from gnnbench.search.command import resumed, train
         from gnnbench.store import ledger
 
         folder = Path(out).expanduser()
@@ -68,7 +68,7 @@ def plan(
 ) -> "pd.DataFrame":
     """The runs, packs and rough seconds that `run` would take for each result. Writes nothing to `out`."""
     with _resolved(benchmarks, data, settings) as (rows, workers, pack):
-        from gnnbench.search.session import preview, resumed
+        from gnnbench.search.command import preview, resumed
         from gnnbench.store import ledger
 
         folder = Path(out).expanduser()
