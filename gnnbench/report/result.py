@@ -39,8 +39,13 @@ class Result:
     @property
     def ground(self) -> tuple[object, ...] | None:
         """What it was scored on, or None if it never saw data."""
-        data = self.record.data
-        return (self.record.version, self.record.metric, data.digest, *data.split_digests) if data else None
+        record, data = self.record, self.record.data
+        return (record.version, record.metric, data.digest, self.standardised, *data.split_digests) if data else None
+
+    @property
+    def standardised(self) -> bool:
+        """Scaling is fitted per fold, so the data's digest does not show it."""
+        return self.record.data is not None and self.record.data.feature_set.endswith(", standardised")
 
     @property
     def folds(self) -> int:

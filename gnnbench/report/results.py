@@ -1,5 +1,6 @@
 """The results of one or several output folders, as pandas tables."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -27,13 +28,14 @@ COMPARISON_COLUMNS = [
     *("benchmark", "model", "reference", "metric", "difference", "ci_low", "ci_high", "p", "p_holm", "test", "n"),
     *("trials", "status", "table", "result"),
 ]
+STOPPING = ("epochs", "patience", "monitor")
 
 
 class Results:
     """What `run` and `load` return. Scores are fractions, or errors in the target's unit."""
 
     def __init__(self, shown: Sequence[Result], everything: Sequence[Result]) -> None:
-        self.shown, self._everything = shown, everything
+        self.shown, self._everything = _mark_edited(shown), everything
 
     @cached_property
     def boards(self) -> list[Board]:
@@ -130,8 +132,17 @@ def load(*folders: str | Path, all: bool = False) -> Results:
         raise InputError("Give at least one folder that `run --out` wrote.")
     found = [result for folder in folders for result in sources.read(Path(folder).expanduser())]
     found.sort(key=lambda result: result.requested)
-    everything = _mark_earlier(list({result.record.key: result for result in found}.values()))
+    copies: dict[str, list[Result]] = defaultdict(list)
+    for result in found:
+        copies[result.record.key].append(result)
+    everything = _mark_earlier([_fullest(own) for own in copies.values()])
     return Results([result for result in everything if all or not result.earlier], everything)
+
+
+def _fullest(copies: list[Result]) -> Result:
+    """Of one result's copies, from the earliest asked for: a stale export or an interrupted rerun hides no scores."""
+    fullest = max(copies, key=lambda own: (len(own.scored), own.requested, bool(own.record.definition)))
+    return replace(fullest, requested=copies[-1].requested)
 
 
 def _mark_earlier(results: list[Result]) -> list[Result]:
@@ -144,13 +155,31 @@ def _mark_earlier(results: list[Result]) -> list[Result]:
     earlier = {}
     for result in sorted(results, key=lambda result: (result.ground is not None, result.requested))[::-1]:
         name = result.record.benchmark, result.record.model, result.budget
-        own = {(name, result.folder), (name, result.ground)}
+        # An export may join several folders, so standing in one export replaces nothing.
+        home = {(name, result.folder)} if isinstance(result.folder, sources.LedgerFolder) else set()
+        own = {*home, (name, result.ground)}
         # Without data, nobody knows whether --folds cuts anything, so it does not count.
         loose = *name[:2], *(part for part in result.budget if part[0] != "folds")
         earlier[result] = bool(own & places) if result.ground else loose in names
         names.add(loose)
-        places |= {(name, result.folder)} if earlier[result] else own
+        places |= home if earlier[result] else own
     return [replace(result, earlier=earlier[result]) for result in results]
+
+
+def _mark_edited(results: Sequence[Result]) -> list[Result]:
+    """Where a benchmark's stopping rule was edited and its version was not, the older values count as overrides."""
+    defined = sorted((own for own in results if own.record.definition), key=lambda own: own.requested)
+    latest = {(own.record.benchmark, own.record.version): own.record.definition for own in defined}
+
+    def marked(result: Result) -> Result:
+        record, then = result.record, result.record.definition
+        now = latest.get((record.benchmark, record.version), then)
+        edited = {key: then[key] for key in STOPPING if key in then and then[key] != now.get(key)}
+        if not edited:
+            return result
+        return replace(result, record=record.model_copy(update={"overrides": edited | record.overrides}))
+
+    return list(map(marked, results))
 
 
 def _identity(board: Board, result: Result) -> dict[str, Any]:

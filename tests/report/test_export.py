@@ -55,3 +55,9 @@ def test_a_damaged_export_is_refused(tmp_path, name, content):
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match="Cannot read the export"):
         load(tmp_path)
+
+
+def test_an_export_of_two_folders_shows_all_that_they_showed(tmp_path):
+    folders = [write(tmp_path / name, result("gcn", data=data(digest=name))) for name in "ab"]
+    export(load(*folders), tmp_path / "shared")
+    assert list(load(tmp_path / "shared").leaderboard()["data_digest"]) == ["a", "b"]

@@ -85,6 +85,7 @@ def test_nothing_vanishes_and_only_complete_rows_are_ranked(tmp_path):
         {"overrides": {"patience": 0}},
         {"data": data(digest="other")},
         {"data": data(split_digests=["other"])},
+        {"data": data(feature_set="8 attributes, standardised")},
     ],
     ids=lambda change: next(iter(change)),
 )
@@ -185,3 +186,17 @@ def test_bad_input_names_the_fix(tmp_path):
         load()
     with pytest.raises(InputError, match="Did you mean 'gcn'"):
         load(write(tmp_path, result("gcn"))).compare("gnc")
+
+
+def test_an_edited_stopping_rule_starts_a_new_table(tmp_path):
+    before, after = ({"definition": {"epochs": epochs, "patience": 50}} for epochs in (5, 200))
+    write(tmp_path, result("gcn", **before), result("gat", **before))
+    rows = board(tmp_path, result("gat", **after), result("gin", **after))
+    assert rows["table"].to_dict() == {"gcn": "toy (epochs=5, cut down)", "gat": "toy", "gin": "toy"}
+
+
+def test_an_unfinished_copy_of_a_result_hides_no_scores(tmp_path):
+    whole = write(tmp_path / "a", result("gcn", [[0.7, 0.9]], key="same"))
+    begun = write(tmp_path / "b", result("gcn", [[0.7, None]], key="same", state="running"))
+    for folders in ((whole, begun), (begun, whole)):
+        assert list(load(*folders).leaderboard().loc[0, ["mean", "status"]]) == [0.8, "ok"]
