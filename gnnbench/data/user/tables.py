@@ -16,7 +16,7 @@ from gnnbench.data.user.ids import check_unlisted, in_natural_order, look_up, re
 from gnnbench.data.user.limits import check_file, check_size
 from gnnbench.data.user.reading import Reading
 from gnnbench.data.user.roles import Roles
-from gnnbench.data.user.table import Table, to_numpy
+from gnnbench.data.user.table import BOOLEANS, TRUE, Table, among, to_numpy
 from gnnbench.errors import InputError
 from gnnbench.spec.benchmark import Task
 from gnnbench.spec.user_sources import Column, Columns, Tables
@@ -106,6 +106,11 @@ class _Join:
             raise InputError("--id and --features name columns of the node table. Add --nodes FILE.")
         if self.task == "link" and spec.split is not None:
             raise InputError("Links are split at random, so --split has no effect. Remove it.")
+        if self.task == "link" and spec.label is not None and not self.nodes:
+            raise InputError(
+                f"Every row of {table.name} counts as a link, and non-links are drawn, so --label has no effect. "
+                "Keep only the true links and remove --label."
+            )
         for choice in (*spec.ignore, *spec.categorical):
             if all(roles.table.find(choice) is None for roles in self.all):
                 table.require(choice)
@@ -206,6 +211,9 @@ class _Join:
         if self.task == "link":
             if self.nodes:
                 roles.split_masks()
+                if self.label is None and self.spec.features is None:
+                    roles.take("label", None, LABELS)
+            self._refuse_non_links()
             return None, (), []
         if self.label is None:
             self.label = roles.take("label", None, LABELS)
@@ -214,6 +222,15 @@ class _Join:
                 f"Name the label column of {roles.table.name} with --label. {roles.table.describe_columns()}"
             )
         return *roles.labels(self.label, regression), roles.split_masks()
+
+    def _refuse_non_links(self) -> None:
+        """Pair lists often hold non-links too, under the label 0."""
+        table, column = self.edges.table, self.edges.table.find("label")
+        if column is not None and column in self.edges.free() and table.is_scalar(column):
+            cells = table.text(column)
+            if among(cells, (*BOOLEANS, "0", "1")).all():
+                problem = "marks a non-link, but every row counts as a link. Remove such rows, or use --ignore label."
+                table.refuse(~among(cells, (*TRUE, "1")), column, problem)
 
     def _number_graphs(self) -> tuple[dict[Roles, np.ndarray], int]:
         """The graph of every row of every table that has a graph column, and the number of graphs."""

@@ -283,3 +283,19 @@ def test_any_text_is_read_or_refused_with_its_file(tmp_path_factory, text, as_no
         assert ".csv" in str(error)
     else:
         assert len(dataset.node_names) == len(dataset.graphs.x)
+
+
+def test_node_labels_are_no_features_for_links_unless_chosen(read):
+    nodes = "id,size,label\na,4,0\nb,5,1\n"
+    assert read("source,target\na,b\n", nodes, task="link").graphs.x.tolist() == [[4], [5]]
+    assert read("source,target\na,b\n", nodes, task="link", features=["label"]).graphs.x.tolist() == [[0], [1]]
+
+
+def test_labelled_non_links_are_not_taken_for_links(read):
+    pairs = "source,target,label\na,b,1\nb,c,0\n"
+    with pytest.raises(InputError, match="line 3: '0' in column 'label' marks a non-link"):
+        read(pairs)
+    with pytest.raises(InputError, match="--label has no effect"):
+        read(pairs, label="label")
+    assert len(named_edges(read(pairs, ignore=["label"]))) == 4
+    assert len(named_edges(read(pairs.replace("0", "cites")))) == 4
