@@ -127,7 +127,8 @@ def latex(sheet: Sheet) -> str:
 
 def _spreadsheet_text(text: str) -> str:
     text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"-[0-9]+", text)
+    return f"'{text}" if formula else text
 
 
 def csv(frame: pd.DataFrame) -> str:

@@ -65,12 +65,14 @@ def metric_label(board: Board) -> str:
 
 
 class Scale:
-    """How a board's scores are written: percentages, or errors to the four digits of the best one."""
+    """How a board's scores are written: percentages as fine as the published ones, or errors to four digits."""
 
     def __init__(self, board: Board) -> None:
         best = min((own.mean for own in board.standings if own.mean > 0), default=1.0)
         self.factor = 100 if board.percent else 1
-        self.spec = ".1f" if board.percent else f".{max(0, 3 - math.floor(math.log10(best)))}f"
+        published = [own.mean for result in board.results if (own := result.record.published)]
+        finer = any(round(mean, 3) != round(mean, 4) for mean in published)
+        self.spec = f".{1 + finer if board.percent else max(0, 3 - math.floor(math.log10(best)))}f"
 
     def __call__(self, value: float | None, sign: str = "") -> str:
         return "" if value is None or math.isnan(value) else format(value * self.factor, sign + self.spec)

@@ -10,8 +10,10 @@ from ledgers import data, result, write
 from markdown_it import MarkdownIt
 
 from gnnbench.errors import InputError, StorageError
+from gnnbench.report import markup
 from gnnbench.report.formats import FORMATS, render, write_summary
 from gnnbench.report.results import load
+from gnnbench.spec.benchmark import Published
 
 
 @pytest.fixture(autouse=True)
@@ -116,3 +118,13 @@ def test_the_summary_is_two_whole_files(results, tmp_path):
     with pytest.raises(StorageError, match=r"report\.html"):
         write_summary(results, tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["leaderboard.csv", "report.html"]
+
+
+@pytest.mark.parametrize(("published", "row"), [(0.0842, "1 cn 8.42 1 8.42"), (0.084, "1 cn 8.4 1 8.4")])
+def test_scores_are_as_fine_as_the_published_ones(tmp_path, published, row):
+    write(tmp_path, result("cn", [[0.08421]], published=Published(mean=published, source="a paper")))
+    assert f"{row} " in words(render(load(tmp_path), "table"))
+
+
+def test_the_class_minus_one_is_no_formula():
+    assert markup.csv(pd.DataFrame({"class": ["-1", "-1+1"]})) == "class\n-1\n'-1+1\n"
