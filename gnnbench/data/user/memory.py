@@ -1,5 +1,6 @@
 """Benchmarks on data that is already in Python: PyG objects and pandas frames."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import pyarrow as pa
 from gnnbench.data.dataset import Dataset
 from gnnbench.data.user.arrays import Arrays
 from gnnbench.data.user.reading import check_reading, default_settings, named_task, table_task, wants_regression
+from gnnbench.data.user.roles import LEFT_OUT
 from gnnbench.data.user.table import Table, plain
 from gnnbench.data.user.tables import IDS, join_tables
 from gnnbench.errors import InputError
@@ -19,6 +21,8 @@ from gnnbench.spec.user_sources import Column, Columns
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,16 +84,32 @@ def from_frames(
     spec = Columns.parse({"edge_source": source, "edge_target": target} | roles, "from_frames")
     task = named_task(task) or table_task(spec, has_nodes=nodes is not None, has_graphs=graphs is not None)
     if isinstance(nodes, pd.DataFrame) and spec.id is None and not set(IDS) & set(map(plain, nodes.columns)):
+        _refuse_rival_ids(nodes)
         nodes = nodes.rename_axis("id")
-    dataset = join_tables(
+    reading = join_tables(
         _as_table(edges, "edges"),
         None if nodes is None else _as_table(nodes, "nodes"),
         None if graphs is None else _as_table(graphs, "graphs"),
         spec,
         task,
         wants_regression(metric),
-    ).dataset
+    )
+    for note in map(str.strip, reading.notes):
+        if note.startswith(LEFT_OUT):
+            logger.warning("Node columns %s. `features` chooses the columns.", note)
+    dataset = reading.dataset
     return _benchmark(dataset, name, spec.directed, default_settings(dataset, task, metric, folds) | settings)
+
+
+def _refuse_rival_ids(nodes: pd.DataFrame) -> None:
+    """Ids that are shuffled, or count from 1, would match an unnamed index too, but to the wrong rows."""
+    for name, column in nodes.items() if nodes.index.name is None else ():
+        distinct = pd.api.types.is_integer_dtype(column) and column.is_unique and not column.hasnans
+        if distinct and column.isin(nodes.index).mean() > 0.5 and (column.to_numpy() != nodes.index.to_numpy()).any():
+            raise InputError(
+                f"The nodes' ids could be the column {name!r} or the frame's index. "
+                f"Pass id={str(name)!r}, or for the index pass nodes.rename_axis('id')."
+            )
 
 
 def _benchmark(dataset: Dataset, name: str, directed: bool, settings: dict[str, Any]) -> InMemory:

@@ -18,6 +18,7 @@ PARTS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", 
 NO_PART = (*MISSING, "unused", "unlabeled", "unlabelled")
 MAX_LEVELS = 256
 LEAK_SAMPLE = 2_000
+LEFT_OUT = "left out"
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ class Roles:
         table, groups = self.table, dict[str, list[int]]()
         for column in range(len(table.columns)):
             if column in self.taken or not table.is_blank(column):
-                unused = f"left out ({self.left_out[column]})" if column in self.left_out else "not used"
+                unused = f"{LEFT_OUT} ({self.left_out[column]})" if column in self.left_out else "not used"
                 groups.setdefault(self.taken.get(column, unused), []).append(column)
         shape = f"{len(table):,} rows{'' if table.header else ', no header'}"
         return [f"{table.name} ({shape})", *(f"  {role}: {table.titles(group)}" for role, group in groups.items())]

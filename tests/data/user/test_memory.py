@@ -121,3 +121,17 @@ def test_the_benchmark_alone_cannot_be_read():
     data = from_frames(pd.DataFrame(np.transpose(RING.numpy())))
     with pytest.raises(InputError, match="handed over in Python"):
         prepare(data.benchmark, None)
+
+
+@pytest.mark.parametrize("ids", [[2, 0, 1, 3], [1, 2, 3, 4]])
+def test_a_column_of_ids_is_not_passed_over_for_the_index(ids):
+    edges, nodes = pd.DataFrame([[1, 2]]), pd.DataFrame({"paper": ids, "label": [0, 1, 0, 1]})
+    with pytest.raises(InputError, match="Pass id='paper'"):
+        from_frames(edges, nodes)
+    assert set(from_frames(edges, nodes, id="paper").dataset.graphs.edges[0]) == {ids.index(1), ids.index(2)}
+    assert set(from_frames(edges, nodes.rename_axis("id")).dataset.graphs.edges[0]) == {1, 2}
+
+
+def test_frames_say_which_columns_are_left_out(caplog):
+    from_frames(pd.DataFrame([[0, 1]]), pd.DataFrame({"label": [0, 1], "vector": [[1.5, 2], [3, 4]]}))
+    assert "left out (neither text nor numbers): 'vector'" in caplog.text
