@@ -74,6 +74,7 @@ class Dataset:
     continuous: np.ndarray | None = None
     feature_set: str = ""  # shown with results, such as "18 attributes + 3 node labels"
     cleaned: dict[str, int] = field(default_factory=dict)  # what reading changed, such as {"self-loops dropped": 3}
+    graph_names: np.ndarray | None = None  # the user's ids; in a subset of unnamed graphs, their numbers in the whole
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,8 +50,8 @@ def export_splits(prepared: Prepared, file: Path) -> None:
         for number, parts in enumerate(map(_parts, prepared.folds))
         for name, ids in parts.items()
     }
-    if prepared.dataset.node_names is not None:
-        arrays["node_names"] = prepared.dataset.node_names.astype(str)
+    named = {"node_names": prepared.dataset.node_names, "graph_names": prepared.dataset.graph_names}
+    arrays |= {key: names.astype(str) for key, names in named.items() if names is not None}
     try:
         with file.open("wb") as stream:
             np.savez_compressed(stream, **arrays)

@@ -19,8 +19,8 @@ def take_subset(dataset: Dataset, subset: Subset) -> Dataset:
         raise InputError(f"a subset should have from 3 to {total:,} graphs, not {count:,}. Change its `size`.")
     ids, _ = stratified_pick(np.arange(total), dataset.y, count, stream(subset.seed, "subset"))
     folds = tuple(Fold(*(np.flatnonzero(np.isin(ids, part)) for part in vars(f).values())) for f in dataset.given_folds)
-    names = _rows(dataset.node_names, _members(dataset.graphs.node_ptr, ids))
-    return replace(dataset, graphs=_take(dataset.graphs, ids), y=dataset.y[ids], given_folds=folds, node_names=names)
+    names = ids if dataset.graph_names is None else dataset.graph_names[ids]
+    return replace(dataset, graphs=_take(dataset.graphs, ids), y=dataset.y[ids], given_folds=folds, graph_names=names)
 
 
 def _take(graphs: Graphs, ids: np.ndarray) -> Graphs:

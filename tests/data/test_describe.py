@@ -66,3 +66,12 @@ def test_exports_links_with_their_negatives_and_names(tmp_path):
         assert saved["node_names"].tolist() == names.tolist()
     with pytest.raises(InputError, match="Cannot write"):
         export_splits(result, tmp_path / "absent" / "splits.npz")
+
+
+def test_exported_folds_name_their_graphs(tmp_path):
+    names = np.array(list("abcdefghijkl"), dtype=object)
+    dataset = Dataset(many([(size, []) for size in range(12)]), np.arange(12) % 2, graph_names=names)
+    result = prepared(dataset, "graph", {"kind": "cv", "folds": 2}, subset={"size": 8})
+    export_splits(result, tmp_path / "splits.npz")
+    with np.load(tmp_path / "splits.npz") as saved:
+        assert saved["graph_names"].tolist() == names[result.dataset.graphs.node_counts].tolist()

@@ -70,6 +70,7 @@ def test_a_subset_keeps_each_graph_with_its_label_and_part(size):
     subset = take_subset(numbered_stars(), Subset(size=size))
     graphs, (fold,) = subset.graphs, subset.given_folds
     numbers = graphs.x[graphs.node_ptr[:-1], 0].astype(int)
+    assert np.array_equal(subset.graph_names, numbers)
     assert np.bincount(subset.y).tolist() == [15, 5]
     assert np.array_equal(subset.y, numbers % 4 == 0)
     assert np.array_equal(graphs.node_counts, numbers + 2)

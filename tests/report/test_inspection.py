@@ -68,7 +68,10 @@ def test_graphs_by_value_with_tiny_graphs_and_narrow_embeddings(tmp_path, placed
     graphs = Graphs(np.ones((NODES + 3, 1)), np.array([0, 1, 3, NODES + 3]), PATH, np.array([0, 0, 0, 18]), pos=pos)
     values = np.array([1.0, 2, 12])
     run = Predictions(0, 1, np.arange(3), values, values - 1.5)
-    inspection = Inspection("graph", "gin on toy", graphs, [run], values, embeddings=Embeddings(1, values[:, None]))
+    inspection = Inspection(
+        "graph", "gin on toy", graphs, [run], values, embeddings=Embeddings(1, values[:, None]), graph_names=NAMES[2:]
+    )
     assert {"errors.png", "graphs.png", "tsne.png"} <= written(tmp_path, inspection)
     assert list(pd.read_csv(tmp_path / "predictions.csv")["predicted"]) == [-0.5, 0.5, 10.5]
+    assert list(pd.read_csv(tmp_path / "predictions.csv")["graph"]) == list(NAMES[2:][run.items])
     assert json.loads((tmp_path / "summary.json").read_text())["kmeans_nmi"] is None

@@ -150,9 +150,10 @@ class _Join:
         check_size(self.labelled.table.name, len(names), "nodes")
         y, class_names, masks = self._read_labels(regression)
         graph_of, count = np.zeros(len(names), np.int64), 1
-        node_y = y
+        node_y, graph_names = y, None
         if y is not None and self.task == "graph":
-            rows, count = self._number_graphs()
+            rows, graph_names = self._number_graphs()
+            count = len(graph_names)
             graph_of = self._graph_of_nodes(rows, edge_index, len(names))
             y, *masks = self._per_graph(rows[self.labelled], y, masks)
             node_y = y[graph_of]
@@ -178,6 +179,7 @@ class _Join:
             continuous=features.continuous,
             feature_set=feature_set,
             cleaned=cleaned | features.cleaned | left_out,
+            graph_names=graph_names,
         )
         return Reading(dataset, tuple(line for roles in self.all for line in roles.notes()))
 
@@ -232,8 +234,8 @@ class _Join:
                 problem = "marks a non-link, but every row counts as a link. Remove such rows, or use --ignore label."
                 table.refuse(~among(cells, (*TRUE, "1")), column, problem)
 
-    def _number_graphs(self) -> tuple[dict[Roles, np.ndarray], int]:
-        """The graph of every row of every table that has a graph column, and the number of graphs."""
+    def _number_graphs(self) -> tuple[dict[Roles, np.ndarray], np.ndarray]:
+        """The graph of every row of every table that has a graph column, and the graphs' ids."""
         table, column = self.labelled.table, self.graph_columns[self.labelled]
         names = self.labelled.ids(column)
         if self.graphs:
@@ -243,7 +245,7 @@ class _Join:
         rows = {roles: look_up(roles.table, own, roles.ids(own), names, where) for roles, own in columns}
         if self.graphs:
             refuse_totals(table, column, rows[self.nodes or self.edges])
-        return rows, len(names)
+        return rows, to_numpy(names)
 
     def _graph_of_nodes(self, rows: dict[Roles, np.ndarray], edge_index: np.ndarray, nodes: int) -> np.ndarray:
         if self.nodes:

@@ -87,7 +87,9 @@ def sample_graphs(inspection: Inspection) -> bytes:
         adjacency, first = _adjacency(graphs, graph), graphs.node_ptr[graph]
         size, most = adjacency.shape[0], LAID_OUT_NODES if graphs.pos is None else PLACED_NODES
         nodes = np.arange(size) if size <= most else _around(adjacency, adjacency.sum(axis=1).argmax(), most)
-        _verdict(axes, inspection, run, row, f"Graph {graph}" + " (part)" * (len(nodes) < size))
+        _verdict(
+            axes, inspection, run, row, f"Graph {short(inspection.names(graph))}" + " (part)" * (len(nodes) < size)
+        )
         if not size:
             continue
         adjacency, area = adjacency[nodes][:, nodes], np.clip(5000 / len(nodes), 8, 45)

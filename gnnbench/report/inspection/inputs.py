@@ -52,7 +52,9 @@ class Inspection:
     embeddings: Embeddings | None = None
     weights: Mapping[str, np.ndarray] | None = None
     query: LinkQuery | None = None
+    graph_names: np.ndarray | None = None
 
     def names(self, items: np.ndarray) -> np.ndarray:
-        """The user's ids for nodes that have them, else the numbers."""
-        return items if self.node_names is None or self.task == "graph" else self.node_names[items]
+        """The user's ids for nodes or graphs that have them, else the numbers."""
+        names = self.graph_names if self.task == "graph" else self.node_names
+        return items if names is None else names[items]

@@ -299,3 +299,8 @@ def test_labelled_non_links_are_not_taken_for_links(read):
         read(pairs, label="label")
     assert len(named_edges(read(pairs, ignore=["label"]))) == 4
     assert len(named_edges(read(pairs.replace("0", "cites")))) == 4
+
+
+def test_graphs_keep_their_ids(read):
+    dataset = read("graph,source,target\n1,a,b\n20,a,b\n", graphs="graph,label\n20,dog\n1,cat\n")
+    assert dict(zip(dataset.graph_names, dataset.y, strict=True)) == {"20": 1, "1": 0}
