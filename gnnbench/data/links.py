@@ -22,7 +22,9 @@ def link_splits(graphs: Graphs, protocol: LinkSplits) -> tuple[LinkFold, ...]:
     for split in range(protocol.splits):
         rng = stream(protocol.seed, "links", split)
         held_out = _distinct_draws(len(links), val + test, rng)
-        train, positive = np.delete(links, held_out, axis=0), links[held_out]
+        kept = np.ones(len(links), bool)
+        kept[held_out] = False
+        train, positive = links.compress(kept, axis=0), links[held_out]  # faster than np.delete
         if protocol.hard_negatives:
             negative = hard_negatives(graphs.x, train, positive, protocol.hard_negatives, rng)
         else:
