@@ -121,15 +121,21 @@ def _find_header(file: Path, rows: list[_Row], hints: Hints) -> _Row | None:
     words = {column: cell for column, cell in enumerate(first.cells) if not _is_number(cell)}
     later = {cell for row in rest for cell in row.cells}
     listed = hints.ids is not None and pc.is_in(pa.array(first.cells, hints.ids.type), hints.ids).true_count > 1
-    if listed or not words or not later.isdisjoint(words.values()):
+    if listed or not words:
         return None
-    over_numbers = [column for column in words if 2 * sum(_is_number(row.cells[column]) for row in rest) > len(rest)]
-    has_numbers = any(NUMBER.fullmatch(cell) for cell in first.cells)
-    if over_numbers and not has_numbers:
+    below = [sum(_is_number(row.cells[column]) for row in rest) for column in range(len(first.cells))]
+    over_numbers = [column for column in words if 2 * below[column] > len(rest)]
+    numbers = [column for column, cell in enumerate(first.cells) if NUMBER.fullmatch(cell)]
+    if not later.isdisjoint(words.values()):
+        if numbers or all(below[column] < len(rest) for column in words):
+            return None
+    elif numbers:
+        # A number over words may be the year in a title.
+        if not over_numbers and (not rest or any(below[column] for column in numbers)):
+            return None
+    elif over_numbers:
         return _only_header(file, first, rest, over_numbers)
-    if has_numbers and not over_numbers:
-        return None
-    if not has_numbers and (named or hints.ids is not None):
+    elif named or hints.ids is not None:
         return first
     raise InputError(
         f"{file}, line {first.line}: '{', '.join(first.cells)[:80]}' could be a header or data. "

@@ -37,6 +37,7 @@ def refuse_totals(table: Table, column: int, referenced: np.ndarray) -> None:
 
 def check_unlisted(edges: Table, ends: list[int], ids: pa.Array) -> None:
     """With no table of nodes to check the distinct `ids` against, any slip becomes a node."""
+    _refuse_stray_lines(edges, ends, ids)
     whole = pc.match_substring_regex(ids, r"^-?\d+$")
     others = ids.filter(pc.invert(whole))
     floats = others.filter(pc.match_substring_regex(others, r"^-?\d+(\.0+|(\.\d+)?[eE]\+\d+)$"))
@@ -48,3 +49,16 @@ def check_unlisted(edges: Table, ends: list[int], ids: pa.Array) -> None:
     if 0 < len(others) < len(ids) / 10:
         row = int(np.logical_or(*(to_numpy(pc.is_in(edges.text(column), others[:1])) for column in ends)).argmax())
         logger.warning("%s: %r counts as a node, though most ids are numbers.", edges.locate(row), others[0].as_py())
+
+
+def _refuse_stray_lines(edges: Table, ends: list[int], ids: pa.Array) -> None:
+    """Files that were joined end to end keep their headers and comments."""
+    source, target = map(edges.text, ends)
+    fix = "Remove the line, or if it is an edge, list the nodes with --nodes."
+    if len(comments := ids.filter(pc.match_substring_regex(ids, r"^[#%]+(\s|$)"))):
+        edges.refuse(to_numpy(pc.is_in(source, comments)), ends[0], f"starts a comment. {fix}")
+    if edges.header and not edges.header[ends[0]].isdecimal():
+        named = [pc.equal(cells, edges.header[end]) for cells, end in zip((source, target), ends, strict=True)]
+        # A node may bear a column's name, but then it has other edges too.
+        if named[0].equals(named[1]):
+            edges.refuse(to_numpy(named[0]), ends[0], f"repeats the header. {fix}")

@@ -33,6 +33,7 @@ ENDS = (
     ("id1", "id2"),
     ("id_1", "id_2"),
 )
+NO_ENDS = ("id", "edge", "edge_id", "index", "time", "timestamp", "date", "type", "relation")
 IDS = ("id", "node_id", "node")
 GRAPHS = ("graph", "graph_id")
 LABELS = ("label", "class")
@@ -134,10 +135,24 @@ class _Join:
         usual = next((pair for pair in ENDS if all(edges.table.find(name) is not None for name in pair)), ())
         columns = {role: edges.take(role, choice) for role, choice in choices.items()}
         self.weights = edges.weights()
-        return [
+        ends = [
             edges.take_or_first(role, None, usual[end : end + 1]) if column is None else column
             for end, (role, column) in enumerate(columns.items())
         ]
+        for end, (role, column) in enumerate(columns.items()):
+            if column is None and not usual:
+                self._check_guess(role, ends[end], [pair[end] for pair in ENDS])
+        return ends
+
+    def _check_guess(self, role: str, column: int, names: list[str]) -> None:
+        """An end that was taken by its position, although the header points elsewhere."""
+        table = self.edges.table
+        rival = table.find(*names) not in (None, column, *self.edges.ignored)
+        if rival or (self.edges.free() and column in map(table.find, NO_ENDS)):
+            raise InputError(
+                f"{table.name}: column {table.title(column)} may not be the edges' {role}. "
+                f"Name both ends with --source and --target. {table.describe_columns()}"
+            )
 
     def _could_be_ids(self, column: int) -> bool:
         assert self.nodes

@@ -304,3 +304,25 @@ def test_labelled_non_links_are_not_taken_for_links(read):
 def test_graphs_keep_their_ids(read):
     dataset = read("graph,source,target\n1,a,b\n20,a,b\n", graphs="graph,label\n20,dog\n1,cat\n")
     assert dict(zip(dataset.graph_names, dataset.y, strict=True)) == {"20": 1, "1": 0}
+
+
+@pytest.mark.parametrize(
+    ("edges", "message"),
+    [
+        ("source,target\na,b\nsource,target\nb,c\n", "line 3: 'source' in column 'source' repeats the header"),
+        ("a b\nb c\n# more\nc a\n", "line 3: '#' in column 1 starts a comment"),
+        ("user,item,kind\n1,2,user\n2,3,item\n", "line 1: .* could be a header or data"),
+        ("My edges, 2020\nuser,item\nann,bob\nbob,cy\n", "line 1: .* could be a header or data"),
+        ("id,user,item\n0,1,2\n1,2,3\n", "'id' may not be the edges' source"),
+        ("row,source,dest\n0,1,2\n1,2,3\n", "'row' may not be the edges' source"),
+        ("to,citing\n1,2\n2,3\n", "'citing' may not be the edges' target"),
+    ],
+)
+def test_other_lines_and_columns_do_not_become_edges(read, edges, message):
+    with pytest.raises(InputError, match=message):
+        read(edges)
+
+
+@pytest.mark.parametrize("header", ["id,friend", "drug,target", "source,dest"])
+def test_two_columns_are_the_ends(read, header):
+    assert named_edges(read(f"{header}\n1,2\n", directed=True)) == {("1", "2")}
