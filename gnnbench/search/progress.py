@@ -1,45 +1,38 @@
 """A progress bar with an estimate of the time left, or a line per result where there is no terminal."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from gnnbench.messages import CONSOLE, duration, say
-from gnnbench.search.forecast import Forecast
+from gnnbench.search.forecast import Forecast, Pace
 from gnnbench.store.records import ResultRecord
 
 
 class Meter:
-    """Weighs each run by its result's estimated cost, and learns the pace from the runs trained so far."""
-
     def __init__(self, bar: Progress, forecasts: Mapping[str, Forecast]) -> None:
-        self.bar, self.forecasts, self.start = bar, forecasts, time.monotonic()
-        self.runs: Counter[str] = Counter()
-        self.trained, self.finished = 0.0, 0
-        self.left = self.total = sum(self._weight(key) * own.runs for key, own in forecasts.items())
-        self.task = bar.add_task("Training", total=self.total, status="")
+        self.bar, self.forecasts, self.pace = bar, forecasts, Pace(forecasts, time.monotonic())
+        self.runs, self.finished = sum(own.runs for own in forecasts.values()), 0
+        self.task = bar.add_task("Training", total=sum(own.weight(own.runs) for own in forecasts.values()), status="")
 
     def advance(self, result: ResultRecord, runs: int, trained: bool) -> None:
-        weight = self._weight(result.key) * runs
-        self.runs[result.key] += runs
-        self.left, self.trained = self.left - weight, self.trained + weight * trained
-        total = sum(own.runs for own in self.forecasts.values())
-        self.bar.update(self.task, advance=weight, status=f"{self.runs.total():,}/{total:,} runs{self._time_left()}")
+        if trained:
+            self.pace.trained(result.key, runs, time.monotonic())
+        else:
+            self.pace.reused(result.key, runs)
+        status = f"{self.pace.done.total():,}/{self.runs:,} runs{self._time_left()}"
+        self.bar.update(self.task, advance=self.forecasts[result.key].weight(runs), status=status)
 
     def finish(self, result: ResultRecord) -> None:
         self.finished += 1
         left = "" if CONSOLE.is_terminal or self.finished == len(self.forecasts) else self._time_left()
         say(f"[{self.finished}/{len(self.forecasts)}] {result.model} on {result.benchmark} done{left}")
 
-    def _weight(self, key: str) -> float:
-        return self.forecasts[key].seconds / self.forecasts[key].runs + 0.01
-
     def _time_left(self) -> str:
-        pace = (time.monotonic() - self.start) / self.trained if self.trained else 0
-        return f", about {duration(max(self.left, 0) * pace)} left" if pace else ""
+        seconds = self.pace.seconds_left()
+        return "" if seconds is None else f", about {duration(max(seconds, 1))} left"
 
 
 @contextmanager
