@@ -6,9 +6,9 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gnnbench.errors import InputError
+from gnnbench.errors import InputError, unknown
 from gnnbench.search import processes
-from gnnbench.search.requests import expand
+from gnnbench.search.requests import expand, plain
 from gnnbench.spec.settings import Budget, Execution
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def plan(
         if (folder / ledger.FILE).is_file():
             with ledger.read(folder) as book:
                 rows = resumed(rows, book)
-        return preview(rows, workers, pack)
+        return preview(rows, workers, pack).assign(reason=[row.record.reason for row in rows])
 
 
 def verify(
@@ -114,6 +114,8 @@ def inspect(
 
     `node` is the id whose likeliest new links are listed. `models` and `benchmarks` are as for `verify`.
     """
+    if not (isinstance(benchmark, str) and isinstance(model, str)):
+        raise InputError("Give the leaderboard's names. Objects go in benchmarks=[...] and models=[...].")
     with _reopened(out, data, device, models, benchmarks) as (book, rebuilder, workers):
         from gnnbench.replay.inspection import find_result, inspect_result
 
@@ -131,7 +133,11 @@ def data_folder(given: str | Path | None) -> Path | None:
 def _resolved(
     benchmarks: Any, data: str | Path | None, settings: Mapping[str, Any]
 ) -> "Iterator[tuple[Sequence[Row], Workers, int | None]]":
-    given = {key: value for key, value in settings.items() if value is not None}
+    given = {key: plain(value) for key, value in settings.items() if value is not None}
+    known = Budget.model_fields | Execution.model_fields
+    if strange := sorted(given.keys() - known):
+        raise unknown("setting", strange[0], known)
+    given["device"] = str(given.get("device", "auto"))  # perhaps a torch.device
     execution = Execution.parse({key: given.pop(key) for key in Execution.model_fields if key in given})
     flags, folder = Budget.parse(given), data_folder(data)
     requests = expand(_listed(benchmarks), flags)
@@ -159,7 +165,7 @@ def _reopened(
         from gnnbench.replay.rebuild import Rebuilder, home_device
         from gnnbench.search.workers import workers_for
 
-        with workers_for(Execution.parse({"device": home_device(book, device)})) as workers:
+        with workers_for(Execution.parse({"device": home_device(book, str(device))})) as workers:
             yield book, Rebuilder(folder, stand_ins, requests), workers
 
 

@@ -1,18 +1,22 @@
 """Expands what was asked for into benchmarks, each with its own budget. Needs no torch, so that typos fail at once."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from gnnbench.data.dataset import Dataset
 from gnnbench.errors import InputError, unknown
 from gnnbench.spec import catalog
 from gnnbench.spec.benchmark import Benchmark
 from gnnbench.spec.models import SUMMARIES
-from gnnbench.spec.settings import DEFAULT_MODELS, DEFAULT_TRIALS, DEFAULT_WAVE, Budget, Suite
+from gnnbench.spec.settings import DEFAULT_MODELS, DEFAULT_TRIALS, DEFAULT_WAVE, Budget, Execution, Suite
 
 DEFAULTS = Budget(models=DEFAULT_MODELS, trials=DEFAULT_TRIALS, wave=DEFAULT_WAVE, seed=0)
+COMMAND_ONLY = ("data", "out", *Execution.model_fields)
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,42 @@ def expand(targets: Sequence[Any], flags: Budget) -> list[Request]:
     requests = [request for target in targets or ["demo"] for request in _expand(target, flags)]
     for model in (model for request in requests for model in request.budget.models or ()):
         if isinstance(model, str) and ":" not in model and not model.endswith(".py") and model not in SUMMARIES:
-            raise unknown("model", model, SUMMARIES)
+            raise InputError(f"{unknown('model', model, SUMMARIES)} Others are named as ./my.py:MyNet or pyg:ChebConv.")
+    for key, values in flags.set.items():
+        if stray := next((value for value in values[1:] if isinstance(value, str) and "=" in value), None):
+            raise InputError(f"'{stray}' is no value of {key}. Give each key its own --set.")
     return requests
+
+
+def plain(given: Any) -> Any:
+    """Numbers as a user's constructor expects them. YAML reads 1e-3 as text, and pydantic NumPy's ints as floats."""
+    if isinstance(given, dict):
+        return {key: plain(value) for key, value in given.items()}
+    if isinstance(given, list | tuple | range):
+        return (tuple if isinstance(given, tuple) else list)(map(plain, given))
+    if isinstance(given, np.ndarray | np.generic):
+        return given.tolist()
+    return float(given) if isinstance(given, str) and re.fullmatch(r"-?\d*\.?\d+[eE][-+]?\d+", given) else given
+
+
+def _locate(target: str | Path, folder: Path = Path()) -> Path:
+    """With the fix for the usual slips, where the nearest shipped name would mislead."""
+    name, file = str(target), folder / Path(target).expanduser()
+    if name in catalog.shipped() or (file.suffix.lower() in (".yaml", ".yml") and file.exists()):
+        return catalog.locate(target, folder)
+    if "=" in name:
+        hint = "Give each key its own --set."
+    elif name in SUMMARIES or ".py:" in name or name.startswith("pyg:"):
+        hint = "Models follow --models, with commas and no spaces: --models gcn,mlp."
+    elif "," in name:
+        hint = "Benchmarks are separated by spaces, or in a suite listed as [cora, enzymes]."
+    elif Path(f"{file}.yaml").is_file():
+        hint = f"Did you mean {name}.yaml?"
+    elif file.is_file():
+        hint = "`gnnbench new` writes a benchmark file for your data."
+    else:
+        return catalog.locate(target, folder)
+    raise InputError(f"'{name}' is no benchmark or suite. {hint}")
 
 
 def _expand(target: Any, flags: Budget) -> list[Request]:
@@ -38,13 +76,15 @@ def _expand(target: Any, flags: Budget) -> list[Request]:
 
         own = target if isinstance(target, InMemory) else from_pyg(target)
         return [Request(own.benchmark, flags.over(DEFAULTS), given=own.dataset)]
-    file = catalog.locate(target)
+    file = _locate(target)
     content = catalog.read_yaml(file)
+    if "benchmarks" in content and (key := next((key for key in COMMAND_ONLY if key in content), None)):
+        raise InputError(f"{file}: a suite says what to run, not where. Give '{key}' to the command, as --{key}.")
     if not catalog.is_suite(content):
         return [Request(catalog.load_benchmark(file), flags.over(DEFAULTS))]
-    suite, requests = Suite.parse(content, str(file)), []
+    suite, requests = Suite.parse(plain(content), str(file)), []
     for entry in suite.benchmarks:
-        located = catalog.locate(entry.benchmark, file.parent)
+        located = _locate(entry.benchmark, file.parent)
         if located.resolve() == file.resolve():
             raise InputError(f"{file} names itself. A suite lists benchmarks.")
         budget = flags.over(entry).over(suite).over(DEFAULTS)
