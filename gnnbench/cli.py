@@ -1,5 +1,6 @@
 """The command line. Exit codes: 0 done, 1 some result is missing or failed, 2 bad input."""
 
+import io
 import signal
 import sys
 from collections.abc import Callable
@@ -13,12 +14,21 @@ from gnnbench.errors import InputError, StorageError
 from gnnbench.search.wire import ClusterLostError, WorkerDiedError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-command: Callable[..., None]
-for command in (run.run, report.report, inspect.inspect, verify.verify, sync.sync, ui.ui):
-    app.command()(command)
-app.command("list")(listing.listing)
-for command in (describe.describe, check.check, new.new, doctor.doctor):
-    app.command()(command)
+COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
+    "run": (run.run, "Tune, train and rank models."),
+    "report": (report.report, "Print leaderboards and paired tests."),
+    "inspect": (inspect.inspect, "Draw the figures that explain one result."),
+    "verify": (verify.verify, "Audit the scores, and train some runs again."),
+    "sync": (sync.sync, "Bring MLflow up to date."),
+    "ui": (ui.ui, "Browse the results in MLflow."),
+    "list": (listing.listing, "Show the benchmarks, suites and models."),
+    "describe": (describe.describe, "Show a benchmark's data and folds."),
+    "check": (check.check, "Try your model on tiny graphs."),
+    "new": (new.new, "Write a benchmark file for your data."),
+    "doctor": (doctor.doctor, "Check the GPU, folders and data."),
+}
+for name, (command, summary) in COMMANDS.items():
+    app.command(name, short_help=summary)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -42,6 +52,8 @@ def main() -> None:
         raise KeyboardInterrupt  # a SystemExit would be taken for that of a user's model
 
     signal.signal(signal.SIGTERM, interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows, or an old locale, lacks some letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="gnnbench")
     except (InputError, StorageError, ClusterLostError) as error:

@@ -2,8 +2,10 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pandas as pd
 import pytest
@@ -39,6 +41,15 @@ def gnnbench(monkeypatch, capsys, tmp_path):
         ("--models gcn --set heads=2", "heads"),
         ("--set pooling=max", "pooling"),
         ("--set epochs=5", "Use --epochs"),
+        ("--set trials=5", "Use --trials"),
+        ("--set hidden=8,lr=0.1", "its own --set"),
+        ("--set hidden=8 lr=0.1", "its own --set"),
+        ("--models gcn mlp", "--models gcn,mlp"),
+        ("--models ChebConv", "pyg:ChebConv"),
+        ("cora,enzymes", "separated by spaces"),
+        ("suite", "Did you mean suite.yaml"),
+        ("file", "gnnbench new"),
+        ("placed.yaml", "as --data"),
         ("--set dropout=1.5", "dropout: should be less than 1"),
         ("--set lr=nan", "lr: should be a finite number"),
         ("--set lr=fast", "lr: should be a valid number"),
@@ -66,6 +77,7 @@ def gnnbench(monkeypatch, capsys, tmp_path):
 def test_bad_input_gets_one_message_and_exit_code_2_before_any_training(arguments, message, gnnbench, tmp_path):
     (tmp_path / "file").write_text("mine")
     (tmp_path / "suite.yaml").write_text("benchmarks: [digits-node]\ntrails: 3\n")
+    (tmp_path / "placed.yaml").write_text("benchmarks: [digits-node]\ndata: raw\n")
     (tmp_path / "renamed.yaml").write_text("benchmarks: [digits-node]\nmodels: [{model: gcn, params: {epochs: 1}}]")
     code, out, err = gnnbench(f"run {TINY} {arguments}")
     assert (code, out) == (2, "")
@@ -99,6 +111,32 @@ def test_flags_win_over_a_suite_which_runs_what_it_has_data_for(gnnbench, tmp_pa
 def test_a_dry_run_counts_runs_and_packs_and_writes_nothing(gnnbench, tmp_path):
     code, out, _ = gnnbench("run digits-node --models gcn,mlp --trials 0 --seeds 4 --pack 6 --dry-run --out out")
     assert code == 0 and "24 runs in 4 packs" in out and not (tmp_path / "out").exists()
+
+
+def test_a_dry_run_says_why_a_model_will_not_run(gnnbench, tmp_path):
+    (tmp_path / "broken.py").write_text("class Net(\n")
+    code, _, err = gnnbench("run digits-node --models gcn,cn,./broken.py:Net --dry-run")
+    assert code == 1 and "SyntaxError" in err and "for link tasks" in err
+
+
+def test_asking_for_more_folds_than_there_are_gets_a_note(gnnbench):
+    assert "only 3 folds" in gnnbench("run digits-node --models gcn --folds 10 --dry-run")[2]
+    assert "folds" not in gnnbench("run digits-node --models gcn --folds 3 --dry-run")[2]
+
+
+def test_the_suggested_command_can_be_pasted(gnnbench, monkeypatch):
+    monkeypatch.setattr("gnnbench.mirror.mirroring", lambda *_: nullcontext())
+    assert "gnnbench ui 'a&b'" in gnnbench(f"run {TINY} --models mlp --mlflow --out a&b")[2]
+
+
+def test_help_cuts_no_summary_short(gnnbench):
+    assert "..." not in gnnbench("--help")[1].partition("Commands:")[2]
+
+
+def test_output_survives_an_encoding_that_lacks_a_letter():
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run([sys.executable, "-m", "gnnbench", "list"], env=environment, capture_output=True)
+    assert done.returncode == 0 and b"resource allocation" in done.stdout
 
 
 def test_describe_gives_the_counts(gnnbench):

@@ -1,3 +1,4 @@
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -62,7 +63,9 @@ def run(
 
     sys.stdout.write(render(results, "table"))
     sys.stdout.flush()
-    say(f"Report: {out / 'report.html'}" + (f"\nMLflow: gnnbench ui {out}" if mlflow and not tracking_uri else ""))
+    say(f"Report: {out / 'report.html'}")
+    if mlflow and not tracking_uri:
+        say(f"MLflow: {shlex.join(['gnnbench', 'ui', str(out)])}")
     for problem in results.problems():
         warn(problem)
     if not results.complete:
@@ -70,8 +73,14 @@ def run(
 
 
 def _show_plan(plan: "pd.DataFrame") -> None:
-    from gnnbench.messages import duration
+    from gnnbench.messages import duration, say
 
-    print(plan.assign(seconds=plan["seconds"].map(duration)).rename(columns={"seconds": "time"}).to_string(index=False))
+    table = plan.assign(seconds=plan["seconds"].map(duration)).rename(columns={"seconds": "time"})
+    print(table.drop(columns="reason").to_string(index=False))
     runs, packs, seconds = (plan[column].sum() for column in ("runs", "packs", "seconds"))
-    print(f"{runs:,} runs in {packs:,} packs: roughly {duration(seconds)}, and less where runs stop early.")
+    time = f": roughly {duration(seconds)}, and less where runs stop early." if runs else ". Nothing is left to train."
+    print(f"{runs:,} runs in {packs:,} packs{time}", flush=True)
+    for row in plan[plan["reason"] != ""].drop_duplicates("reason").itertuples():
+        say(f"{row.model} on {row.benchmark}, {row.status}: {row.reason}")
+    if (plan["status"] == "failed").any():
+        raise typer.Exit(1)

@@ -8,11 +8,12 @@ from gnnbench import engine
 from gnnbench.data.prepare import prepare
 from gnnbench.digest import digest
 from gnnbench.errors import InputError, MissingDataError, unknown
+from gnnbench.messages import say
 from gnnbench.models.base import Model
 from gnnbench.models.resolve import Entrant, resolve
 from gnnbench.search.arena import Arena
 from gnnbench.search.requests import Request
-from gnnbench.search.variants import STOPPING_KEYS, Variant, assignments_for, variants
+from gnnbench.search.variants import Variant, assignments_for, variants
 from gnnbench.spec.settings import DEFAULT_WAVE, Budget
 from gnnbench.spec.space import Range
 from gnnbench.store.records import ResultRecord
@@ -77,7 +78,7 @@ def _refuse_unused_keys(requests: Sequence[Request], entrants: list[list[Entrant
         owner, _, key = written.rpartition(".")
         if written in used:
             continue
-        if key in STOPPING_KEYS[:2]:
+        if key in Budget.model_fields:
             raise InputError(f"{key} is not a hyperparameter. Use --{key}.")
         meant = [(request, entrant) for request, entrant in pairs if owner in ("", *entrant.aliases)]
         if not meant:
@@ -102,6 +103,8 @@ def _rows(request: Request, planned: list[tuple[Entrant, Variant | None]], data:
         missing = str(error)
     total = len(arena.prepared.folds) if arena else 1
     folds, seeds = min(budget.folds or total, total), budget.seeds or (10 if total == 1 else 3)
+    if arena and (budget.folds or 0) > total:
+        say(f"{benchmark.name} has only {total} fold{'s' * (total > 1)}. --folds takes the first ones, and makes none.")
     trials, wave, seed = budget.trials or 0, budget.wave or DEFAULT_WAVE, budget.seed or 0
     overrides = budget.model_dump(include={"epochs", "patience"}, exclude_none=True)
     overrides |= ({"folds": folds} if folds < total else {}) | (
