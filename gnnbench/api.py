@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gnnbench.errors import InputError, unknown
+from gnnbench.messages import say
 from gnnbench.search import processes
 from gnnbench.search.requests import expand, plain
 from gnnbench.spec.settings import Budget, Execution
@@ -60,6 +61,8 @@ def run(
             workers.executor.shutdown()
             results = load(folder)
             write_summary(results, folder)
+            if mlflow:
+                say("Bringing MLflow up to date.")  # on a busy machine the mirror lags, and is waited for
     return results.only(row.record.key for row in rows)
 
 

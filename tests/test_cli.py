@@ -124,9 +124,10 @@ def test_asking_for_more_folds_than_there_are_gets_a_note(gnnbench):
     assert "folds" not in gnnbench("run digits-node --models gcn --folds 3 --dry-run")[2]
 
 
-def test_the_suggested_command_can_be_pasted(gnnbench, monkeypatch):
+def test_run_explains_its_wait_for_mlflow_and_suggests_a_command_that_can_be_pasted(gnnbench, monkeypatch):
     monkeypatch.setattr("gnnbench.mirror.mirroring", lambda *_: nullcontext())
-    assert "gnnbench ui 'a&b'" in gnnbench(f"run {TINY} --models mlp --mlflow --out a&b")[2]
+    err = gnnbench(f"run {TINY} --models mlp --mlflow --out a&b")[2]
+    assert "Bringing MLflow up to date" in err and "gnnbench ui 'a&b'" in err
 
 
 def test_help_cuts_no_summary_short(gnnbench):
