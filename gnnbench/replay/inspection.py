@@ -38,7 +38,9 @@ def inspect_result(
     title = f"{record.model} on {record.benchmark}"
     predictions = [_predictions(ledger, arena, run) for run in finals]
     inspection = Inspection(record.task, title, dataset.graphs, predictions, dataset.y, node_names=dataset.node_names)
-    inspection = replace(inspection, class_names=dataset.class_names if arena.problem.classes else ())
+    inspection = replace(
+        inspection, graph_names=dataset.graph_names, class_names=dataset.class_names if arena.problem.classes else ()
+    )
     if isinstance(model, Trained):
         plan = plan_of(json.loads(ledger.packs().set_index("key").loc[first.pack, "manifest"]), arena, model)
         queried = None

@@ -108,7 +108,7 @@ def setting(board: Board) -> str:
     changed = [f"{key} {value}" for key, value in sorted(record.overrides.items()) if key not in ("folds", "epochs")]
     shortfall = cut_down(board.results[0])
     return (
-        f"Protocol (v{record.version}): {data.protocol}"
+        f"Protocol (v{record.version}): {data.protocol.removesuffix('.')}"
         + (f". Features: {data.feature_set}" if data.feature_set else "")
         + f". Budget: {', '.join([search + each, *changed])}."
         + (f" Cut down: {', '.join(shortfall)}." if shortfall else "")
@@ -126,7 +126,7 @@ def _caption(board: Board) -> str:
         sentences.append(UNTESTED)
     elif any(own.tied is not None for own in standings):
         method = f"(Holm-corrected p ≥ 0.05; {TEST_NAMES[board.design.test]})"
-        sentences.append(f"{TIED} marks a tie with the best {method}.")
+        sentences.append(f"{TIED} marks a tie: not significantly worse than the best {method}.")
     if devices := sorted({result.record.speed.device for result in board.results if result.record.speed}):
         sentences.append(f"Speed: one run alone on {' or '.join(devices)}.")
     return " ".join(sentences)

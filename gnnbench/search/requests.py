@@ -1,6 +1,5 @@
 """Expands what was asked for into benchmarks, each with its own budget. Needs no torch, so that typos fail at once."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,14 +39,12 @@ def expand(targets: Sequence[Any], flags: Budget) -> list[Request]:
 
 
 def plain(given: Any) -> Any:
-    """Numbers as a user's constructor expects them. YAML reads 1e-3 as text, and pydantic NumPy's ints as floats."""
+    """Numbers as a user's constructor expects them. Pydantic reads NumPy's ints as floats."""
     if isinstance(given, dict):
         return {key: plain(value) for key, value in given.items()}
     if isinstance(given, list | tuple | range):
         return (tuple if isinstance(given, tuple) else list)(map(plain, given))
-    if isinstance(given, np.ndarray | np.generic):
-        return given.tolist()
-    return float(given) if isinstance(given, str) and re.fullmatch(r"-?\d*\.?\d+[eE][-+]?\d+", given) else given
+    return given.tolist() if isinstance(given, np.ndarray | np.generic) else given
 
 
 def _locate(target: str | Path, folder: Path = Path()) -> Path:
@@ -82,7 +79,7 @@ def _expand(target: Any, flags: Budget) -> list[Request]:
         raise InputError(f"{file}: a suite says what to run, not where. Give '{key}' to the command, as --{key}.")
     if not catalog.is_suite(content):
         return [Request(catalog.load_benchmark(file), flags.over(DEFAULTS))]
-    suite, requests = Suite.parse(plain(content), str(file)), []
+    suite, requests = Suite.parse(content, str(file)), []
     for entry in suite.benchmarks:
         located = _locate(entry.benchmark, file.parent)
         if located.resolve() == file.resolve():

@@ -1,5 +1,6 @@
 """Finds and reads benchmark and suite files, shipped or the user's."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,20 @@ from gnnbench.spec.user_sources import UserSource
 # The wheel has the folder inside the package; a checkout has it beside the package.
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "benchmarks" if (_PACKAGE / "benchmarks").is_dir() else _PACKAGE.parent / "benchmarks"
+
+
+class _Loader(yaml.CSafeLoader):
+    """PyYAML's own reads 1e-3 as text, and lets the last of two equal keys win."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for at, (key, _) in enumerate(node.value):
+            if key.value in keys[:at]:
+                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^-?\d*\.?\d+[eE][-+]?\d+$"), "-.0123456789")
 
 
 def shipped() -> dict[str, Path]:
@@ -29,7 +44,8 @@ def locate(name: str | Path, folder: Path = Path()) -> Path:
 
 def read_yaml(file: Path) -> dict[str, Any]:
     try:
-        content = yaml.load(file.read_bytes(), yaml.CSafeLoader)
+        with file.open("rb") as stream:
+            content = yaml.load(stream, _Loader)
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
     except yaml.YAMLError as error:

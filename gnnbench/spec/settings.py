@@ -18,7 +18,7 @@ class Budget(Frozen):
 
     model_config = ConfigDict(allow_inf_nan=True)  # `set` leaves that to each hyperparameter, which can say why
 
-    models: tuple[Any, ...] | None = Field(None, min_length=1)
+    models: tuple[Any, ...] | None = None
     trials: int | None = Field(None, ge=0, le=10_000)
     wave: int | None = Field(None, ge=1, le=10_000)
     seeds: int | None = Field(None, ge=1, le=100_000)
@@ -32,18 +32,29 @@ class Budget(Frozen):
     @classmethod
     def _one_or_many(cls, models: Any) -> Any:
         if isinstance(models, str):
-            return [name.strip() for name in models.split(",") if name.strip()]
+            models = [name.strip() for name in models.split(",") if name.strip()]
+        if isinstance(models, list | tuple) and not models:
+            raise ValueError("name at least one, such as gcn.")
         return models if models is None or isinstance(models, list | tuple) else [models]
+
+    @field_validator("trials", "wave", "seeds", "folds", "epochs", "patience", "seed", mode="before")
+    @classmethod
+    def _no_flags(cls, number: Any) -> Any:
+        if isinstance(number, bool):
+            raise ValueError("should be a number, not yes or no.")
+        return number
 
     @field_validator("set", mode="before")
     @classmethod
     def _value_lists(cls, given: Any) -> Any:
         if not isinstance(given, dict):
-            return given
+            return {} if given is None else given
         lists = {key: values if isinstance(values, list | tuple) else [values] for key, values in given.items()}
         for key, values in lists.items():
             if not values:
                 raise ValueError(f"give '{key}' at least one value.")
+            if isinstance(values[0], dict):
+                raise ValueError(f"write a model's keys as '{key}.KEY: VALUE'.")
         return lists
 
     def over(self, lower: "Budget") -> Self:
@@ -65,8 +76,7 @@ class Suite(Budget):
     @field_validator("benchmarks", mode="before")
     @classmethod
     def _names_are_entries(cls, entries: Any) -> Any:
-        if not isinstance(entries, list):
-            return entries
+        entries = entries if isinstance(entries, list) else [entries]
         return [{"benchmark": entry} if isinstance(entry, str) else entry for entry in entries]
 
 
