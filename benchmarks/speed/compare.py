@@ -31,14 +31,15 @@ from gnnbench.data.prepare import prepare
 from gnnbench.spec.catalog import load_benchmark
 
 PEERS = ("plain", "processes", "compiled", "sparse")
-SHORT = 5  # a search's runs are many and unlike, so each sampled one trains for 1/SHORT of its epochs
+SHORT = 5  # where no score is needed, a sampled run trains for 1/SHORT of its epochs
 
 
 @dataclass(frozen=True)
 class Timing:
     seconds: float  # for all of the case's runs
-    score: float
     gigabytes: float
+    score: float = np.nan  # of the sampled runs
+    our_score: float = np.nan  # gnnbench's, on the same runs
 
 
 @cache
@@ -46,7 +47,7 @@ def prepared(benchmark: str) -> Any:
     return prepare(load_benchmark(benchmark), data_folder(None))
 
 
-def plain_run(benchmark: str, model: str, epochs: int, device: str, style: str, run: plain.Run) -> tuple[float, float]:
+def plain_run(benchmark: str, model: str, device: str, style: str, epochs: int, run: plain.Run) -> tuple[float, float]:
     warnings.simplefilter("ignore")
     if style != "compiled":  # warm, as gnnbench's workers are
         plain.train(prepared(benchmark), model, run, 1, device, style)
@@ -65,9 +66,11 @@ def time_gnnbench(case: Case, device: str, mlflow: bool) -> tuple[Timing, str, l
             out=out, mlflow=mlflow, **settings,
         )  # fmt: skip
         seconds, table = time.perf_counter() - start, results.runs
-    rows = table[["fold", "seed", "params", "stage"]].itertuples(index=False)
-    runs = [plain.Run(fold, seed, case.twin | json.loads(p), stage == "final") for fold, seed, p, stage in rows]
-    return Timing(seconds, table["test"].mean(), peak()), benchmark, runs
+    runs = [
+        plain.Run(row.fold, row.seed, case.twin | json.loads(row.params), row.stage == "final", row.seconds, row.test)
+        for row in table.itertuples()
+    ]
+    return Timing(seconds, peak()), benchmark, runs
 
 
 def time_peer(peer: str, case: Case, benchmark: str, runs: list[plain.Run], device: str, sample: int) -> Timing:
@@ -75,15 +78,20 @@ def time_peer(peer: str, case: Case, benchmark: str, runs: list[plain.Run], devi
     processes = min(len(runs), cores, 10) if peer == "processes" else 1
     count = min(len(runs), max(processes, sample * (SHORT if searching and peer != "compiled" else 1)))
     chosen = [runs[i] for i in np.random.default_rng(0).permutation(len(runs))[:count]]
-    # Only the plain loop is held to the full length, for its score.
     epochs = case.epochs if peer == "plain" and not searching else max(3, case.epochs // SHORT)
-    task = partial(plain_run, benchmark, case.model, epochs, device, peer)
+    task = partial(plain_run, benchmark, case.model, device, peer)
     context = multiprocessing.get_context("forkserver")
     pool = ProcessPoolExecutor(processes, context, torch.set_num_threads, (max(1, cores // processes),))
     with peak_memory(device) as peak, pool:
-        seconds, scores = zip(*pool.map(task, chosen), strict=True)
-    whole = np.mean(seconds) * case.epochs / epochs * len(runs) / processes
-    return Timing(whole, np.mean(scores) if epochs == case.epochs else np.nan, peak())
+        seconds, scores = zip(*pool.map(partial(task, epochs), chosen), strict=True)
+        scored = chosen
+        if peer == "plain" and searching:  # a score needs a final run at its full length
+            scored = [next(run for run in runs if run.final)]
+            scores = (pool.submit(task, case.epochs, scored[0]).result()[1],)
+    # A search's runs differ in size, so the sample counts by its share of gnnbench's own time.
+    weight = (lambda some: sum(run.our_seconds for run in some)) if searching else len
+    whole = sum(seconds) * case.epochs / epochs * weight(runs) / weight(chosen) / processes
+    return Timing(whole, peak(), np.mean(scores), np.mean([run.our_score for run in scored]))
 
 
 def measure(name: str, device: str, peers: list[str], sample: int, mlflow: bool) -> dict[str, Any]:
@@ -95,8 +103,8 @@ def measure(name: str, device: str, peers: list[str], sample: int, mlflow: bool)
             theirs = time_peer(peer, case, benchmark, runs, device, sample)
             row[f"× {peer}"] = theirs.seconds / ours.seconds
             if peer == "plain":
-                row |= {"plain score": 100 * theirs.score, "plain GB": theirs.gigabytes}
-    row |= {"score": 100 * ours.score, "GB": ours.gigabytes}
+                row |= {"plain score": 100 * theirs.score, "score": 100 * theirs.our_score}
+                row |= {"plain GB": theirs.gigabytes, "GB": ours.gigabytes}
     print(json.dumps(row, ensure_ascii=False), file=sys.stderr, flush=True)
     return row
 
@@ -114,5 +122,5 @@ def main(
     table = pd.DataFrame([measure(name, device, peers.split(","), sample, mlflow) for name in cases or CASES])
     ratios = [column for column in table if column.startswith("×")]
     print(table[["case", "runs", "seconds", "target", *ratios]].round(1).to_string(index=False, na_rep="-"))
-    print(table.drop(columns=["runs", "seconds", "target", *ratios]).round(1).to_string(index=False, na_rep="-"))
+    print(table.drop(columns=["runs", "seconds", "target", *ratios]).round(2).to_string(index=False, na_rep="-"))
     print(f"Not in the table: {start_up:.1f} s of imports and warm-up. Peers' times are scaled up from a sample.")

@@ -157,6 +157,8 @@ class Run:
     seed: int
     params: Params
     final: bool
+    our_seconds: float
+    our_score: float
 
 
 def train(prepared: Prepared, model: str, run: Run, epochs: int, device: str, style: str) -> tuple[float, float]:
