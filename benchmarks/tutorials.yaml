@@ -1,5 +1,5 @@
 description: The classic tutorials' models beside our baselines, on a small budget
-# Sized for about ten minutes of one core. --trials, --seeds, --folds and --epochs raise the budget of every entry.
+# Sized for a laptop. --trials, --seeds, --folds and --epochs raise the budget of every entry.
 trials: 4
 seeds: 3
 benchmarks:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 WIDTH, HEIGHT, ROW = 500, 280, 26
-LEFT, RIGHT, TOP, BOTTOM = 56, 20, 10, 44
+LEFT, RIGHT, TOP, BOTTOM = 66, 20, 10, 44
 LONGEST_NAME = 22
 
 

@@ -170,7 +170,9 @@ def leaderboard(board: Board) -> Sheet:
         ),
         *(other_metrics(board) if board.shared.task == "link" else ()),
         Column("Params", [_short(own) for own in parameters], parameters),
-        Column("ms/epoch", [_short(own) for own in milliseconds], milliseconds),
+        Column(
+            "ms/epoch", [f"{own:,.0f}" if own and own >= 999.5 else _short(own) for own in milliseconds], milliseconds
+        ),
         Column("Edges/s", [_short(own) for own in edges], edges),
     )
     causes: dict[str, list[str]] = {}
