@@ -16,6 +16,16 @@ def real_data():
     return Path(REAL_DATA)
 
 
+@pytest.fixture(scope="session")
+def empty_mlflow(tmp_path_factory):
+    """To copy: creating one takes seconds."""
+    import mirrored  # late, so that only the tests that need it pay for MLflow
+
+    folder = tmp_path_factory.mktemp("template")
+    mirrored.client(folder).get_experiment("0")
+    return folder / "mlflow.db"
+
+
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
     """An empty cache, and a dead loopback proxy so that no test can reach a download host."""

@@ -1,8 +1,8 @@
 """Link heuristics: a pair scores the sum of a weight over its common neighbours. They have nothing to tune."""
 
 import numpy as np
-from scipy import sparse
 
+from gnnbench.data.edges import adjacency
 from gnnbench.models.base import Control, Hyper
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Task
@@ -24,12 +24,10 @@ class CommonNeighbours(Control):
         return Space()
 
     def predict(self, problem: Problem, split: Split, params: Hyper, items: np.ndarray) -> np.ndarray:
-        links, nodes = split.train.items, len(problem.graphs.x)
-        one_way = sparse.csr_array((np.ones(len(links)), links.T), (nodes, nodes))
-        adjacency = one_way + one_way.T
-        weights = self.weight(adjacency.sum(1).clip(min=2))  # a common neighbour has at least two links
+        linked = adjacency(split.train.items, len(problem.graphs.x))
+        weights = self.weight(linked.sum(1).clip(min=2))  # a common neighbour has at least two links
         chunks = np.array_split(items, len(items) // 20_000 + 1)  # hubs' rows are copied for each of their pairs
-        return np.concatenate([(adjacency[chunk[:, 0]] * adjacency[chunk[:, 1]]) @ weights for chunk in chunks])
+        return np.concatenate([(linked[chunk[:, 0]] * linked[chunk[:, 1]]) @ weights for chunk in chunks])
 
 
 class AdamicAdar(CommonNeighbours):

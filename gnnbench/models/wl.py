@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
+from gnnbench.data.edges import owners
 from gnnbench.models.base import Control, Hyper
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Task
@@ -25,7 +26,7 @@ def colour_counts(problem: Problem, hops: int) -> sparse.csr_array:
     graphs, random = problem.graphs, np.random.default_rng(0)
     categorical = graphs.x if problem.continuous is None else graphs.x[:, ~problem.continuous]
     colours = np.unique(categorical, axis=0, return_inverse=True)[1].ravel()
-    owner = np.arange(len(graphs)).repeat(graphs.node_counts)
+    owner = owners(graphs.node_ptr)
     edges = np.tile(graphs.edges, len(graphs)) if graphs.shares_topology else graphs.edges
     sources, targets = edges + graphs.node_ptr[:-1].repeat(graphs.edge_counts)
     rounds = []

@@ -8,6 +8,8 @@ import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
+from gnnbench.quiet import quiet_optuna
+
 FEWEST_TRIALS, MOST_TRIALS = 32, 160
 
 
@@ -24,9 +26,7 @@ def importance(trials: np.ndarray, sign: int) -> dict[str, float]:
     space = {name: _distribution(values) for name, values in tried.items() if len(set(values)) > 1}
     if len(space) < 2 or np.ptp(gains) < 1e-12:
         return {}
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
+    with quiet_optuna():
         study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler())
         study.add_trials(
             optuna.trial.create_trial(params={name: own.get(name) for name in space}, distributions=space, value=gain)
@@ -35,8 +35,6 @@ def importance(trials: np.ndarray, sign: int) -> dict[str, float]:
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
             evaluator = optuna.importance.PedAnovaImportanceEvaluator()
         return optuna.importance.get_param_importances(study, evaluator=evaluator)
-    finally:
-        optuna.logging.set_verbosity(verbosity)
 
 
 def _distribution(values: list[Any]) -> BaseDistribution:

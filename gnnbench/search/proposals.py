@@ -7,6 +7,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from gnnbench.models.base import Hyper
+from gnnbench.quiet import quiet_optuna
 from gnnbench.search.variants import Variant
 from gnnbench.spec.space import Dimension, Range
 
@@ -18,13 +19,9 @@ def propose(variant: Variant, history: Sequence[tuple[Point, float]], count: int
     """`history` holds points with their scores, where higher is better."""
     distributions = {key: _distribution(dimension) for key, dimension in variant.dimensions.items()}
     distributions[ARCHITECTURE] = CategoricalDistribution(range(len(variant.architectures)))
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
+    with quiet_optuna():
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=4, multivariate=True, constant_liar=True)
         study = optuna.create_study(direction="maximize", sampler=sampler)
-    finally:
-        optuna.logging.set_verbosity(verbosity)
     study.add_trials(
         optuna.trial.create_trial(params=point, distributions=distributions, value=score)
         for point, score in history

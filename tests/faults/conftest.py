@@ -42,14 +42,6 @@ def study(study_of):
     return study_of()
 
 
-@pytest.fixture(scope="session")
-def empty_mlflow(tmp_path_factory):
-    """To copy: creating one takes seconds."""
-    folder = tmp_path_factory.mktemp("template")
-    mirrored.client(folder).get_experiment("0")
-    return folder / "mlflow.db"
-
-
 @pytest.fixture
 def finish(empty_mlflow, monkeypatch):
     """Resumes, and checks that the fault left no trace in the ledger or in MLflow."""

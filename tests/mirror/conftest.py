@@ -2,7 +2,6 @@ import shutil
 import time
 
 import ledgers
-import mirrored
 import pytest
 
 
@@ -10,14 +9,6 @@ import pytest
 def no_settings(monkeypatch):
     for name in ("GNNBENCH_TRACKING_URI", "MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"):
         monkeypatch.setenv(name, "")
-
-
-@pytest.fixture(scope="session")
-def empty_database(tmp_path_factory):
-    """To copy: creating one takes seconds."""
-    folder = tmp_path_factory.mktemp("template")
-    mirrored.client(folder).get_experiment("0")
-    return folder / "mlflow.db"
 
 
 @pytest.fixture
@@ -34,8 +25,8 @@ def fresh(tmp_path):
 
 
 @pytest.fixture
-def out(fresh, empty_database):
-    shutil.copy(empty_database, fresh)
+def out(fresh, empty_mlflow):
+    shutil.copy(empty_mlflow, fresh)
     return fresh
 
 

@@ -30,9 +30,9 @@ def ui(folder, *options):
             process.terminate()
 
 
-def test_a_server_that_dies_halfway_ends_up_like_an_unbroken_mirror(out, tmp_path, empty_database, monkeypatch):
+def test_a_server_that_dies_halfway_ends_up_like_an_unbroken_mirror(out, tmp_path, empty_mlflow, monkeypatch):
     (home := tmp_path / "server").mkdir()
-    shutil.copy(empty_database, home)
+    shutil.copy(empty_mlflow, home)
     port = free_port(0)
     url = f"http://127.0.0.1:{port}"
     remote, client = Mirror(out, resolve(out, url), False), type(mirrored.client(out))

@@ -95,9 +95,9 @@ def test_trials_become_runs_on_request_also_later(out):
     assert set(recipe["metrics"]) == {"val_accuracy", "val_loss", "best_epoch", "seconds"}
 
 
-def test_a_cut_after_any_write_is_mended_without_a_duplicate(tmp_path, empty_database, monkeypatch):
+def test_a_cut_after_any_write_is_mended_without_a_duplicate(tmp_path, empty_mlflow, monkeypatch):
     whole = ledgers.write(tmp_path / "whole", ledgers.result("gcn", [[0.7, 0.8]], trials=1))
-    shutil.copy(empty_database, whole)
+    shutil.copy(empty_mlflow, whole)
     untouched = shutil.copytree(whole, tmp_path / "untouched")
     mirror(whole, log_trials=True).catch_up()
     expected, client = mirrored.contents(whole), type(mirrored.client(whole))
@@ -165,8 +165,8 @@ def test_a_speed_measured_later_is_added(out):
     assert mirrored.runs(out)["toy", "gin"].data.metrics["seconds_per_epoch"] == record.speed.seconds_per_epoch
 
 
-def test_folders_that_share_a_database_keep_each_others_runs(tmp_path, empty_database):
-    shutil.copy(empty_database, tmp_path)
+def test_folders_that_share_a_database_keep_each_others_runs(tmp_path, empty_mlflow):
+    shutil.copy(empty_mlflow, tmp_path)
     for name, score in [("cpu", 0.5), ("cpu again", 0.5), ("gpu", 0.6)]:
         folder = ledgers.write(tmp_path / name, ledgers.result("gcn", [[score]], key="0" * 32))
         Mirror(folder, resolve(folder, f"sqlite:///{tmp_path}/mlflow.db"), False).catch_up()
