@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 from gnnbench.errors import InputError, unknown
 from gnnbench.messages import say
-from gnnbench.search import processes
-from gnnbench.search.requests import expand, plain
+from gnnbench.planning.requests import expand, plain
 from gnnbench.spec.settings import Budget, Execution
+from gnnbench.workers import local
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gnnbench.replay.rebuild import Rebuilder
-    from gnnbench.replay.verification import Verification
+    from gnnbench.planning.experiments import Row
     from gnnbench.report.results import Results
-    from gnnbench.search.rows import Row
-    from gnnbench.search.workers import Workers
     from gnnbench.store.ledger import Ledger
+    from gnnbench.verification.rebuild import Rebuilder
+    from gnnbench.verification.verifier import Verification
+    from gnnbench.workers.pool import Workers
 
 DEFAULT_OUT = "gnnbench-out"
 DEFAULT_SAMPLE = 20
@@ -49,7 +49,7 @@ def run(
         from gnnbench.mirror import mirroring
         from gnnbench.report.formats import write_summary
         from gnnbench.report.results import load
-        from gnnbench.search.command import resumed, train
+        from gnnbench.scheduling.command import resumed, train
         from gnnbench.store import ledger
 
         folder = Path(out).expanduser()
@@ -71,7 +71,7 @@ def plan(
 ) -> "pd.DataFrame":
     """The runs, packs and rough seconds that `run` would take for each result. Writes nothing to `out`."""
     with _resolved(benchmarks, data, settings) as (rows, workers, pack):
-        from gnnbench.search.command import preview, resumed
+        from gnnbench.scheduling.command import preview, resumed
         from gnnbench.store import ledger
 
         folder = Path(out).expanduser()
@@ -97,7 +97,7 @@ def verify(
     if sample is not None and sample < 0:
         raise InputError(f"--sample is a number of packs, not {sample}.")
     with _reopened(out, data, device, models, benchmarks) as opened:
-        from gnnbench.replay.verification import Verifier
+        from gnnbench.verification.verifier import Verifier
 
         return Verifier(*opened).verify(sample)
 
@@ -120,7 +120,7 @@ def inspect(
     if not (isinstance(benchmark, str) and isinstance(model, str)):
         raise InputError("Give the leaderboard's names. Objects go in benchmarks=[...] and models=[...].")
     with _reopened(out, data, device, models, benchmarks) as (book, rebuilder, workers):
-        from gnnbench.replay.inspection import find_result, inspect_result
+        from gnnbench.inspection.gather import find_result, inspect_result
 
         return inspect_result(book, find_result(book, benchmark, model), rebuilder, workers, node)
 
@@ -145,10 +145,10 @@ def _resolved(
     flags, folder = Budget.parse(given), data_folder(data)
     requests = expand(_listed(benchmarks), flags)
     if execution.cluster is None:
-        processes.warm_up()
+        local.warm_up()
     # Only now, with the cheap checks passed and the workers' imports under way, the slow imports.
-    from gnnbench.search.rows import resolve_rows
-    from gnnbench.search.workers import workers_for
+    from gnnbench.planning.experiments import resolve_rows
+    from gnnbench.workers.pool import workers_for
 
     with workers_for(execution) as workers:
         yield resolve_rows(requests, flags, folder), workers, execution.pack
@@ -164,9 +164,9 @@ def _reopened(
     requests = expand(targets, Budget()) if (targets := _listed(benchmarks)) else []
     folder = data_folder(data)
     with ledger.read(Path(out).expanduser()) as book:
-        processes.warm_up()
-        from gnnbench.replay.rebuild import Rebuilder, home_device
-        from gnnbench.search.workers import workers_for
+        local.warm_up()
+        from gnnbench.verification.rebuild import Rebuilder, home_device
+        from gnnbench.workers.pool import workers_for
 
         with workers_for(Execution.parse({"device": home_device(book, str(device))})) as workers:
             yield book, Rebuilder(folder, stand_ins, requests), workers

@@ -19,14 +19,14 @@ from gnnbench.engine.plans import Plan, Run, Stopping
 from gnnbench.engine.vetting import close
 from gnnbench.errors import InputError, ModelError, unknown
 from gnnbench.models.base import Hyper, Model, Trained
-from gnnbench.models.foreign.model import Foreign
-from gnnbench.models.foreign.tracebacks import explain
-from gnnbench.models.resolve import resolve
-from gnnbench.search.variants import assignments_for, variants
+from gnnbench.planning.resolve import resolve
+from gnnbench.planning.variants import assignments_for, variants
 from gnnbench.spec.benchmark import Task
 from gnnbench.spec.catalog import load_benchmark
 from gnnbench.spec.settings import Budget
 from gnnbench.tasks.problem import Part, Problem, Split
+from gnnbench.usercode.model import UserCode
+from gnnbench.usercode.tracebacks import explain
 
 Level = Literal["ok", "note", "problem"]
 Remark = tuple[Level, str, str]
@@ -92,21 +92,21 @@ class Sample:
 def check(given: Any, assignments: Mapping[str, Any], tasks: Sequence[Any]) -> list[Finding]:
     budget = Budget.parse({"set": assignments, "trials": 0})
     try:
-        entrant = resolve(given, Path(), budget.set)
+        spec = resolve(given, Path(), budget.set)
     except InputError as error:
         return [Finding(str(given), "problem", "refused", str(error))]
-    if (model := entrant.model) is None:
-        return [Finding(entrant.name, "problem", "building", entrant.error)]
-    for key in budget.set.keys() - {key for task in tasks for key in assignments_for(entrant, budget, task)}:
-        raise unknown(f"hyperparameter for {entrant.name}:", key, {key for task in tasks for key in model.keys(task)})
+    if (model := spec.model) is None:
+        return [Finding(spec.name, "problem", "building", spec.error)]
+    for key in budget.set.keys() - {key for task in tasks for key in assignments_for(spec, budget, task)}:
+        raise unknown(f"hyperparameter for {spec.name}:", key, {key for task in tasks for key in model.keys(task)})
     findings = []
     with redirect_stdout(sys.stderr):
         for task in tasks:
-            sample = Sample.of(task, isinstance(model, Foreign) and "pos" in model.takes)
+            sample = Sample.of(task, isinstance(model, UserCode) and "pos" in model.takes)
             if reason := model.unfit(sample.plan(model, {}).problem.shape):
-                findings.append(Finding(f"{entrant.name}, {task} task", "note", "skipped", reason))
+                findings.append(Finding(f"{spec.name}, {task} task", "note", "skipped", reason))
                 continue
-            for variant in variants(entrant, model, load_benchmark(f"digits-{task}"), budget):
+            for variant in variants(spec, model, load_benchmark(f"digits-{task}"), budget):
                 heading = f"{variant.name}, {task} task"
                 findings += [Finding(heading, *remark) for remark in _remarks(sample, model, variant.recipe)]
     return findings
@@ -172,9 +172,9 @@ def _outputs(plan: Plan, items: np.ndarray | None = None) -> Tensor:
     """Of the untrained model in evaluation, for these items or the validation part."""
     with plan.model.loaded():
         trainer = trainer_for(plan, CPU, verdict_on(plan, CPU).sparse)
-        return trainer.predict(trainer.pack, trainer.val_batches if items is None else trainer.feed.held_out([items]))[
-            0
-        ]
+        return trainer.predict(
+            trainer.pack, trainer.val_batches if items is None else trainer.loader.held_out([items])
+        )[0]
 
 
 def _gradients(plan: Plan) -> tuple[int, list[str]]:
@@ -182,7 +182,7 @@ def _gradients(plan: Plan) -> tuple[int, list[str]]:
     with plan.model.loaded():
         trainer = trainer_for(plan, CPU, verdict_on(plan, CPU).sparse)
         next(trainer.train())  # a gate that starts at zero has opened by then
-        pack, (batch, targets) = trainer.pack, trainer.feed.step(next(trainer.feed.steps(0)))
+        pack, (batch, targets) = trainer.pack, trainer.loader.step(next(trainer.loader.steps(0)))
         pack.set_training(True)
         parts = pack.gradients(targets.loss(trainer.outputs(pack, batch)[0]))[0].split(list(pack.sizes.values()))
     return sum(pack.sizes.values()), [name for name, part in zip(pack.sizes, parts, strict=True) if not part.any()]

@@ -11,7 +11,7 @@ import typer
 import gnnbench
 from gnnbench.commands import check, describe, doctor, inspect, listing, new, report, run, sync, ui, verify
 from gnnbench.errors import InputError, StorageError
-from gnnbench.search.wire import ClusterLostError, WorkerDiedError
+from gnnbench.workers.calls import ClusterLostError, WorkerDiedError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
@@ -63,7 +63,7 @@ def main() -> None:
         print(f"Error: a worker died ({error}), most likely for lack of memory. Try again.", file=sys.stderr)
         sys.exit(1)
     finally:
-        if processes := sys.modules.get("gnnbench.search.processes"):
-            processes.stop_server()
+        if local := sys.modules.get("gnnbench.workers.local"):
+            local.stop_server()
         if received:
             sys.exit(128 + received[0])

@@ -8,9 +8,9 @@ import toys
 
 from gnnbench.engine.jobs import run_job
 from gnnbench.engine.plans import Plan, Run, Stopping
-from gnnbench.models.resolve import resolve
+from gnnbench.planning.resolve import resolve
 
-TRAPS = Path(__file__).parent / "foreign" / "traps.py"
+TRAPS = Path(__file__).parent / "usercode" / "traps.py"
 
 
 @functools.cache
@@ -19,9 +19,9 @@ def trap(name):
 
 
 def model_of(given, **assignments):
-    entrant = resolve(given, Path(), {key: (value,) for key, value in assignments.items()})
-    assert entrant.model, entrant.error
-    return entrant.model
+    spec = resolve(given, Path(), {key: (value,) for key, value in assignments.items()})
+    assert spec.model, spec.error
+    return spec.model
 
 
 def plan(model, task, runs=3, epochs=4, metric=None, **changes):

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from gnnbench.data.edges import build_graphs
-from gnnbench.engine.lanes import Lane
 from gnnbench.engine.plans import Plan, Run, Stopping
+from gnnbench.engine.streams import Stream
 from gnnbench.engine.training import Trainer
 from gnnbench.models.base import Trained
 from gnnbench.models.registry import MODELS
@@ -71,8 +71,8 @@ def plan(name, task, each=({}, {}, {}), epochs=3, patience=0, metric=None, **cha
     return Plan(problem, MODELS[name], Stopping(epochs, patience, "metric"), runs)
 
 
-def trainer(plan, dtype=torch.float32, lane=None):
-    return Trainer(plan, TASKS[plan.problem.task](plan.problem, CPU, dtype), lane or Lane(plan.seed))
+def trainer(plan, dtype=torch.float32, stream=None):
+    return Trainer(plan, TASKS[plan.problem.task](plan.problem, CPU, dtype), stream or Stream(plan.seed))
 
 
 def finish(trainer):

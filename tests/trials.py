@@ -130,6 +130,6 @@ def break_cuda():
 
 
 def fake_gpu(device):
-    from gnnbench.engine.worker import Machine
+    from gnnbench.engine.devices import Machine
 
     return Machine(True, 80 * 2**30, {"device": "a fake GPU"})

@@ -14,6 +14,7 @@ from gnnbench.data.sampling import labelled
 from gnnbench.data.subset import take_subset
 from gnnbench.data.twins import twin_groups
 from gnnbench.errors import InputError
+from gnnbench.metrics import metric_named
 from gnnbench.spec.benchmark import Benchmark
 from gnnbench.spec.protocols import CrossValidation, Errica, Heart, HoldOut, LinkSplits, PerClass
 
@@ -106,7 +107,7 @@ def _check_fold(fold: Fold, number: int, benchmark: Benchmark, dataset: Dataset)
         labels = y[getattr(fold, part)]
         if not len(labels):
             raise InputError(f"the {name} part of fold {number} is empty. Add labelled {task}s, or split otherwise.")
-        if benchmark.metric in ("roc_auc", "ap") and len(np.unique(labels)) < 2:
+        if metric_named(benchmark.metric).needs_two_classes and len(np.unique(labels)) < 2:
             raise InputError(
                 f"the {name} part of fold {number} holds one class only, so {benchmark.metric} is undefined. "
                 "Use fewer folds or larger parts, or `metric: f1`."

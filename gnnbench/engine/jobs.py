@@ -13,24 +13,24 @@ import torch
 
 from gnnbench.engine import controls
 from gnnbench.engine.cost import cost_of
-from gnnbench.engine.lanes import lane_for
+from gnnbench.engine.devices import machine, repeatable, worker_device
 from gnnbench.engine.plans import Finished, Outcome, Plan
+from gnnbench.engine.streams import stream_for
 from gnnbench.engine.training import Trainer
 from gnnbench.engine.vetting import Verdict, summary, undisturbed, vet
-from gnnbench.engine.worker import machine, repeatable, worker_device
 from gnnbench.messages import say
 from gnnbench.models.base import Control, Trained
-from gnnbench.models.foreign.isolation import host_randomness
-from gnnbench.models.foreign.tracebacks import explain
-from gnnbench.tasks.base import Resident
+from gnnbench.tasks.base import DeviceData
 from gnnbench.tasks.problem import Problem
 from gnnbench.tasks.registry import TASKS
+from gnnbench.usercode.isolation import host_randomness
+from gnnbench.usercode.tracebacks import explain
 
 OUT_OF_MEMORY = "one run alone does not fit in memory; lower hidden, layers or batch_size, or use a larger device"
 
 
 @lru_cache(4)
-def resident(problem: Problem, device: torch.device) -> Resident:
+def device_data(problem: Problem, device: torch.device) -> DeviceData:
     return TASKS[problem.task](problem, device)
 
 
@@ -51,15 +51,15 @@ def failure(plan: Plan, reason: str) -> Finished:
 
 
 def trainer_for(plan: Plan, device: torch.device, sparse: bool = True) -> Trainer:
-    lane = lane_for(device, plan.seed, _captures(plan, device))
-    with lane.active():
-        return Trainer(plan, resident(plan.problem, device), lane, sparse)
+    stream = stream_for(device, plan.seed, _captures(plan, device))
+    with stream.active():
+        return Trainer(plan, device_data(plan.problem, device), stream, sparse)
 
 
 def verdict_on(plan: Plan, device: torch.device) -> Verdict:
-    if not _is_foreign(plan):
+    if not _is_user_code(plan):
         return Verdict(packed=True, sparse=True)
-    verdict = vet(plan, resident(plan.problem, device))
+    verdict = vet(plan, device_data(plan.problem, device))
     if device.type == "cuda":
         torch.cuda.synchronize()  # the pack's own stream will read what vetting has cached
     return verdict
@@ -69,20 +69,20 @@ def time_alone(plan: Plan, wanted_device: str) -> float | None:
     """Seconds per epoch of one run, from up to 12 epochs or about half a second. None if it does not run."""
     device = worker_device(wanted_device)
     try:
-        with plan.model.loaded(), repeatable(_is_foreign(plan)):
+        with plan.model.loaded(), repeatable(_is_user_code(plan)):
             brief = replace(plan, stopping=replace(plan.stopping, epochs=12, patience=0))
             trainer = trainer_for(brief, device, verdict_on(brief, device).sparse)
             # On a CPU the run's own time, whatever else the machine is doing.
             clock = time.thread_time if device.type == "cpu" else time.perf_counter
             ticks = [clock()]
-            with trainer.lane.active():
+            with trainer.stream.active():
                 for _ in trainer.train():
-                    trainer.lane.wait()
+                    trainer.stream.wait()
                     ticks.append(clock())
                     # A GPU's first epochs compile and capture.
                     if ticks[-1] - ticks[0] > 0.5 and (device.type == "cpu" or len(ticks) > 5):
                         break
-                trainer.lane.forget()
+                trainer.stream.forget()
     except (Exception, SystemExit):
         return None
     return median(end - start for start, end in pairwise(ticks))
@@ -94,13 +94,13 @@ def _free_memory() -> None:
         torch.cuda.empty_cache()
 
 
-def _is_foreign(plan: Plan) -> bool:
-    return isinstance(plan.model, Trained) and plan.model.foreign
+def _is_user_code(plan: Plan) -> bool:
+    return isinstance(plan.model, Trained) and plan.model.is_user_code
 
 
 def _captures(plan: Plan, device: torch.device) -> bool:
     # A replay skips Python, where a user's code may count steps or draw numbers.
-    return device.type == "cuda" and isinstance(plan.model, Trained) and not (plan.model.foreign or plan.eager)
+    return device.type == "cuda" and isinstance(plan.model, Trained) and not (plan.model.is_user_code or plan.eager)
 
 
 def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = True) -> list[Finished]:
@@ -109,13 +109,13 @@ def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = Tr
     before = host_randomness()
     while going:
         for trainer, epochs in list(going.items()):
-            with trainer.lane.active():
+            with trainer.stream.active():
                 try:
                     next(epochs)
                 except StopIteration as end:
                     outcomes[trainer] = end.value
                     del going[trainer]
-    if _is_foreign(plans[0]) and len(plans[0].runs) > 1:  # it may have begun to draw only in a late epoch
+    if _is_user_code(plans[0]) and len(plans[0].runs) > 1:  # it may have begun to draw only in a late epoch
         undisturbed(before)
     # The packs overlap, so they share the time by their estimated work.
     seconds, done = time.perf_counter() - start, [outcomes[trainer] for trainer in trainers]
@@ -136,7 +136,7 @@ def _contained(plan: Plan, device: torch.device) -> list[Finished]:
             start = time.perf_counter()
             outcomes = {run.key: controls.fit(plan.model, plan.problem, run) for run in runs}
             return [Finished(outcomes, "fitted", seconds=time.perf_counter() - start)]
-        with plan.model.loaded(), repeatable(_is_foreign(plan)):
+        with plan.model.loaded(), repeatable(_is_user_code(plan)):
             verdict = verdict_on(plan, device)
             if verdict.packed or len(runs) == 1:
                 return [replace(_side_by_side([plan], device, verdict.sparse)[0], note=verdict.why)]

@@ -10,19 +10,19 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from gnnbench.digest import digest
-from gnnbench.engine.lanes import Lane
 from gnnbench.engine.plans import Plan, Run
+from gnnbench.engine.streams import Stream
 from gnnbench.engine.training import Trainer
 from gnnbench.errors import ModelError
 from gnnbench.models.base import Trained
-from gnnbench.models.foreign.adapters import LayerAdapter
-from gnnbench.models.foreign.isolation import host_randomness
-from gnnbench.models.foreign.state import attributes, difference, surroundings, tensors
 from gnnbench.ops.dropout import Dropout
-from gnnbench.tasks.base import Resident
+from gnnbench.tasks.base import DeviceData
 from gnnbench.tasks.batch import Batch, NotPackableError
-from gnnbench.tasks.graph import Room
+from gnnbench.tasks.graph import PaddedSize
 from gnnbench.tasks.targets import Targets
+from gnnbench.usercode.adapters import LayerAdapter
+from gnnbench.usercode.isolation import host_randomness
+from gnnbench.usercode.state import attributes, difference, surroundings, tensors
 
 TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 2e-3
 POISON = 8.0
@@ -39,7 +39,7 @@ class Verdict:
 _verdicts: dict[str, Verdict] = {}
 
 
-def vet(plan: Plan, data: Resident) -> Verdict:
+def vet(plan: Plan, data: DeviceData) -> Verdict:
     """Raises what the model raises in plain execution, and ModelError if it cannot be trained rightly at all.
 
     Stand-ins for the runs are tried, made from the cache's key alone, so that earlier jobs cannot change a verdict.
@@ -72,7 +72,7 @@ def summary(error: BaseException) -> str:
     return message if isinstance(error, NotPackableError) else f"it raises {type(error).__name__}: {message}"
 
 
-class _Seeded(Lane):
+class _Seeded(Stream):
     def begin(self) -> None:
         super().begin()
         torch.cuda.manual_seed(self.seed)  # a step's hidden links must be the same each time, on a GPU too
@@ -83,7 +83,7 @@ class _WithoutDropout(TorchFunctionMode):
         return args[0] if func is F.dropout else func(*args, **(kwargs or {}))
 
 
-def _judge(plan: Plan, data: Resident) -> Verdict:
+def _judge(plan: Plan, data: DeviceData) -> Verdict:
     assert isinstance(plan.model, Trained)
     one, sparse, notes = plan.of(plan.runs[:1]), True, []
     try:
@@ -105,7 +105,7 @@ def _judge(plan: Plan, data: Resident) -> Verdict:
     return Verdict(len(plan.runs) > 1 and not obstacle, sparse, "; ".join(notes))
 
 
-def _trainer(plan: Plan, data: Resident, sparse: bool) -> Trainer:
+def _trainer(plan: Plan, data: DeviceData, sparse: bool) -> Trainer:
     trainer = Trainer(plan, data, _Seeded(0), sparse)
     # Off the initial point, where a branch that starts at zero would hide a difference.
     noise = torch.randn(trainer.pack.weights.shape[1], generator=torch.Generator().manual_seed(0))
@@ -117,7 +117,7 @@ def _trainer(plan: Plan, data: Resident, sparse: bool) -> Trainer:
 
 
 def _step(trainer: Trainer, epoch: int = 0) -> tuple[Batch, Targets]:
-    return trainer.feed.step(next(trainer.feed.steps(epoch)))
+    return trainer.loader.step(next(trainer.loader.steps(epoch)))
 
 
 def _probe(trainer: Trainer, batch: Batch, targets: Targets) -> Probe:
@@ -137,7 +137,7 @@ def _comparable(trainer: Trainer) -> tuple[Batch, Targets]:
     return (trainer.val_batches[0], trainer.val_targets) if trainer.plan.problem.task == "link" else _step(trainer)
 
 
-def _disagreement(plan: Plan, data: Resident, sparse: bool) -> str:
+def _disagreement(plan: Plan, data: DeviceData, sparse: bool) -> str:
     plain, states = [], []
     try:
         for run in plan.runs:
@@ -158,7 +158,7 @@ def _disagreement(plan: Plan, data: Resident, sparse: bool) -> str:
         return summary(error)
 
 
-def _packed_probes(plan: Plan, data: Resident, sparse: bool) -> Iterator[Probe]:
+def _packed_probes(plan: Plan, data: DeviceData, sparse: bool) -> Iterator[Probe]:
     trainer = _trainer(plan, data, sparse)
     batch, targets = _comparable(trainer)
     yield _probe(trainer, batch, targets)
@@ -168,10 +168,10 @@ def _packed_probes(plan: Plan, data: Resident, sparse: bool) -> Iterator[Probe]:
         for adapter in trainer.pack.module.modules():
             if isinstance(adapter, LayerAdapter):
                 adapter.poison = POISON
-        room = next(trainer.feed.steps(0))
-        assert isinstance(room, Room)
+        size = next(trainer.loader.steps(0))
+        assert isinstance(size, PaddedSize)
         nodes = int(batch.graph.real.sum(1).max()) + 2
-        yield _probe(trainer, *trainer.feed.step(Room(room.graphs, nodes, 2 * room.edges)))
+        yield _probe(trainer, *trainer.loader.step(PaddedSize(size.graphs, nodes, 2 * size.edges)))
 
 
 def _difference(packed: Probe, plain: list[Probe]) -> str:
@@ -199,13 +199,13 @@ def _refuse_new_tensors(trainer: Trainer) -> None:
         )
 
 
-def _refuse_stale_graphs(plan: Plan, data: Resident, sparse: bool) -> None:
+def _refuse_stale_graphs(plan: Plan, data: DeviceData, sparse: bool) -> None:
     def first_step_after(seen: int) -> Tensor | None:
         with plan.model.loaded():
             trainer = _trainer(plan, data, sparse)
             batches = [*(_step(trainer, epoch)[0] for epoch in range(2)), trainer.val_batches[0]]
             trainer.predict(trainer.pack, [batches[seen]])
-            trainer.lane.begin()
+            trainer.stream.begin()
             try:
                 return trainer.predict(trainer.pack, batches[:1])
             except (IndexError, RuntimeError, ValueError) as error:  # it has taken this step before, without one

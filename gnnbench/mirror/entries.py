@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from gnnbench.metrics import metric_named
 from gnnbench.mirror.outcome import Outcome
 from gnnbench.report.results import load
-from gnnbench.spec.benchmark import higher_is_better
 from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import CURVES
 
@@ -151,7 +151,7 @@ def leaderboard_view(metric: str) -> str:
             "searchFilter": "tags.kind = 'model'",
             "selectedColumns": [*metrics, "params.`trials`", "params.`seeds`", "tags.`status`"],
             "orderByKey": metrics[0],
-            "orderByAsc": not higher_is_better(metric),
+            "orderByAsc": not metric_named(metric).higher_is_better,
         }
     )
 

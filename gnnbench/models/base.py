@@ -79,7 +79,7 @@ class Control(Model):
 
 
 class Trained(Model):
-    foreign = False  # has code that the engine must check before it packs it, and never captures
+    is_user_code = False  # has code that the engine must check before it packs it, and never captures
     per_run: tuple[str, ...] = OPTIMISER + RATES  # the hyperparameters that may differ within a pack
 
     @abstractmethod

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from gnnbench.metrics import metric_named
 from gnnbench.report.result import Result
 from gnnbench.report.statistics import Design, holm, sample_variance
-from gnnbench.spec.benchmark import REGRESSION_METRICS, higher_is_better
 from gnnbench.store.records import ResultRecord
 
 
@@ -68,11 +68,11 @@ class Board:
 
     @property
     def percent(self) -> bool:
-        return self.shared.metric not in REGRESSION_METRICS
+        return metric_named(self.shared.metric).percent
 
     @property
     def sign(self) -> int:
-        return 1 if higher_is_better(self.shared.metric) else -1
+        return metric_named(self.shared.metric).sign
 
     @property
     def design(self) -> Design:

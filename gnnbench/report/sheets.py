@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gnnbench.metrics import metric_named
 from gnnbench.report.boards import Board, Comparison, Standing, cut_down
 from gnnbench.report.result import Result, count
 from gnnbench.report.results import Results
 
 TIED = "†"
-METRIC_NAMES = {"roc_auc": "AUC", "ap": "AP", "mrr": "MRR", "mae": "MAE", "rmse": "RMSE", "f1": "F1"}
 TEST_NAMES = {
     "corrected": "Nadeau and Bengio's corrected t-test over folds",
     "paired": "paired t-test over splits; it speaks of this one graph",
@@ -55,13 +55,14 @@ def numbers(header: str, values: Iterable[float | None], spec: str = ".0f", scal
 
 
 def metric_name(metric: str) -> str:
-    return METRIC_NAMES.get(metric, metric.capitalize())
+    title = metric_named(metric).title
+    return title[0].upper() + title[1:]
 
 
 def metric_label(board: Board) -> str:
     """As it reads within a sentence."""
     metric = board.shared.metric
-    return METRIC_NAMES.get(metric, metric) + " (%)" * board.percent
+    return metric_named(metric).title + " (%)" * board.percent
 
 
 class Scale:

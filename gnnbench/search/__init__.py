@@ -1,1 +1,1 @@
-"""Nested selection with Optuna: plans packs, and hands them to workers."""
+"""Nested selection: which trials each fold runs, and which of them it retrains."""

@@ -7,8 +7,8 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from gnnbench.models.base import Hyper
+from gnnbench.planning.variants import Variant
 from gnnbench.quiet import quiet_optuna
-from gnnbench.search.variants import Variant
 from gnnbench.spec.space import Dimension, Range
 
 Point = dict[str, Any]  # one value per dimension of the space

@@ -1,12 +1,12 @@
 """A benchmark: data set + task + protocol + metric."""
 
-import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from gnnbench.errors import unknown
+from gnnbench.metrics import check_metric, metric_named
 from gnnbench.spec.base import Frozen, Params
 from gnnbench.spec.protocols import PROTOCOLS, CrossValidation, Errica, Heart, PerClass, Protocol
 from gnnbench.spec.sources import BuiltinSource, Planetoid, TuCollection, is_one_graph
@@ -14,14 +14,6 @@ from gnnbench.spec.user_sources import UserSource
 
 Task = Literal["node", "graph", "link"]
 Monitor = Literal["metric", "loss"]
-
-CLASS_METRICS = ("accuracy", "precision", "recall", "f1", "roc_auc", "ap")
-REGRESSION_METRICS = ("mae", "rmse")
-LINK_METRICS = ("roc_auc", "ap", "mrr", "hits@10")
-
-
-def higher_is_better(metric: str) -> bool:
-    return metric not in REGRESSION_METRICS
 
 
 class Features(Frozen):
@@ -74,7 +66,7 @@ class Benchmark(Frozen):
 
     @property
     def regression(self) -> bool:
-        return self.metric in REGRESSION_METRICS
+        return "numbers" in metric_named(self.metric).targets
 
     @field_validator("data", mode="before")
     @classmethod
@@ -88,9 +80,7 @@ class Benchmark(Frozen):
 
     @model_validator(mode="after")
     def _metric_fits_task(self) -> Self:
-        known = LINK_METRICS if self.task == "link" else CLASS_METRICS + REGRESSION_METRICS
-        if re.sub(r"^hits@[1-9]\d*$", "hits@10", self.metric) not in known:
-            raise unknown(f"{self.task} metric", self.metric, known)
+        check_metric(self.metric, ("links",) if self.task == "link" else ("classes", "numbers"), f"{self.task} metric")
         return self
 
     @model_validator(mode="after")

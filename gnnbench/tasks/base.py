@@ -15,7 +15,7 @@ from gnnbench.tasks.targets import Labeller, Targets
 
 
 @dataclass(frozen=True)
-class Diet:
+class LoaderConfig:
     """How a pack's runs are fed."""
 
     splits: Sequence[Split]  # one per run
@@ -30,7 +30,7 @@ class Diet:
         return self.splits[:1] if len({split.fold for split in self.splits}) == 1 else self.splits
 
 
-class Resident(ABC):
+class DeviceData(ABC):
     """A problem's data on a device, kept from pack to pack."""
 
     def __init__(self, problem: Problem, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
@@ -40,14 +40,14 @@ class Resident(ABC):
         return torch.as_tensor(array, dtype=self.dtype if array.dtype.kind == "f" else None, device=self.device)
 
     @abstractmethod
-    def feed(self, diet: Diet) -> "Feed": ...
+    def loader(self, config: LoaderConfig) -> "Loader": ...
 
 
-class Feed(ABC):
+class Loader(ABC):
     """One pack's batches."""
 
-    def __init__(self, resident: Resident, diet: Diet) -> None:
-        self.diet, self.labeller = diet, Labeller(resident.problem, diet.distinct, resident.device)
+    def __init__(self, device_data: DeviceData, config: LoaderConfig) -> None:
+        self.config, self.labeller = config, Labeller(device_data.problem, config.distinct, device_data.device)
 
     def steps(self, epoch: int) -> Iterator[Hashable]:
         """Get each step of an epoch ready, and yield its size. Steps of one size can replay one CUDA graph."""

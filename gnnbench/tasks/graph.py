@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gnnbench.ops.graph import Graph
 from gnnbench.ops.pattern import Index, Pattern
-from gnnbench.tasks.base import Diet, Feed, Resident
+from gnnbench.tasks.base import DeviceData, Loader, LoaderConfig
 from gnnbench.tasks.batch import Batch
 from gnnbench.tasks.problem import Problem, Split
 from gnnbench.tasks.targets import Targets, padded
@@ -20,7 +20,7 @@ GROWTH = 1.2  # between padded sizes: less padding, or fewer CUDA graphs to capt
 HELD_OUT_BATCHES = 4  # evaluation keeps no activations, so it can take this many batches at once
 
 
-class Room(NamedTuple):
+class PaddedSize(NamedTuple):
     graphs: int
     nodes: int
     edges: int
@@ -53,7 +53,7 @@ class _Slots:
         return stored.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
 
-class GraphData(Resident):
+class GraphData(DeviceData):
     def __init__(self, problem: Problem, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
         super().__init__(problem, device, dtype)
         graphs, shared = problem.graphs, problem.graphs.shares_topology
@@ -73,8 +73,8 @@ class GraphData(Resident):
         }
         self._scalers: dict[int, np.ndarray] = {}
 
-    def feed(self, diet: Diet) -> Feed:
-        return GraphFeed(self, diet)
+    def loader(self, config: LoaderConfig) -> Loader:
+        return GraphLoader(self, config)
 
     def scaler(self, split: Split) -> np.ndarray:
         if split.fold not in self._scalers:
@@ -82,17 +82,17 @@ class GraphData(Resident):
             self._scalers[split.fold] = np.stack(self.problem.scaler(trained.repeat(self.problem.graphs.node_counts)))
         return self._scalers[split.fold]
 
-    def room(self, ids: np.ndarray, is_padded: bool, typical: np.ndarray | None = None) -> Room:
+    def room(self, ids: np.ndarray, is_padded: bool, typical: np.ndarray | None = None) -> PaddedSize:
         """For [blocks, graphs] ids; rounded up to a power of GROWTH times the `typical` nodes and edges, if given."""
         nodes, edges = self.sizes[ids].sum(1).max(0)
         if not is_padded:
-            return Room(int((ids >= 0).sum()), int(nodes), int(edges))
+            return PaddedSize(int((ids >= 0).sum()), int(nodes), int(edges))
         need = np.array([nodes + 1, edges])  # padding edges need a padding node
         if typical is not None:
             need = np.ceil(typical * GROWTH ** math.ceil(math.log((need / typical).max(), GROWTH) + 1e-9))
-        return Room(ids.shape[1], int(need[0]), int(need[1]))
+        return PaddedSize(ids.shape[1], int(need[0]), int(need[1]))
 
-    def batch(self, ids: Tensor, room: Room, is_padded: bool, scaler: Tensor | None) -> Batch:
+    def batch(self, ids: Tensor, room: PaddedSize, is_padded: bool, scaler: Tensor | None) -> Batch:
         node_counts, edge_counts, first_node, first_edge, first_pos = self.table[ids].unbind(2)
         nodes, edges = _Slots(node_counts, room.nodes, is_padded), _Slots(edge_counts, room.edges, is_padded)
         offset = nodes.starts.gather(1, edges.owner)
@@ -116,38 +116,38 @@ class GraphData(Resident):
         return Batch(x, Graph(pattern, self.dtype, live, members, real), stored=stored)
 
 
-class GraphFeed(Feed):
+class GraphLoader(Loader):
     """A pack's runs have the same number of steps in an epoch."""
 
-    def __init__(self, data: GraphData, diet: Diet) -> None:
-        super().__init__(data, diet)
-        self.data, self.train = data, [split.train for split in diet.splits]
-        self.batch_size = min(int(diet.params["batch_size"] or 1), max(len(part.items) for part in self.train))
+    def __init__(self, data: GraphData, config: LoaderConfig) -> None:
+        super().__init__(data, config)
+        self.data, self.train = data, [split.train for split in config.splits]
+        self.batch_size = min(int(config.params["batch_size"] or 1), max(len(part.items) for part in self.train))
         self.items = padded([np.append(part.items, -1) for part in self.train], -1)
         self.typical = (data.sizes[self.train[0].items].mean(0) * self.batch_size).clip(min=1)
         self.labels = torch.as_tensor(padded([part.labels for part in self.train]), device=data.device)
         self.device_items = data.tensor(self.items)
         self.places = self.device_items.new_zeros(len(self.train), self.batch_size)
         scaled = data.problem.scaled
-        self.scaler = data.tensor(np.stack([data.scaler(split) for split in diet.distinct])) if scaled else None
+        self.scaler = data.tensor(np.stack([data.scaler(split) for split in config.distinct])) if scaled else None
 
     def steps(self, epoch: int) -> Iterator[Hashable]:
-        runs = zip(self.train, self.diet.seeds, strict=True)
+        runs = zip(self.train, self.config.seeds, strict=True)
         plan = np.stack([batch_order(len(part.items), self.batch_size, seed, epoch) for part, seed in runs], 1)
         on_device = torch.from_numpy(plan)
         if self.data.device.type == "cuda":
             on_device = on_device.pin_memory().to(self.data.device, non_blocking=True)
         for places, device_places in zip(plan, on_device, strict=True):
             self.places.copy_(device_places)
-            yield self.data.room(np.take_along_axis(self.items, places, 1), self.diet.padded, self.typical)
+            yield self.data.room(np.take_along_axis(self.items, places, 1), self.config.padded, self.typical)
 
     def step(self, size: Hashable) -> tuple[Batch, Targets]:
-        assert isinstance(size, Room)
+        assert isinstance(size, PaddedSize)
         places = self.places[:, : size.graphs]
         filled, places = places >= 0, places.clamp(min=0)
         ids = torch.where(filled, self.device_items.gather(1, places), -1)
         targets = self.labeller.targets(self.labels.gather(1, places), filled.double())
-        return self.data.batch(ids, size, self.diet.padded, self.scaler), targets
+        return self.data.batch(ids, size, self.config.padded, self.scaler), targets
 
     def held_out(self, items: Sequence[np.ndarray]) -> Iterator[Batch]:
         table, is_padded, width = padded(items, -1), len(items) > 1, HELD_OUT_BATCHES * max(self.batch_size, 32)

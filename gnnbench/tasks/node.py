@@ -9,12 +9,12 @@ from torch import Tensor
 
 from gnnbench.ops.graph import Graph
 from gnnbench.ops.pattern import Index, Pattern
-from gnnbench.tasks.base import Diet, Feed, Resident
+from gnnbench.tasks.base import DeviceData, Loader, LoaderConfig
 from gnnbench.tasks.batch import Batch
 from gnnbench.tasks.targets import Targets, padded
 
 
-class OneGraph(Resident):
+class OneGraph(DeviceData):
     def pattern(self, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...]) -> Pattern:
         """From coordinates sorted by row."""
         rows_index = Index(self.tensor(rows)[None], shape[0], ascending=True)
@@ -48,18 +48,18 @@ class NodeData(OneGraph):
         array = getattr(self.problem.graphs, name)
         return None if array is None else self.tensor(array)[None]
 
-    def feed(self, diet: Diet) -> Feed:
-        return NodeFeed(self, diet)
+    def loader(self, config: LoaderConfig) -> Loader:
+        return NodeLoader(self, config)
 
 
-class NodeFeed(Feed):
+class NodeLoader(Loader):
     """Where features are scaled per fold, a pack holds one fold."""
 
-    def __init__(self, data: NodeData, diet: Diet) -> None:
-        super().__init__(data, diet)
-        train = [split.train for split in diet.distinct]
+    def __init__(self, data: NodeData, config: LoaderConfig) -> None:
+        super().__init__(data, config)
+        train = [split.train for split in config.distinct]
         self.data = data
-        self.whole = Batch(data.features(train[0].items, diet.sparse), data.graph, stored=data.stored)
+        self.whole = Batch(data.features(train[0].items, config.sparse), data.graph, stored=data.stored)
         self.train = next(self.held_out([part.items for part in train]))
         self.targets = self.labeller.of([part.labels for part in train])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gnnbench.data.dataset import Fold, Graphs, LinkFold, Links, Prepared
 from gnnbench.digest import digest
-from gnnbench.spec.benchmark import REGRESSION_METRICS, Task
+from gnnbench.spec.benchmark import Task
 
 SPARSE_BELOW = 0.15  # PubMed's features are 10% non-zero
 
@@ -66,7 +66,7 @@ class Problem:
         if benchmark.task == "link":  # its edges include the held-out ones
             no_edges = {"edges": graphs.edges[:, :0], "edge_ptr": np.zeros(2, np.int64)}
             graphs = replace(graphs, **no_edges, edge_attr=None, edge_weight=None, pos=None)
-        classes = 0 if benchmark.metric in REGRESSION_METRICS else len(dataset.class_names)
+        classes = 0 if benchmark.regression else len(dataset.class_names)
         key = digest(prepared.data_digest, prepared.split_digests, benchmark.task, benchmark.metric, columns, scaled)
         own_negatives = isinstance(first, LinkFold) and first.val.negative.ndim == 3
         return cls(key, benchmark.task, benchmark.metric, graphs, classes, continuous, scaled, own_negatives)

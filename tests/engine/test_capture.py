@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from gnnbench.engine import jobs
-from gnnbench.engine.lanes import Lane
+from gnnbench.engine.streams import Stream
 
 NEEDS_THE_HOST = ("_local_scalar_dense", "nonzero", "lift_fresh", "unique", "bincount", "masked_select", "equal")
 RANDOM = {"dropout": 0.3, "attention_dropout": 0.2}
@@ -44,7 +44,7 @@ class Recording(TorchDispatchMode):
                         old.data.copy_(new)
 
 
-class Padding(Lane):
+class Padding(Stream):
     captures, look_every = True, 4
 
 
@@ -78,9 +78,9 @@ def assert_same(found, expected, tolerance=0):
 @pytest.mark.parametrize(("name", "task", "changes"), CASES)
 def test_replayed_steps_give_the_same_bits(name, task, changes, runs, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)  # which takes the branches that a GPU takes
-    plan, lane = toys.plan(name, task, [{}] * runs, epochs=7, patience=2, **changes), Replaying(0)
-    assert_same(toys.finish(toys.trainer(plan, lane=lane)), toys.finish(toys.trainer(plan, lane=Padding(0))))
-    assert lane.replays >= 4
+    plan, stream = toys.plan(name, task, [{}] * runs, epochs=7, patience=2, **changes), Replaying(0)
+    assert_same(toys.finish(toys.trainer(plan, stream=stream)), toys.finish(toys.trainer(plan, stream=Padding(0))))
+    assert stream.replays >= 4
 
 
 def on_device(plans, device):
@@ -104,12 +104,12 @@ class TestOnAGpu:
 
 
 def test_a_pack_that_cannot_be_captured_trains_without_and_says_so(monkeypatch):
-    class Broken(Lane):
+    class Broken(Stream):
         def call(self, key, step):
             raise RuntimeError("operation not permitted when stream is capturing")
 
     monkeypatch.setattr(jobs, "_captures", lambda plan, device: not plan.eager)
-    monkeypatch.setattr(jobs, "lane_for", lambda device, seed, captures: (Broken if captures else Lane)(seed))
+    monkeypatch.setattr(jobs, "lane_for", lambda device, seed, captures: (Broken if captures else Stream)(seed))
     plan = toys.plan("gcn", "node")
     (pack,) = jobs._contained(plan, toys.CPU)
     assert pack.path == "packed" and "no CUDA graphs" in pack.note and "not permitted" in pack.note

@@ -38,8 +38,8 @@ def noise(dtype):
 
 def recorded(trainer):
     """The list that the feed's steps are appended to, for their random negatives and hidden links."""
-    steps, step = [], trainer.feed.step
-    trainer.feed.step = lambda size: steps.append(step(size)) or steps[-1]
+    steps, step = [], trainer.loader.step
+    trainer.loader.step = lambda size: steps.append(step(size)) or steps[-1]
     return steps
 
 
@@ -61,7 +61,7 @@ def plain_steps(solo, row, epoch, drawn):
 def test_outputs_and_gradients_in_float32(name, task, changes):
     plan = toys.plan(name, task, **changes)
     trainer = toys.trainer(plan)
-    batch, targets = drawn = trainer.feed.step(next(trainer.feed.steps(1)))
+    batch, targets = drawn = trainer.loader.step(next(trainer.loader.steps(1)))
     outputs, penalty = trainer.outputs(trainer.pack, batch)
     gradients = trainer.pack.gradients(targets.loss(outputs) + (0 if penalty is None else penalty))
     for row, run in enumerate(plan.runs):

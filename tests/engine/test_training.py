@@ -135,9 +135,11 @@ def test_batches_of_one_graph_train_even_with_one_node_or_none(name, runs):
 
 def test_link_training_sees_training_links_alone():
     plan = toys.plan("gcn", "link", hide_targets=True)
-    feed, train = toys.trainer(plan).feed, {frozenset(link) for link in plan.runs[0].split.train.items.tolist()}
-    batch, targets = feed.step(None)
-    assert {frozenset(edge) for edge in next(feed.held_out([np.zeros((1, 2), int)])).edge_index[0].T.tolist()} == train
+    loader, train = toys.trainer(plan).loader, {frozenset(link) for link in plan.runs[0].split.train.items.tolist()}
+    batch, targets = loader.step(None)
+    assert {
+        frozenset(edge) for edge in next(loader.held_out([np.zeros((1, 2), int)])).edge_index[0].T.tolist()
+    } == train
     edges = torch.stack([batch.graph.edges.sources.ids[0], batch.graph.edges.targets.ids[0]], 1)
     for row in range(3):
         positive, negative = batch.pairs.ids[row].view(2, -1).T.split(len(train))

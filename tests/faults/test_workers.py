@@ -10,8 +10,9 @@ import pytest
 import trials
 
 import gnnbench
-from gnnbench.search import coordinator, processes, workers
+from gnnbench.scheduling import coordinator
 from gnnbench.store import ledger
+from gnnbench.workers import local, pool
 
 
 def test_a_worker_dies_mid_pack(study, finish, tmp_path, capsys):
@@ -52,14 +53,14 @@ def test_a_pack_that_does_not_fit_is_halved(study_of, tmp_path, monkeypatch):
 
 
 def test_a_worker_with_a_broken_gpu_context_is_replaced():
-    processes.warm_up()
-    with processes.LocalWorkers([None]) as executor:
+    local.warm_up()
+    with local.LocalWorkers([None]) as executor:
         before, broken, after = (executor.submit(call).result() for call in (os.getpid, trials.break_cuda, os.getpid))
     assert before == broken != after
 
 
 def test_a_finished_command_starts_no_worker(study, monkeypatch):
-    monkeypatch.setattr(processes.LocalWorkers, "submit", None)
+    monkeypatch.setattr(local.LocalWorkers, "submit", None)
     before = trials.commits(study.unbroken)
     assert study.run(study.unbroken).complete
     assert trials.commits(study.unbroken) == before
@@ -75,21 +76,21 @@ def test_results_that_share_a_run_in_different_packs_agree_with_the_ledger(tmp_p
 
 
 def test_gpu_jobs_group_packs_and_change_no_number(study, tmp_path, monkeypatch):
-    jobs, submit = [], processes.LocalWorkers.submit
+    jobs, submit = [], local.LocalWorkers.submit
 
     def spy(self, function, *args):
         jobs.extend([args[0]] if function is coordinator.run_job else [])
         return submit(self, function, *args)
 
-    monkeypatch.setattr(workers, "machine", trials.fake_gpu)
-    monkeypatch.setattr(processes.LocalWorkers, "submit", spy)
+    monkeypatch.setattr(pool, "machine", trials.fake_gpu)
+    monkeypatch.setattr(local.LocalWorkers, "submit", spy)
     monkeypatch.setattr(coordinator, "SIDE_BY_SIDE", 3)
     models = f"mlp,{study.settings['models']}"
     study.run(tmp_path / "grouped", models=models, workers=1)
     assert max(map(len, jobs)) == 3
     assert max(len(plan.runs) for job in jobs for plan in job) > 1
     assert any(len({plan.model.name for plan in job}) > 1 for job in jobs)
-    assert all(len(job) == 1 for job in jobs if any(plan.model.foreign for plan in job))
+    assert all(len(job) == 1 for job in jobs if any(plan.model.is_user_code for plan in job))
     jobs.clear()
     monkeypatch.setattr(coordinator, "JOB_SECONDS", 0)
     study.run(tmp_path / "apart", models=models, workers=3)

@@ -27,7 +27,7 @@ def predict(plan, trained=True):
     trainer = toys.trainer(plan, torch.float64)
     if trained:
         return toys.finish(trainer)[0].predictions
-    return trainer.predict(trainer.pack, trainer.feed.held_out([plan.runs[0].split.test_items]))[0].numpy()
+    return trainer.predict(trainer.pack, trainer.loader.held_out([plan.runs[0].split.test_items]))[0].numpy()
 
 
 def with_split(plan, **changes):

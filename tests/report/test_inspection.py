@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from gnnbench.data.dataset import Graphs
-from gnnbench.report.inspection import Embeddings, Inspection, LinkQuery, Predictions, write_inspection
+from gnnbench.inspection import Embeddings, Inspection, LinkQuery, Predictions, write_inspection
 
 NODES = 12
 LABELS = np.arange(NODES) % 3

@@ -9,16 +9,16 @@ import trials
 
 import gnnbench
 from gnnbench.errors import InputError
-from gnnbench.search import processes
-from gnnbench.search.wire import ClusterLostError, WorkerDiedError
 from gnnbench.spec.settings import Execution
 from gnnbench.store import ledger
+from gnnbench.workers import local
+from gnnbench.workers.calls import ClusterLostError, WorkerDiedError
 
 distributed = pytest.importorskip("distributed")
 
 import dask  # noqa: E402
 
-from gnnbench.search import cluster, remote  # noqa: E402
+from gnnbench.workers import cluster, dask_worker  # noqa: E402
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
 
@@ -26,7 +26,7 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_das
 @contextmanager
 def local_cluster(workers, threads=1, **settings):
     # Workers that fork from our server skip the imports.
-    processes.warm_up()
+    local.warm_up()
     method = "forkserver" if sys.platform == "linux" else "spawn"
     with (
         dask.config.set({"distributed.worker.multiprocessing-method": method}),
@@ -165,7 +165,7 @@ def test_unfit_clusters_are_refused_before_any_work(client, run, tmp_path, monke
         refused("has 2 threads", run, tmp_path, cluster=threaded)
     client.wait_for_workers(1)
     with monkeypatch.context() as patch:
-        patch.setattr(remote, "release", lambda: "0.0.1")
+        patch.setattr(dask_worker, "release", lambda: "0.0.1")
         refused("and this is 0.0.1", run, tmp_path, cluster=client)
     monkeypatch.setitem(sys.modules, "distributed", None)
     monkeypatch.delitem(sys.modules, cluster.__name__)

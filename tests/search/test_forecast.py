@@ -2,7 +2,7 @@
 
 from pytest import approx
 
-from gnnbench.search.forecast import Forecast, Pace
+from gnnbench.scheduling.forecast import Forecast, Pace
 
 
 def pace(**problems):

@@ -11,12 +11,12 @@ import toys
 from torch_geometric.data import Data
 
 import gnnbench
-from gnnbench.engine.worker import Machine
+from gnnbench.engine.devices import Machine
 from gnnbench.models.base import Trained
 from gnnbench.models.registry import MODELS
-from gnnbench.search.packing import Packer
-from gnnbench.search.requests import expand
-from gnnbench.search.rows import resolve_rows
+from gnnbench.planning.experiments import resolve_rows
+from gnnbench.planning.requests import expand
+from gnnbench.scheduling.packing import Packer
 from gnnbench.search.selection import waves
 from gnnbench.spec.settings import Budget
 from gnnbench.store import ledger
@@ -34,9 +34,9 @@ def kept(out, result, what):
         return [getattr(book, what)(key) for key in book.runs(result).query("stage == 'final'")["key"]]
 
 
-def work(benchmark="digits-node", **settings):
+def experiment(benchmark="digits-node", **settings):
     flags = Budget.parse({"models": "gcn"} | settings)
-    return resolve_rows(expand([benchmark], flags), flags, None)[0].work
+    return resolve_rows(expand([benchmark], flags), flags, None)[0].experiment
 
 
 def test_scrambled_test_labels_change_nothing_but_the_test_score(tmp_path):
@@ -67,14 +67,14 @@ def test_each_fold_retrains_its_own_best_trial_with_fresh_seeds(tmp_path):
 
 @pytest.mark.parametrize("benchmark", ["digits-node", "digits-link"])
 def test_a_search_run_is_handed_no_test_data(benchmark):
-    own = work(benchmark, trials=2)
+    own = experiment(benchmark, trials=2)
     assert all(run.split.test_items is None for run in next(waves(own)).runs)
-    assert not hasattr(own.arena.problem, "y")
-    assert (own.arena.problem.graphs.edges.size == 0) == (benchmark == "digits-link")
+    assert not hasattr(own.evaluator.problem, "y")
+    assert (own.evaluator.problem.graphs.edges.size == 0) == (benchmark == "digits-link")
 
 
 def test_ties_go_to_the_lower_loss_then_the_earlier_trial_and_divergence_scores_worst():
-    search = waves(work(trials=9, wave=5, folds=1, seeds=1))
+    search = waves(experiment(trials=9, wave=5, folds=1, seeds=1))
     outcomes = [[(None, None), (0.9, 0.5), (0.9, 0.4), (0.8, 0.1), (None, None)], [(0.9, 0.4)] * 4]
     wave, tried = next(search), []
     for scores in outcomes:
@@ -87,7 +87,7 @@ def test_ties_go_to_the_lower_loss_then_the_earlier_trial_and_divergence_scores_
 
 def test_the_search_minimises_an_error():
     data = Data(torch.randn(60, 3), torch.zeros(2, 0).long(), y=torch.randn(60))
-    search = waves(work(gnnbench.from_pyg(data, task="node", metric="mae"), trials=3, folds=1, seeds=1))
+    search = waves(experiment(gnnbench.from_pyg(data, task="node", metric="mae"), trials=3, folds=1, seeds=1))
     runs = next(search).runs
     records = [
         RunRecord(r.key, r.seed, r.params, "ok", val=v, val_loss=0) for r, v in zip(runs, (2, 1, 3), strict=True)
@@ -157,7 +157,7 @@ def test_runs_that_differ_in_one_searched_value_share_a_pack_and_match_their_sol
     task = MODELS[name].tasks[0]
     dimension = MODELS[name].space(task).dimensions[key]
     plan = toys.plan(name, task, [{"lr": 0.01, key: value} for value in (dimension.low, dimension.high)])
-    own = replace(work(f"digits-{task}", models=name), model=plan.model)
+    own = replace(experiment(f"digits-{task}", models=name), model=plan.model)
     assert [len(pack.runs) for pack in Packer(Machine(True, 80 * 10**9, {}), None).packs(own, plan.runs)] == [2]
     packed = toys.trainer(plan, torch.float64)
     if "dropout" in key:  # masks differ between a pack and a solo run; `test_training` measures what the rates drop
@@ -173,11 +173,11 @@ def test_runs_that_differ_in_one_searched_value_share_a_pack_and_match_their_sol
 @pytest.mark.parametrize("change", [{"hidden": 16}, {"norm": "layer"}, {"alpha": 0.3}, {"hops": 3}, {"dropout": 0.2}])
 def test_runs_that_differ_in_anything_else_never_share_a_pack(change):
     plan = toys.plan("appnp", "node", [{}, change])
-    assert len(Packer(Machine(False, 10**9, {}), 8).packs(work(models="appnp"), plan.runs)) == 2
+    assert len(Packer(Machine(False, 10**9, {}), 8).packs(experiment(models="appnp"), plan.runs)) == 2
 
 
 def test_pack_size_follows_the_devices_total_memory():
-    own = work(trials=0, seeds=100)
+    own = experiment(trials=0, seeds=100)
     runs = next(waves(own)).runs
     sizes = [len(Packer(Machine(True, gb * 10**9, {}), None).packs(own, runs)[0].runs) for gb in (0.001, 2, 80)]
     assert sizes[0] == 1 < sizes[1] < sizes[2] == 150

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import gnnbench
-from gnnbench.search.requests import expand
+from gnnbench.planning.requests import expand
 from gnnbench.spec.settings import Budget
 
 

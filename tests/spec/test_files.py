@@ -3,7 +3,7 @@
 import pytest
 
 from gnnbench.errors import InputError
-from gnnbench.search.requests import expand
+from gnnbench.planning.requests import expand
 from gnnbench.spec.settings import Budget
 
 

@@ -7,7 +7,7 @@ import toys
 from scipy.special import softmax
 from sklearn import metrics
 
-from gnnbench.spec.benchmark import CLASS_METRICS, LINK_METRICS, REGRESSION_METRICS
+from gnnbench.metrics import METRICS
 from gnnbench.tasks.metrics import link_metric
 from gnnbench.tasks.problem import Part, Split
 from gnnbench.tasks.scoring import score
@@ -25,9 +25,9 @@ def on_device(problem, outputs, labels):
 
 
 @pytest.mark.parametrize("classes", [2, 5])
-@pytest.mark.parametrize("metric", CLASS_METRICS + REGRESSION_METRICS)
+@pytest.mark.parametrize("metric", [name for name in METRICS if METRICS[name].targets != ("links",)])
 def test_validation_and_test_scores_agree(metric, classes):
-    regression = metric in REGRESSION_METRICS
+    regression = "numbers" in METRICS[metric].targets
     problem = replace(toys.toy("node", metric)[0], classes=0 if regression else classes)
     outputs = RANDOM.integers(3, size=(2, 60, 1 if regression else classes)).astype("f")  # with many ties
     labels = [
@@ -54,7 +54,7 @@ def test_class_scores_are_scikit_learns():
 
 
 @pytest.mark.parametrize("own_negatives", [False, True])
-@pytest.mark.parametrize("metric", LINK_METRICS)
+@pytest.mark.parametrize("metric", [name for name in METRICS if "links" in METRICS[name].targets])
 def test_link_scores_follow_their_definitions(metric, own_negatives):
     true, false = RANDOM.integers(2, 12, 6), RANDOM.integers(10, size=(6, 30))
     rivals = false if own_negatives else false.reshape(1, -1)

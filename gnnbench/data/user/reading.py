@@ -10,7 +10,8 @@ from gnnbench.data.sampling import labelled
 from gnnbench.data.user.encoding import REGRESSION_FIX
 from gnnbench.data.user.limits import check_size
 from gnnbench.errors import InputError, unknown
-from gnnbench.spec.benchmark import CLASS_METRICS, LINK_METRICS, REGRESSION_METRICS, Benchmark, Task
+from gnnbench.metrics import metric_named
+from gnnbench.spec.benchmark import Benchmark, Task
 from gnnbench.spec.user_sources import Columns, Tables, TuFolder, UserSource
 
 FOLDS = 10
@@ -24,10 +25,7 @@ class Reading:
 
 def wants_regression(metric: str | None) -> bool | None:
     """Asked before the data is read, so that a misspelt metric is not blamed on the labels."""
-    known = {*CLASS_METRICS, *REGRESSION_METRICS, *LINK_METRICS}
-    if metric is not None and metric not in known and not metric.startswith("hits@"):
-        raise unknown("metric", metric, known)
-    return None if metric is None else metric in REGRESSION_METRICS
+    return None if metric is None else "numbers" in metric_named(metric).targets
 
 
 def named_task(name: str | None) -> Task | None:

@@ -1,0 +1,60 @@
+"""The figures and files that explain one result."""
+
+import io
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+
+from gnnbench.inspection import drawings, embeddings, predictions
+from gnnbench.inspection.canvas import STYLE, Files
+from gnnbench.inspection.inputs import Embeddings, Inspection, LinkQuery, Predictions
+from gnnbench.report.formats import write_file
+
+__all__ = ["Embeddings", "Inspection", "LinkQuery", "Predictions", "write_inspection"]
+
+
+def write_inspection(folder: Path, inspection: Inspection) -> list[Path]:
+    """Write all that the inspection has the inputs for, and return the paths."""
+    with matplotlib.style.context(["default", STYLE]):
+        files = _files(inspection)
+    return [write_file(folder / name, content) for name, content in files.items()]
+
+
+def _files(inspection: Inspection) -> Files:
+    if inspection.task == "link":
+        files = predictions.links(inspection)
+    else:
+        files = predictions.classes(inspection) if inspection.class_names else predictions.values(inspection)
+    files["predictions.csv"] = predictions.table(inspection)
+    files["graphs.png"] = (drawings.sample_graphs if inspection.task == "graph" else drawings.neighbourhoods)(
+        inspection
+    )
+    summary: dict[str, object] = {
+        "result": inspection.title,
+        "final_runs": len(inspection.predictions),
+        "runs_in_predictions_csv": len(predictions.listed(inspection)),
+    }
+    if query := inspection.query:
+        files["new_links.csv"] = predictions.new_links_table(inspection, query)
+        files["new_links.png"] = drawings.new_links_figure(inspection, query)
+    if learned := inspection.embeddings:
+        nmi = embeddings.nmi(inspection, learned)
+        summary |= {"best_epoch": int(learned.best_epoch), "kmeans_nmi": nmi}
+        files["tsne.png"] = embeddings.tsne_figure(inspection, learned, nmi)
+        if len(learned.snapshots) > 1:
+            files["tsne.gif"] = embeddings.animation(inspection, learned)
+        ids = inspection.names(np.arange(len(learned.best)))
+        labels = {} if inspection.labels is None else {"labels": inspection.labels}
+        files["embeddings.npz"] = _npz({"embeddings": learned.best, "ids": np.array(ids.tolist())} | labels)
+    if inspection.weights:
+        files["weights.npz"] = _npz(inspection.weights)
+    return files | {"summary.json": json.dumps(summary, indent=1) + "\n"}
+
+
+def _npz(arrays: Mapping[str, Any]) -> bytes:
+    np.savez(buffer := io.BytesIO(), **arrays)
+    return buffer.getvalue()

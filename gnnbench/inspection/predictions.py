@@ -1,0 +1,140 @@
+"""What the kept test predictions show: classes confused, values missed, links ranked."""
+
+import numpy as np
+import pandas as pd
+from sklearn import metrics
+
+from gnnbench.inspection.canvas import BLUE, GREY, MOST_NAMED, Files, figure, png, short
+from gnnbench.inspection.inputs import Inspection, LinkQuery, Predictions
+from gnnbench.report.markup import csv
+from gnnbench.report.result import count
+
+LISTED_ROWS = 500_000
+DRAWN_RUNS = 30
+DRAWN_POINTS = 5000
+
+
+def listed(inspection: Inspection) -> list[Predictions]:
+    """The first run, and as many more whole runs as fit `LISTED_ROWS`."""
+    rows = np.cumsum([len(run.labels) for run in inspection.predictions])
+    return list(inspection.predictions[: max(1, int(sum(rows <= LISTED_ROWS)))])
+
+
+def table(inspection: Inspection) -> str:
+    """Predicted against true, one row per test item and run."""
+    frames = []
+    for run in listed(inspection):
+        items = inspection.names(run.items)
+        if inspection.task == "link":
+            columns = {
+                "source": items[:, 0],
+                "target": items[:, 1],
+                "true": run.labels.astype(int),
+                "score": run.scores,
+            }
+        elif inspection.class_names:
+            names, predicted = np.array(inspection.class_names, dtype=object), run.scores.argmax(axis=1)
+            columns = {inspection.task: items, "true": names[run.labels], "predicted": names[predicted]}
+            columns["correct"] = run.labels == predicted
+        else:
+            columns = {inspection.task: items, "true": run.labels, "predicted": run.scores}
+        frames.append(pd.DataFrame({"fold": run.fold, "seed": run.seed} | columns))
+    return csv(pd.concat(frames, ignore_index=True))
+
+
+def _pooled(inspection: Inspection) -> str:
+    return f"test predictions of {count(len(inspection.predictions), 'final run')}"
+
+
+def classes(inspection: Inspection) -> Files:
+    names = list(inspection.class_names)
+    true = np.concatenate([run.labels for run in inspection.predictions])
+    predicted = np.concatenate([run.scores.argmax(axis=1) for run in inspection.predictions])
+    every = np.arange(len(names))
+    confusion = metrics.confusion_matrix(true, predicted, labels=every)
+    precision, recall, f1, support = metrics.precision_recall_fscore_support(
+        true, predicted, labels=every, zero_division=np.nan
+    )
+    per_class = pd.DataFrame({"class": names, "precision": precision, "recall": recall, "f1": f1, "support": support})
+    cells = pd.DataFrame({"true": np.repeat(names, len(names)), "predicted": np.tile(names, len(names))})
+    return {
+        "confusion.png": _confusion_figure(inspection, confusion, np.stack([precision, recall, f1], axis=1)),
+        "confusion.csv": csv(cells.assign(count=confusion.ravel()).query("count > 0")),
+        "classes.csv": csv(per_class),
+    }
+
+
+def _confusion_figure(inspection: Inspection, confusion: np.ndarray, scores: np.ndarray) -> bytes:
+    size = len(confusion)
+    side = np.clip(0.55 * size, 3, 9)
+    canvas = figure(inspection, _pooled(inspection), (side + 4.4, side + 1.8))
+    left, right = canvas.subplots(1, 2, sharey=True, width_ratios=[side, 2.1])
+    shares = confusion / confusion.sum(axis=1, keepdims=True).clip(min=1)
+    for axes, shades, values, spec in ((left, shares, confusion, ",d"), (right, scores, scores, ".1%")):
+        axes.imshow(shades, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+        axes.spines[:].set_visible(False)
+        axes.tick_params(length=0)
+        for (row, column), value in np.ndenumerate(values if size <= MOST_NAMED else []):
+            text, ink = "–" if np.isnan(value) else format(value, spec), "w" if shades[row, column] > 0.55 else "k"
+            axes.text(column, row, text, color=ink, ha="center", va="center", fontsize=9 if size <= 10 else 7)
+    if size <= MOST_NAMED:
+        names = list(map(short, inspection.class_names))
+        slanted = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if max(map(len, names)) > 4 else {}
+        left.set_xticks(range(size), names, **slanted)
+        left.set_yticks(range(size), names)
+    left.set(title="Counts, shaded by share of the row", xlabel="Predicted class", ylabel="True class")
+    right.set(title="Per class", xticks=range(3), xticklabels=["Precision", "Recall", "F1"])
+    return png(canvas)
+
+
+def values(inspection: Inspection) -> Files:
+    true = np.concatenate([run.labels for run in inspection.predictions]).astype(float)
+    predicted = np.concatenate([run.scores for run in inspection.predictions]).astype(float)
+    errors = predicted - true
+    canvas = figure(inspection, _pooled(inspection), (10, 4.8))
+    left, right = canvas.subplots(1, 2)
+    drawn = np.random.default_rng(0).permutation(len(true))[:DRAWN_POINTS]
+    left.axline((true[0], true[0]), slope=1, color=GREY, zorder=0)
+    left.scatter(true[drawn], predicted[drawn], s=12, color=BLUE, alpha=0.5, linewidths=0)
+    left.set(
+        title=f"A sample of {len(drawn):,}" * (len(drawn) < len(true)), xlabel="True value", ylabel="Predicted value"
+    )
+    right.hist(errors, bins=40, color=BLUE)
+    pooled = f"Pooled MAE {abs(errors).mean():.4g}, RMSE {np.sqrt((errors**2).mean()):.4g}"
+    right.set(title=pooled, xlabel="Predicted minus true", ylabel="Predictions")
+    return {"errors.png": png(canvas)}
+
+
+def links(inspection: Inspection) -> Files:
+    """One curve per run, since the scores of different runs share no scale."""
+    runs = inspection.predictions[:DRAWN_RUNS]
+    sample = f" out of {len(inspection.predictions)}" * (len(inspection.predictions) > len(runs))
+    canvas = figure(inspection, f"test links of {count(len(runs), 'final run')}{sample}, a curve each", (10, 5))
+    left, right = canvas.subplots(1, 2)
+    line = {"color": BLUE, "linewidth": 1.2, "alpha": max(0.25, len(runs) ** -0.5)}
+    for run in runs:
+        left.plot(*metrics.roc_curve(run.labels, run.scores)[:2], **line)
+        precision, recall, _ = metrics.precision_recall_curve(run.labels, run.scores, drop_intermediate=True)
+        right.plot(recall, precision, drawstyle="steps-post", **line)
+    auc = np.mean([metrics.roc_auc_score(run.labels, run.scores) for run in runs])
+    ap = np.mean([metrics.average_precision_score(run.labels, run.scores) for run in runs])
+    left.set(title=f"ROC: mean AUC {auc:.1%}", xlabel="False positive rate", ylabel="True positive rate")
+    right.set(title=f"Precision-recall: mean AP {ap:.1%}", xlabel="Recall", ylabel="Precision")
+    for axes, chance in ((left, [0, 1]), (right, [runs[0].labels.mean()] * 2)):
+        axes.plot([0, 1], chance, "--", color=GREY, label="chance", zorder=0)
+        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    left.legend(loc="lower right")
+    return {"curves.png": png(canvas)}
+
+
+def new_links(query: LinkQuery) -> np.ndarray:
+    """The best-scored nodes that it is not known to link to."""
+    candidates = np.setdiff1d(np.arange(len(query.scores)), [query.node, *query.neighbours])
+    return candidates[np.argsort(-query.scores[candidates], kind="stable")[: query.top]]
+
+
+def new_links_table(inspection: Inspection, query: LinkQuery) -> str:
+    targets = new_links(query)
+    source, target = inspection.names(np.stack([np.full_like(targets, query.node), targets]))
+    ranks = np.arange(1, len(targets) + 1)
+    return csv(pd.DataFrame({"rank": ranks, "source": source, "target": target, "score": query.scores[targets]}))

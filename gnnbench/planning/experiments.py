@@ -1,0 +1,146 @@
+"""Resolves requests into leaderboard rows, refusing bad input before anything is trained."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from gnnbench import engine
+from gnnbench.data.prepare import prepare
+from gnnbench.digest import digest
+from gnnbench.errors import InputError, MissingDataError, unknown
+from gnnbench.messages import say
+from gnnbench.models.base import Model
+from gnnbench.planning.evaluator import Evaluator
+from gnnbench.planning.requests import Request
+from gnnbench.planning.resolve import ModelSpec, resolve
+from gnnbench.planning.variants import Variant, assignments_for, variants
+from gnnbench.spec.settings import DEFAULT_WAVE, Budget
+from gnnbench.spec.space import Range
+from gnnbench.store.records import ResultRecord
+from gnnbench.tasks.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    evaluator: Evaluator
+    model: Model
+    variant: Variant
+    folds: int
+    trials: int  # 0 if there is nothing to tune
+    wave: int
+    seeds: int
+    seed: int
+
+    @property
+    def problem(self) -> Problem:
+        return self.evaluator.problem
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    record: ResultRecord
+    experiment: Experiment | None = None  # None if it cannot run
+
+
+def resolve_rows(requests: Sequence[Request], flags: Budget, data: Path | None) -> list[Row]:
+    specs = _model_specs(requests)
+    _refuse_unused_keys(requests, specs, flags)
+    planned = [
+        [(spec, variant) for spec in own for variant in _variants(request, spec)]
+        for request, own in zip(requests, specs, strict=True)
+    ]
+    rows = [row for request, own in zip(requests, planned, strict=True) for row in _rows(request, own, data)]
+    if all(row.record.state == "skipped" for row in rows):
+        first = rows[0].record
+        raise InputError(f"Nothing to run: {first.model} does not fit {first.benchmark}, as {first.reason}.")
+    return list({row.record.key: row for row in rows}.values())
+
+
+def _model_specs(requests: Sequence[Request]) -> list[list[ModelSpec]]:
+    known: dict[object, ModelSpec] = {}
+    named: dict[str, ModelSpec] = {}
+    found = []
+    for request in requests:
+        own: dict[str, ModelSpec] = {}
+        for given in request.budget.models or ():
+            key = given if isinstance(given, str) else id(given), request.folder
+            spec = known[key] = known.get(key) or resolve(given, request.folder, request.budget.set)
+            rival = own.get(spec.name, spec), named.setdefault(spec.name, spec)
+            if rival[0] is not spec or rival[1].reference != spec.reference:
+                raise InputError(f"Two models are called '{spec.name}'. Give one {{'model': ..., 'name': ...}}.")
+            own[spec.name] = spec
+        found.append(list(own.values()))
+    return found
+
+
+def _refuse_unused_keys(requests: Sequence[Request], specs: list[list[ModelSpec]], flags: Budget) -> None:
+    pairs = [(request, spec) for request, own in zip(requests, specs, strict=True) for spec in own]
+    used = {key for request, spec in pairs for key in assignments_for(spec, request.budget, request.benchmark.task)}
+    # A suite's own keys may be meant for models that --models has replaced.
+    for written in flags.set if flags.models else [key for request in requests for key in request.budget.set]:
+        owner, _, key = written.rpartition(".")
+        if written in used:
+            continue
+        if key in Budget.model_fields:
+            raise InputError(f"{key} is not a hyperparameter. Use --{key}.")
+        meant = [(request, spec) for request, spec in pairs if owner in ("", *spec.aliases)]
+        if not meant:
+            raise unknown(f"model in '{written}':", owner, {spec.name for _, spec in pairs})
+        keys = {key for request, e in meant if e.model for key in e.model.keys(request.benchmark.task)}
+        raise unknown(f"hyperparameter for {', '.join(dict.fromkeys(e.name for _, e in meant))} here:", key, keys)
+
+
+def _variants(request: Request, spec: ModelSpec) -> Sequence[Variant | None]:
+    if spec.model is None or request.benchmark.task not in spec.model.tasks:
+        return [None]
+    return variants(spec, spec.model, request.benchmark, request.budget)
+
+
+def _rows(request: Request, planned: list[tuple[ModelSpec, Variant | None]], data: Path | None) -> Iterator[Row]:
+    benchmark, budget, evaluator, missing = request.benchmark, request.budget, None, ""
+    try:
+        evaluator = Evaluator(prepare(benchmark, data, request.given))
+    except MissingDataError as error:
+        if not request.in_suite:
+            raise
+        missing = str(error)
+    total = len(evaluator.prepared.folds) if evaluator else 1
+    folds, seeds = min(budget.folds or total, total), budget.seeds or (10 if total == 1 else 3)
+    if evaluator and (budget.folds or 0) > total:
+        say(f"{benchmark.name} has only {total} fold{'s' * (total > 1)}. --folds takes the first ones, and makes none.")
+    trials, wave, seed = budget.trials or 0, budget.wave or DEFAULT_WAVE, budget.seed or 0
+    overrides = budget.model_dump(include={"epochs", "patience"}, exclude_none=True)
+    overrides |= ({"folds": folds} if folds < total else {}) | (
+        {"wave": wave} if trials and wave != DEFAULT_WAVE else {}
+    )
+    common = benchmark.model_dump(include={"version", "task", "metric"})
+    common |= {"benchmark": benchmark.name, "trials": trials, "seeds": seeds, "seed": seed, "overrides": overrides}
+    shown = {"data": evaluator.record(folds) if evaluator else None, "definition": benchmark.model_dump(mode="json")}
+    for spec, variant in planned:
+        model, name, experiment = spec.model, variant.name if variant else spec.name, None
+        if model is None:
+            state, reason = "failed", spec.error
+        elif evaluator is None:
+            state, reason = "missing data", missing
+        elif unfit := model.unfit(evaluator.problem.shape):
+            state, reason = "skipped", unfit
+        else:
+            assert variant is not None
+            state, reason = "running", ""
+            experiment = Experiment(evaluator, model, variant, folds, trials * variant.tunable, wave, seeds, seed)
+        as_published = name == spec.reference and not spec.params and not overrides.keys() - {"wave"}
+        identity = (evaluator and evaluator.problem.key, model and model.digest, variant and _identity(variant))
+        record = {
+            "key": digest(engine.VERSION, common, name, identity),
+            "model": name,
+            "state": state,
+            "reason": reason,
+        }
+        record |= {"model_reference": spec.reference, "model_digest": model.digest if model else ""}
+        published = benchmark.published.get(name) if as_published else None
+        yield Row(ResultRecord(**common, **shown, **record, published=published), experiment)
+
+
+def _identity(variant: Variant) -> object:
+    dimensions = {key: dict(d) if isinstance(d, Range) else d for key, d in variant.dimensions.items()}
+    return variant.architectures, dimensions, asdict(variant.stopping)

@@ -1,0 +1,104 @@
+"""From what a user wrote for a model to the model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from gnnbench.errors import InputError, unknown
+from gnnbench.models.base import Model
+from gnnbench.models.registry import MODELS
+from gnnbench.spec.base import Params, Value
+from gnnbench.spec.space import Dimension, ModelEntry, Range
+from gnnbench.usercode.code import Code, from_object, from_reference, is_importing
+from gnnbench.usercode.interface import interface_of
+from gnnbench.usercode.isolation import own_randomness
+from gnnbench.usercode.model import UserLayer, UserModel
+from gnnbench.usercode.signatures import Constructor
+from gnnbench.usercode.tracebacks import explain
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSpec:
+    """A model under a name, with the recipe and search space that its user declared."""
+
+    name: str
+    aliases: tuple[str, ...]  # what `--set MODEL.KEY` may call it
+    reference: str
+    model: Model | None  # None if its code is broken
+    params: Params
+    space: dict[str, Dimension]
+    error: str = ""
+
+
+def resolve(given: Any, folder: Path, assignments: dict[str, tuple[Value, ...]]) -> ModelSpec:
+    """`assignments` may hold arguments without which a user's model cannot even be built."""
+    if is_importing():
+        raise InputError("A model's file calls gnnbench when imported. Put that under `if __name__ == '__main__':`.")
+    entry = ModelEntry.parse(given if isinstance(given, dict) else {"model": given}, "models")
+    target = entry.model
+    if isinstance(target, str) and ":" not in target and not target.endswith(".py"):
+        if target not in MODELS:
+            raise unknown("model", target, MODELS)
+        name = entry.name or target
+        if name in MODELS and (name != target or entry.params or entry.space):
+            raise InputError(
+                f"With `params` or `space`, or as another model, it is not '{name}'. Give it its own `name`."
+            )
+        return ModelSpec(name, (name,), target, MODELS[target], entry.params, entry.space)
+    if isinstance(target, nn.Module):
+        raise InputError(
+            f"Pass the class {type(target).__name__} or a function that builds it, not an instance: "
+            "an instance would carry its weights from one run to the next."
+        )
+    if not isinstance(target, str) and not callable(target):
+        raise InputError(
+            f"A model is a name, a reference such as ./my.py:MyNet, a class or a function, not {target!r}."
+        )
+    code = from_reference(target, folder) if isinstance(target, str) else from_object(target)
+    name = entry.name or code.name
+    if name in MODELS:
+        raise InputError(f"'{name}' is a built-in model's name. Rename yours, or give it a `name` in a suite file.")
+    aliases = (name, target) if isinstance(target, str) else (name,)
+    try:
+        with own_randomness():
+            model, space = _inspect(name, aliases, code.completed(), entry, assignments)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        return ModelSpec(name, aliases, code.reference, None, {}, {}, explain(error))
+    return ModelSpec(name, aliases, code.reference, model, entry.params, space)
+
+
+def first_value(dimension: Dimension) -> Value:
+    return dimension.low if isinstance(dimension, Range) else dimension[0]
+
+
+def _inspect(
+    name: str, aliases: tuple[str, ...], code: Code, entry: ModelEntry, assignments: dict[str, tuple[Value, ...]]
+) -> tuple[Model, dict[str, Dimension]]:
+    with code.loaded() as target:
+        if isinstance(target, nn.Module) or not callable(target):
+            raise InputError(f"{name} is an instance, not a class or a function that builds a model.")
+        constructor = Constructor.of(target, name)
+        space = _declared_space(target, name) | entry.space
+        known = {key: first_value(dimension) for key, dimension in space.items()} | entry.params
+        for key, values in assignments.items():
+            if key.rpartition(".")[0] in ("", *aliases):
+                known[key.rpartition(".")[2]] = values[-1]
+        known = {"edge_dim": 2} | known | {key.removeprefix("layer_"): value for key, value in known.items()}
+        if missing := [key for key in constructor.required if key not in known]:
+            options = " ".join(f"--set {name}.{key}=VALUE" for key in missing)
+            names = ", ".join(map(repr, missing))
+            raise InputError(f"{name} needs {names} to be built. Give {options}, or wrap it in a function.")
+        interface = interface_of(target, constructor, {key: known[key] for key in constructor.required}, name)
+    return (UserLayer if interface.is_layer else UserModel)(name, code, interface), space
+
+
+def _declared_space(target: Callable[..., Any], name: str) -> dict[str, Dimension]:
+    if isinstance(target, partial) and not hasattr(target, "search_space"):
+        return {key: values for key, values in _declared_space(target.func, name).items() if key not in target.keywords}
+    return ModelEntry.parse({"model": name, "space": getattr(target, "search_space", {})}, f"{name}.search_space").space

@@ -1,0 +1,107 @@
+"""A model's recipe and search space on one benchmark, once for each combination of `--set` values."""
+
+from dataclasses import dataclass
+from itertools import product
+
+from gnnbench.engine.plans import Stopping
+from gnnbench.errors import InputError, unknown
+from gnnbench.models.base import Hyper, Model
+from gnnbench.planning.resolve import ModelSpec, first_value
+from gnnbench.spec.base import Params
+from gnnbench.spec.benchmark import Benchmark, Task
+from gnnbench.spec.settings import Budget
+from gnnbench.spec.space import Dimension, Range
+from gnnbench.usercode.model import UserCode
+
+STOPPING_KEYS = ("epochs", "patience", "monitor")
+MOST_VARIANTS = 1000
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    recipe: Hyper
+    architectures: list[Hyper]  # whole sets of hyperparameters, the recipe first
+    dimensions: dict[str, Dimension]
+    stopping: Stopping
+
+    @property
+    def tunable(self) -> bool:
+        return len(self.architectures) > 1 or bool(self.dimensions)
+
+
+def assignments_for(spec: ModelSpec, budget: Budget, task: Task) -> dict[str, str]:
+    """The `--set` keys that apply to a model, each with the hyperparameter that it sets."""
+    applying = {}
+    for written in budget.set:
+        owner, _, key = written.rpartition(".")
+        if owner in ("", *spec.aliases) and (spec.model is None or spec.model.accepts(key, task, bool(owner))):
+            applying[written] = key
+    return applying
+
+
+def variants(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget) -> list[Variant]:
+    applying = assignments_for(spec, budget, benchmark.task)
+    # MODEL.KEY comes last, and so wins over a bare KEY.
+    values = {applying[written]: budget.set[written] for written in sorted(applying, key=lambda key: "." in key)}
+    keys = sorted(values)
+    combinations = product(*(values[key] for key in keys))
+    chosen = [
+        dict(zip(keys, each, strict=True)) for each, _ in zip(combinations, range(MOST_VARIANTS + 1), strict=False)
+    ]
+    if len(chosen) > MOST_VARIANTS:
+        raise InputError(f"--set gives {spec.name} more than {MOST_VARIANTS} rows. Give fewer values.")
+    return list({v.name: v for v in (_variant(spec, model, benchmark, budget, fixed) for fixed in chosen)}.values())
+
+
+def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget, fixed: Params) -> Variant:
+    task, defaults = benchmark.task, model.defaults(benchmark.task)
+    recipe = benchmark.recipes.get(model.name, {}) | spec.params
+    wanted = {key: recipe.pop(key) for key in STOPPING_KEYS if key in recipe}
+    wanted |= budget.model_dump(include=set(STOPPING_KEYS), exclude_none=True)
+    settled = Benchmark.parse(dict(benchmark) | wanted, f"{spec.name}'s recipe")
+    for key in (*recipe, *spec.space):
+        if not any(model.accepts(key, other, named=True) for other in model.tasks):
+            raise unknown(f"hyperparameter of {spec.name}:", key, model.keys(task))
+    # One declaration serves all tasks, so `pooling` is passed over on a node task.
+    recipe = {key: value for key, value in recipe.items() if model.accepts(key, task, named=True)}
+    declared = {key: values for key, values in spec.space.items() if model.accepts(key, task, named=True)}
+    space, starts = model.space(task), _starts(model, declared, task)
+    pinned = {*fixed, *(key for key in spec.params if key not in declared)}
+    dimensions = {key: values for key, values in (space.dimensions | declared).items() if key not in pinned}
+    recipe = model.validated(starts | defaults | recipe | fixed, task)
+    architectures = [recipe]
+    for changes in space.architectures if budget.trials else ():
+        free = {key: value for key, value in changes.items() if key not in pinned and key not in dimensions}
+        if (architecture := model.validated(recipe | free, task)) not in architectures:
+            architectures.append(architecture)
+    dimensions = dimensions if budget.trials else {}
+    for key, dimension in dimensions.items():
+        for value in (dimension.low, dimension.high) if isinstance(dimension, Range) else dimension:
+            model.validated(recipe | {key: value}, task)
+    _refuse_inert(spec.name, model, fixed, architectures, dimensions)
+    settings = ",".join(f"{key}={_spelling(recipe[key])}" for key in fixed)
+    name = f"{spec.name}[{settings}]" if fixed else spec.name
+    return Variant(name, recipe, architectures, dimensions, Stopping(settled.epochs, settled.patience, settled.monitor))
+
+
+def _starts(model: Model, declared: dict[str, Dimension], task: Task) -> Params:
+    """A searched argument with no default has its first value in the recipe."""
+    if not isinstance(model, UserCode):
+        return {}
+    required = model.constructor.required
+    return {key: first_value(values) for key, values in declared.items() if model.argument(key, task) in required}
+
+
+def _refuse_inert(name: str, model: Model, fixed: Params, shapes: list[Hyper], searched: dict[str, Dimension]) -> None:
+    highest = {key: values.high if isinstance(values, Range) else values[-1] for key, values in searched.items()}
+    for key in fixed:
+        needs = [model.inert(shape | highest).get(key) for shape in shapes]
+        if all(needs):
+            raise InputError(
+                f"{key} would change nothing for {name}: it needs {needs[0]}. Set that too, or drop {key}."
+            )
+
+
+def _spelling(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

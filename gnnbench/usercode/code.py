@@ -1,0 +1,160 @@
+"""A user's class or factory as data: it reaches workers whole, and editing its file later changes no running job."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import reduce
+from importlib import import_module
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.metadata import version
+from importlib.util import find_spec, spec_from_file_location
+from pathlib import Path
+from pickle import loads
+from types import CodeType
+from typing import Any, Self
+
+from gnnbench.digest import digest
+from gnnbench.errors import InputError
+from gnnbench.models.sources import Source, gather, is_local, locate, sources_digest
+from gnnbench.usercode.isolation import building, own_randomness
+from gnnbench.usercode.objects import snapshot
+
+
+@dataclass(frozen=True)
+class Code:
+    reference: str  # what finds it again; empty for an object that has no file
+    name: str
+    fingerprint: str  # of what is not in `sources`
+    module: str
+    sources: dict[str, Source]
+    pickled: bytes | None = None
+
+    @property
+    def digest(self) -> str:
+        return digest(self.name, self.fingerprint, sources_digest(self.sources))
+
+    @contextmanager
+    def loaded(self) -> Iterator[Callable[..., Any]]:
+        """Runs its modules afresh, so that no state passes from one pack to the next, and leaves none behind."""
+        finder, path = _Finder(self.sources), sys.path.copy()
+        shadowed = {name: sys.modules.pop(name) for name in finder.names if name in sys.modules}
+        before = set(sys.modules)
+        sys.meta_path.insert(0, finder)
+        try:
+            with own_randomness(), building():
+                target = self._target()
+            yield target
+        finally:
+            sys.meta_path.remove(finder)
+            sys.path[:] = path
+            for name in {*finder.names, *_local_modules(but=before)}:
+                sys.modules.pop(name, None)
+            sys.modules.update(shadowed)
+
+    def completed(self) -> Self:
+        """With the local modules that only running it reveals, as after `sys.path.append`."""
+        before, sources = set(sys.modules), self.sources
+        with self.loaded():
+            files = {name: source.path for name, source in sources.items()} | _local_modules(but=before)
+            for name, file in files.items():
+                sources = gather(name, file, []) | sources
+        return replace(self, sources=sources)
+
+    def _target(self) -> Callable[..., Any]:
+        if self.pickled is not None:
+            return loads(self.pickled)
+        module = import_module(self.module)
+        try:
+            return reduce(getattr, self.name.split("."), module)  # type: ignore[return-value]
+        except AttributeError:
+            classes = [name for name, value in vars(module).items() if callable(value) and name[0] != "_"]
+            near = get_close_matches(self.name, classes, n=1)
+            hint = f"Did you mean '{near[0]}'?" if near else f"It has: {', '.join(classes[:20])}."
+            raise InputError(f"No '{self.name}' in {self.reference.rpartition(':')[0]}. {hint}") from None
+
+
+def from_reference(reference: str, folder: Path) -> Code:
+    """`pyg:Name`, `package.module:Name`, or `file.py:Name` relative to `folder`."""
+    where, _, name = reference.rpartition(":")
+    if not where or not name:
+        raise InputError(f"Name the class in '{reference}' too, as in ./my.py:MyNet.")
+    if where == "pyg":
+        return Code(reference, name, version("torch-geometric"), "torch_geometric.nn", {})
+    if where.endswith(".py"):
+        file = (folder / Path(where).expanduser()).resolve()
+        if not file.is_file():
+            raise InputError(f"No file {file}, which the model '{reference}' names.")
+        module, root = _module_name(file)
+        sources = gather(module, file, [root, file.parent, Path.cwd()])
+        return Code(f"{file}:{name}", name, "", module, sources)
+    if (found := locate(where, [Path.cwd()])) and is_local(found):
+        return Code(reference, name, "", where, gather(where, found, [Path.cwd()]))
+    return Code(reference, name, _installed_digest(where, reference), where, {})
+
+
+def from_object(target: Callable[..., Any]) -> Code:
+    pickled, fingerprint, modules = snapshot(target)
+    sources: dict[str, Source] = {}
+    for module in modules:
+        if (file := locate(module, [])) and is_local(file):
+            sources |= gather(module, file, [_module_name(file)[1]])
+    name = getattr(target, "__name__", None) or getattr(getattr(target, "func", target), "__name__", "model")
+    return Code("", name.strip("<>"), fingerprint, "", sources, pickled)
+
+
+def is_importing() -> bool:
+    """Whether a user's module is running, further up the stack."""
+    return any(isinstance(finder, _Finder) for finder in sys.meta_path)
+
+
+def _local_modules(but: set[str]) -> dict[str, Path]:
+    loaders = {name: getattr(sys.modules[name], "__loader__", None) for name in sorted(sys.modules.keys() - but)}
+    loaders.pop("_remote_module_non_scriptable", None)  # torch writes it to a temporary folder
+    files = {name: Path(loader.path) for name, loader in loaders.items() if isinstance(loader, SourceFileLoader)}
+    return {name: file for name, file in files.items() if is_local(file)}
+
+
+def _module_name(file: Path) -> tuple[str, Path]:
+    """A file's dotted name, and the folder that this starts from."""
+    parts, root = [] if file.stem == "__init__" else [file.stem], file.parent
+    while (root / "__init__.py").is_file():
+        parts, root = [root.name, *parts], root.parent
+    if len(parts) == 1 and file.stem != "__init__":
+        taken = not file.stem.isidentifier() or file.stem == "__main__" or find_spec(file.stem)
+        if taken is True or (taken and taken.origin and not (taken.has_location and is_local(taken.origin))):
+            return f"user_{digest(file.stem)}", root
+    return ".".join(parts), root
+
+
+def _installed_digest(module: str, reference: str) -> str:
+    try:
+        spec = find_spec(module)
+    except (ImportError, ValueError, TypeError):
+        spec = None
+    if spec is None or spec.origin is None:
+        raise InputError(f"No module '{module}' for the model '{reference}'. For a file, write ./FILE.py:CLASS.")
+    file = Path(spec.origin)
+    return sources_digest(gather(module, file, [_module_name(file)[1]], module.partition(".")[0] + "."))
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, source: Source) -> None:
+        super().__init__(name, str(source.path))
+        self.code = source.code
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self.code, self.path, "exec", dont_inherit=True)
+
+
+class _Finder:
+    def __init__(self, sources: dict[str, Source]) -> None:
+        self.sources = sources
+        # With the folders that act as packages without an __init__.py.
+        self.names = {name.rsplit(".", cut)[0] for name in sources for cut in range(name.count(".") + 1)}
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        if name in self.sources:
+            return spec_from_file_location(name, self.sources[name].path, loader=_Loader(name, self.sources[name]))
+        return ModuleSpec(name, None, is_package=True) if name in self.names else None

@@ -1,0 +1,35 @@
+"""What a user's module holds besides its weights. A pack has one copy of that for all its runs."""
+
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
+
+from gnnbench.usercode.objects import describe
+
+_BOOKKEEPING = {*vars(nn.Module()), "inspector"}
+
+
+def tensors(module: nn.Module) -> dict[str, Tensor]:
+    return dict(module.named_parameters()) | dict(module.named_buffers())
+
+
+def attributes(module: nn.Module) -> dict[str, object]:
+    found: dict[str, object] = {}
+    for path, part in module.named_modules():
+        found[path] = type(part)
+        for key, value in vars(part).items():
+            is_hook = isinstance(value, RemovableHandle) or (key.endswith("_hooks") and not value)
+            if key not in _BOOKKEEPING and not is_hook:
+                found[f"{path}.{key}"] = describe(value)
+    return found
+
+
+def surroundings(module: nn.Module) -> dict[str, object]:
+    """The user's classes, with their attributes and the globals that they use."""
+    return {f"{kind.__name__} or a global": describe(kind) for kind in map(type, module.modules())}
+
+
+def difference(one: Mapping[str, object], other: Mapping[str, object]) -> str:
+    """The short name of the first entry that differs."""
+    return next((name.rpartition(".")[2] for name in (*one, *other) if one.get(name) != other.get(name)), "")

@@ -1,0 +1,1 @@
+"""`gnnbench verify`: audits a ledger, and trains some of its packs again."""

@@ -1,0 +1,103 @@
+"""The checks that need no training, and so cover every run: each stored number must follow from the others."""
+
+import json
+from collections.abc import Iterator, Mapping
+from math import isclose
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gnnbench.digest import seed_for
+from gnnbench.metrics import metric_named
+from gnnbench.planning.evaluator import Evaluator
+from gnnbench.store.ledger import Ledger
+from gnnbench.store.records import CURVES, ResultRecord
+from gnnbench.verification.rebuild import Manifest
+
+ROUNDING = 1e-9  # between scikit-learn's versions, which may sum in another order
+
+
+def run_name(run: Any) -> str:
+    return f"fold {run.fold}, {'trial' if run.stage == 'search' else 'final run'} {run.position}"
+
+
+def audit(
+    ledger: Ledger,
+    record: ResultRecord,
+    runs: pd.DataFrame,
+    manifests: Mapping[str, Manifest],
+    evaluator: Evaluator | None,
+) -> Iterator[str]:
+    """`manifests` holds the intact ones. Without `arena`, the test scores go unchecked."""
+    for run in runs.itertuples():
+        faults = [_misplaced(record, run, manifests.get(run.pack)), _off_curve(run, ledger.curves(run.key))]
+        if evaluator:
+            faults.append(_misscored(evaluator, run, ledger.predictions(run.key)))
+        yield from (f"{run_name(run)}: {fault}" for fault in faults if fault)
+    if record.state == "finished":
+        yield from _misselected(record, runs)
+    if evaluator:
+        yield from _mislabelled(ledger, record, evaluator)
+
+
+def _misplaced(record: ResultRecord, run: Any, manifest: Manifest | None) -> str | None:
+    if manifest is None:
+        return "its pack's manifest is missing or was edited"
+    seed = seed_for(record.seed, run.stage, run.fold, run.position)
+    expected = {"key": run.key, "fold": run.fold, "seed": seed, "params": json.loads(run.params)}
+    if expected not in manifest["runs"] or (run.seed, run.stage) != (seed, manifest["stage"]):
+        return "its seed, fold or hyperparameters are not those of its pack's manifest"
+    return "it was trained with another model" if manifest["model"] != record.model_digest else None
+
+
+def _off_curve(run: Any, curves: np.ndarray | None) -> str | None:
+    if run.status != "ok":
+        return None if np.isnan([run.val, run.test]).all() else f"it is {run.status}, but has a score"
+    if curves is None and not run.epochs:  # a control
+        return None
+    if curves is None or len(curves) != run.epochs or pd.isna(run.best_epoch) or not 0 < run.best_epoch <= run.epochs:
+        return "its epochs are not those of its learning curve"
+    for name, label in (("val", "score"), ("val_loss", "loss")):
+        stored, kept = getattr(run, name), curves[run.best_epoch - 1, CURVES.index(name)]
+        if np.float32(stored) != kept:
+            return f"its validation {label} is {stored:.9g}, but its learning curve gives {kept:.9g}"
+    return None
+
+
+def _misscored(evaluator: Evaluator, run: Any, predictions: np.ndarray | None) -> str | None:
+    stored = json.loads(run.metrics)
+    if (run.stage, run.status) != ("final", "ok"):
+        tested = predictions is not None or stored or not np.isnan(run.test)
+        return "it has test results, which only a finished final run can" if tested else None
+    try:
+        assert predictions is not None
+        scored = evaluator.score(run.fold, predictions)
+    except (AssertionError, IndexError, ValueError):
+        return "its test predictions are missing, or do not fit the test data"
+    for name, value in [(evaluator.problem.metric, run.test), *stored.items()]:
+        if not isclose(value, given := scored.get(name, np.nan), rel_tol=ROUNDING):
+            return f"its test {name} is {value:.12g}, but its predictions give {given:.12g}"
+    return None
+
+
+def _misselected(record: ResultRecord, runs: pd.DataFrame) -> Iterator[str]:
+    assert record.data is not None
+    sign = metric_named(record.metric).sign
+    budget = record.trials if (runs["stage"] == "search").any() else 0  # it may have had nothing to tune
+    for fold in range(len(record.data.split_digests)):
+        trials, finals = (runs[(runs["fold"] == fold) & (runs["stage"] == stage)] for stage in ("search", "final"))
+        if (len(trials), len(finals)) != (budget, record.seeds):
+            yield f"fold {fold} has {len(trials)} trials and {len(finals)} final runs, not {budget} and {record.seeds}"
+        elif budget:
+            ranked = trials.assign(val=-sign * trials["val"]).sort_values(["val", "val_loss", "position"])
+            if (finals["params"] != ranked["params"].iloc[0]).any():
+                yield f"fold {fold}'s final runs do not have the hyperparameters of its best trial"
+
+
+def _mislabelled(ledger: Ledger, record: ResultRecord, evaluator: Evaluator) -> Iterator[str]:
+    assert record.data is not None
+    for fold, split in enumerate(record.data.split_digests):
+        (items, labels), test = ledger.targets(record.data.digest, split), evaluator.test(fold)
+        if not (np.array_equal(items, test.items) and np.array_equal(labels, test.labels)):
+            yield f"the ledger's copy of fold {fold}'s test labels differs from the data"

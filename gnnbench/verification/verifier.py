@@ -1,0 +1,202 @@
+"""Audits every run of a ledger, and replays packs from their manifests."""
+
+import json
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gnnbench import engine
+from gnnbench.digest import digest
+from gnnbench.engine.cost import cost_of
+from gnnbench.engine.jobs import run_job
+from gnnbench.engine.plans import Finished, Plan
+from gnnbench.errors import InputError
+from gnnbench.messages import say
+from gnnbench.metrics import metric_named
+from gnnbench.models.base import Model
+from gnnbench.planning.evaluator import Evaluator
+from gnnbench.scheduling.recording import pack_record
+from gnnbench.store.ledger import Ledger
+from gnnbench.store.records import PackRecord, ResultRecord, RunRecord
+from gnnbench.verification import agreement
+from gnnbench.verification.audit import audit, run_name
+from gnnbench.verification.rebuild import Rebuilder, plan_of
+from gnnbench.workers.pool import Workers
+
+BYSTANDERS = {"commit", "optuna"}  # recorded, but no excuse for other bits: the engine's version covers the code
+SCORES = {"val": "validation", "test": "test"}
+
+
+@dataclass(frozen=True, eq=False)
+class Verification:
+    """What `gnnbench.verify` returns."""
+
+    table: pd.DataFrame  # per result: runs audited, replayed and identical to the bit, and its status
+    problems: list[str]
+    differences: list[str]  # between the environments, where runs were not identical
+    p: float | None  # the smallest corrected p-value, or None if too few runs differed for a test
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+@dataclass(eq=False)
+class Case:
+    """One result under examination."""
+
+    record: ResultRecord
+    runs: pd.DataFrame
+    evaluator: Evaluator | None = None
+    model: Model | None = None
+    faults: list[str] = field(default_factory=list)
+    obstacle: str = ""  # why it cannot be rebuilt
+    replayed: int = 0
+    identical: int = 0
+
+    @property
+    def title(self) -> str:
+        return f"{self.record.model} on {self.record.benchmark}"
+
+    @property
+    def row(self) -> dict[str, object]:
+        status = "FAILED" if self.faults else "NOT VERIFIED" if self.obstacle else "ok"
+        counts = {"runs": len(self.runs), "replayed": self.replayed, "identical": self.identical}
+        return {"benchmark": self.record.benchmark, "model": self.record.model, **counts, "status": status}
+
+
+class Verifier:
+    def __init__(self, ledger: Ledger, rebuilder: Rebuilder, workers: Workers) -> None:
+        self.ledger, self.rebuilder, self.workers = ledger, rebuilder, workers
+        # In this order, so that a writer beside us can make nothing look missing.
+        self.cases = [Case(record, ledger.runs(record.key)) for record in ledger.results() if record.data]
+        self.cases = [case for case in self.cases if len(case.runs) or case.record.state == "finished"]
+        self.packs = ledger.packs().set_index("key")
+        manifests = zip(self.packs.index, map(json.loads, self.packs["manifest"]), strict=True)
+        self.manifests = {key: manifest for key, manifest in manifests if digest(manifest) == key}
+        self.differences: set[str] = set()
+        self.gaps: dict[tuple[Case | None, str], list[float]] = defaultdict(list)
+
+    def verify(self, sample: int | None) -> Verification:
+        if not self.cases:
+            raise InputError(f"Nothing to verify: {self.ledger.folder} has no finished run.")
+        for case in self.cases:
+            self._audit(case)
+        chosen = self._candidates()[:sample]
+        say(f"Audited {sum(len(case.runs) for case in self.cases):,} runs. Packs to replay: {len(chosen):,}.")
+        for case, key, plan, pieces, environment in self._replays(chosen):
+            assert case.evaluator is not None
+            for piece in pieces:
+                self._compare(case, key, pack_record(case.evaluator, plan, piece, environment))
+        p_values, overall = agreement.p_values(self.gaps), []
+        for (owner, score), p in p_values.items():
+            if p < agreement.LEVEL:
+                side = "better" if np.sign(self.gaps[owner, score]).sum() > 0 else "worse"
+                fault = f"the stored {SCORES[score]} scores are {side} than their replays (p = {p:.2g})"
+                owner.faults.append(fault) if owner else overall.append(f"Over all results, {fault}.")
+        problems = [f"{case.title}: {fault}." for case in self.cases for fault in case.faults] + overall
+        problems += dict.fromkeys(case.obstacle for case in self.cases if case.obstacle)
+        table = pd.DataFrame(case.row for case in self.cases)
+        return Verification(table, problems, sorted(self.differences), min(p_values.values(), default=None))
+
+    def _audit(self, case: Case) -> None:
+        try:
+            case.evaluator = self.rebuilder.evaluator(case.record)
+            case.model = self.rebuilder.model(case.record, json.loads(next(iter(case.runs["params"]), "{}")))
+        except InputError as error:
+            case.obstacle = str(error)
+        case.faults += audit(self.ledger, case.record, case.runs, self.manifests, case.evaluator)
+
+    def _candidates(self) -> list[tuple[Case, str]]:
+        """The results take turns, each with its final and search packs in turn. Unseeded, so none is safe to forge."""
+        shuffled, turns = random.SystemRandom().shuffle, []
+        for case in (case for case in self.cases if case.model):
+            runs = case.runs[(case.runs["status"] != "failed") & case.runs["pack"].isin(self.manifests)]
+            stages = [sorted(set(runs["pack"][runs["stage"] == stage])) for stage in ("final", "search")]
+            for packs in stages:
+                shuffled(packs)
+            turns.append([(key, case) for key in _in_turn(stages)])
+        shuffled(turns)
+        return [(case, key) for key, case in dict(_in_turn(turns)).items()]
+
+    def _replays(self, chosen: list[tuple[Case, str]]) -> Iterator[tuple[Case, str, Plan, list[Finished], Any]]:
+        flying: dict[Future[Any], tuple[Case, str, Plan]] = {}
+        waiting = [
+            (c, key, plan_of(self.manifests[key], c.evaluator, c.model)) for c, key in chosen if c.evaluator and c.model
+        ]
+        while waiting or flying:
+            while waiting and self.workers.has_room([_memory(p) for *_, p in flying.values()], _memory(waiting[-1][2])):
+                flying[self.workers.executor.submit(run_job, [waiting[-1][2]], self.workers.device)] = waiting[-1]
+                waiting.pop()
+            for future in wait(flying, return_when=FIRST_COMPLETED).done:
+                (pieces,), environment = future.result()
+                yield *flying.pop(future), pieces, environment
+
+    def _compare(self, case: Case, key: str, replay: PackRecord) -> None:
+        """Results can share runs, which count once in the pooled test."""
+        differences, pooled = self._differences(key, replay), set()
+        again = {run.key: run for run in replay.runs}
+        for owner in (other for other in self.cases if other.record.model_digest == case.record.model_digest):
+            sign = metric_named(owner.record.metric).sign
+            for stored in owner.runs[(owner.runs["pack"] == key) & owner.runs["key"].isin(again)].itertuples():
+                run = again[stored.key]
+                if run.status == "failed":
+                    owner.obstacle = f"{owner.title} fails here: {run.reason.rstrip('.')}."
+                    continue
+                unequal = self._unequal(stored, run)
+                owner.replayed, owner.identical = owner.replayed + 1, owner.identical + (not unequal)
+                if unequal and not differences:
+                    owner.faults.append(f"{run_name(stored)}: in the same environment its replay has other {unequal}")
+                elif unequal:
+                    self.differences |= differences
+                    for score in SCORES:
+                        gap = agreement.gap(getattr(stored, score), _number(getattr(run, score)), sign)
+                        for group in [owner] if run.key in pooled else [owner, None]:
+                            self.gaps[group, score].append(gap)
+                    pooled.add(run.key)
+
+    def _unequal(self, stored: Any, run: RunRecord) -> str:
+        pairs = {
+            "scores": (
+                [stored.val, stored.val_loss, stored.test],
+                list(map(_number, (run.val, run.val_loss, run.test))),
+            ),
+            "epochs": ([stored.epochs, _number(stored.best_epoch)], [run.epochs, _number(run.best_epoch)]),
+            "sizes": (stored.parameters, run.parameters),
+            "curves": (self.ledger.curves(run.key), run.curves),
+            "predictions": (self.ledger.predictions(run.key), run.predictions),
+        }
+        return ", ".join(name for name, pair in pairs.items() if not _same(*pair))
+
+    def _differences(self, key: str, replay: PackRecord) -> set[str]:
+        manifest, stored = self.manifests[key], self.packs.loc[key]
+        then = json.loads(stored["environment"]) | {"engine": manifest["engine"], "model source": manifest["model"]}
+        now = replay.environment | {"engine": engine.VERSION, "model source": replay.manifest["model"]}
+        then["runs in a pack"], now["runs in a pack"] = len(manifest["runs"]), len(replay.runs)
+        names = {name for name in then | now if then.get(name) != now.get(name)} - BYSTANDERS
+        return {f"{name}: was {then.get(name, 'none')}, is {now.get(name, 'none')}" for name in names}
+
+
+def _in_turn(lists: list[list[Any]]) -> list[Any]:
+    return [item for turn in zip_longest(*lists) for item in turn if item]
+
+
+def _memory(plan: Plan) -> float:
+    return cost_of(plan).memory * len(plan.runs)
+
+
+def _number(value: Any) -> float:
+    return np.nan if pd.isna(value) else float(value)
+
+
+def _same(stored: Any, replayed: Any) -> bool:
+    if stored is None or replayed is None:
+        return stored is replayed
+    return np.array_equal(stored, replayed, equal_nan=True)

@@ -1,0 +1,1 @@
+"""The processes that train: local ones, or those of a Dask cluster."""

@@ -1,0 +1,138 @@
+"""Workers on a Dask cluster. They share no file with the coordinator."""
+
+import pickle
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Executor, Future
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from gnnbench.errors import InputError
+from gnnbench.messages import say
+from gnnbench.spec.settings import Execution
+from gnnbench.workers.calls import ClusterLostError, WorkerDiedError, dump_call
+from gnnbench.workers.pool import Workers
+
+try:
+    from distributed import Client, KilledWorker
+    from distributed.comm import CommClosedError
+
+    from gnnbench.workers import dask_worker
+except ImportError:
+    raise InputError("--cluster needs Dask. Install it with: pip install 'gnnbench[cluster]'") from None
+
+CONNECT_SECONDS = 10
+FIRST_WORKER_SECONDS = 30
+RECOUNT_SECONDS = 1
+DELIVERY_ATTEMPTS = 3
+
+
+class ClusterWorkers(Executor):
+    def __init__(self, client: Client) -> None:
+        self._client, self._executor = client, client.get_executor(pure=False)
+        self._deliveries: dict[str, str] = {}  # the plugin that holds each problem
+        self._count, self._counted = 1, -float(RECOUNT_SECONDS)
+
+    def count(self) -> int:
+        """At least 1: with no worker left, jobs wait for the next."""
+        if time.monotonic() - self._counted >= RECOUNT_SECONDS:
+            with self._connected():
+                count = len(self._client.nthreads())
+            if self._count and not count:
+                say("The cluster has no workers left. Waiting for one to join.")
+            self._count, self._counted = count, time.monotonic()
+        return max(self._count, 1)
+
+    def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:  # type: ignore[override]
+        call, problems = dump_call(function, args)
+        answer: Future[Any] = Future()
+        with self._connected():
+            deliveries = {key: self._deliveries.get(key) or self._deliver(problem) for key, problem in problems.items()}
+            sent = self._executor.submit(dask_worker.gnnbench_job, dask_worker.release(), deliveries, call)
+        sent.add_done_callback(partial(_relay, answer))
+        return answer
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Leaves nothing of ours on the cluster, but the jobs that workers are in the middle of."""
+        with suppress(ClusterLostError), self._connected():
+            self._executor.shutdown(wait=False)
+            while self._deliveries:
+                with suppress(KeyError):  # from a worker that was just joining
+                    self._client.unregister_worker_plugin(self._deliveries.popitem()[1])
+
+    def _deliver(self, problem: Any) -> str:
+        delivery = dask_worker.Delivery(problem)
+        self._deliveries[problem.key] = delivery.name
+        for _ in range(DELIVERY_ATTEMPTS - 1):
+            with suppress(OSError):  # a worker died meanwhile
+                self._client.register_plugin(delivery)
+                return delivery.name
+        self._client.register_plugin(delivery)
+        return delivery.name
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        if self._client.status != "running":
+            raise ClusterLostError
+        try:
+            yield
+        except (OSError, CancelledError) as error:
+            raise ClusterLostError from error
+
+
+def _relay(answer: Future[Any], sent: Future[bytes]) -> None:
+    try:
+        answer.set_result(pickle.loads(sent.result()))
+    except KilledWorker as error:  # Dask has by then tried other workers
+        answer.set_exception(WorkerDiedError(f"last at {error.last_worker.address}"))
+    except (CancelledError, CommClosedError):
+        answer.set_exception(ClusterLostError())
+    except BaseException as error:
+        answer.set_exception(error)
+
+
+@contextmanager
+def cluster_workers(execution: Execution) -> Iterator[Workers]:
+    """`execution.cluster` is a scheduler's address, a cluster object, or a client, which is left open."""
+    if execution.workers is not None or execution.device not in ("auto", "cpu", "cuda"):
+        raise InputError("A cluster brings its own workers and GPUs. Drop --workers; --device is auto, cpu or cuda.")
+    with ExitStack() as stack:
+        given = execution.cluster
+        client = given if isinstance(given, Client) else stack.enter_context(_connect(given))
+        _check(client)
+        executor = stack.enter_context(ClusterWorkers(client))
+        yield Workers(executor, executor.count, execution.device)
+
+
+def _connect(address: Any) -> Client:
+    if not address:  # for which Dask would start a cluster
+        raise InputError("--cluster needs a scheduler's address, such as tcp://head:8786.")
+    try:
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address}: {str(error).rstrip('.')}. "
+            "Check the address and any TLS settings, and that `dask scheduler` is running."
+        ) from None
+
+
+def _check(client: Client) -> None:
+    if client.status != "running":
+        raise InputError(f"The Dask client is {client.status}. Give a running one.")
+    address = client.scheduler.address
+    if not client.nthreads():
+        say(f"Waiting up to {FIRST_WORKER_SECONDS} s for a worker to join {address}.")
+    try:
+        client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
+    except TimeoutError:
+        raise InputError(f"The cluster has no workers. Start one with: dask worker {address} --nthreads 1") from None
+    answers = client.run(dask_worker.check, dask_worker.release(), on_error="return")
+    for worker, answer in answers.items():
+        if isinstance(answer, InputError):
+            raise answer
+        if isinstance(answer, ImportError | AttributeError):
+            raise InputError(f"The worker {worker} lacks this gnnbench ({answer}). Install it there, and restart it.")
+    processes = [answer for answer in answers.values() if isinstance(answer, str)]
+    if len(set(processes)) < len(processes):
+        raise InputError(f"Several workers share one process. {dask_worker.ONE_THREAD}")
