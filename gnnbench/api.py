@@ -62,14 +62,14 @@ def run(
             results = load(folder)
             write_summary(results, folder)
             if mlflow:
-                say("Bringing MLflow up to date.")  # on a busy machine the mirror lags, and is waited for
+                say("Bringing MLflow up to date.")  # On a busy machine the mirror lags, and is waited for.
     return results.only(row.record.key for row in rows)
 
 
 def plan(
     benchmarks: Any = (), *, out: str | Path = DEFAULT_OUT, data: str | Path | None = None, **settings: Any
 ) -> "pd.DataFrame":
-    """The runs, packs and rough seconds that `run` would take for each result. Writes nothing to `out`."""
+    """Tell the runs, packs and rough seconds that `run` would take for each result, and write nothing to `out`."""
     with _resolved(benchmarks, data, settings) as (rows, workers, pack):
         from gnnbench.scheduling.command import preview, resumed
         from gnnbench.store import ledger
@@ -140,13 +140,13 @@ def _resolved(
     known = Budget.model_fields | Execution.model_fields
     if strange := sorted(given.keys() - known):
         raise unknown("setting", strange[0], known)
-    given["device"] = str(given.get("device", "auto"))  # perhaps a torch.device
+    given["device"] = str(given.get("device", "auto"))  # It may be a torch.device.
     execution = Execution.parse({key: given.pop(key) for key in Execution.model_fields if key in given})
     flags, folder = Budget.parse(given), data_folder(data)
     requests = expand(_listed(benchmarks), flags)
     if execution.cluster is None:
-        local.warm_up()
-    # Only now, with the cheap checks passed and the workers' imports under way, the slow imports.
+        local.warm_up(execution.device)
+    # The slow imports wait until the cheap checks have passed and the workers' own imports are under way.
     from gnnbench.planning.experiments import resolve_rows
     from gnnbench.workers.pool import workers_for
 
@@ -164,7 +164,7 @@ def _reopened(
     requests = expand(targets, Budget()) if (targets := _listed(benchmarks)) else []
     folder = data_folder(data)
     with ledger.read(Path(out).expanduser()) as book:
-        local.warm_up()
+        local.warm_up(str(device))
         from gnnbench.verification.rebuild import Rebuilder, home_device
         from gnnbench.workers.pool import workers_for
 

@@ -60,7 +60,7 @@ def main() -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except WorkerDiedError as error:
-        print(f"Error: a worker died ({error}), most likely for lack of memory. Try again.", file=sys.stderr)
+        print(f"Error: a worker died ({error}). Try again, or run `gnnbench doctor`.", file=sys.stderr)
         sys.exit(1)
     finally:
         if local := sys.modules.get("gnnbench.workers.local"):

@@ -1,4 +1,4 @@
-"""Checks of the machine, each with its fix. Nothing is downloaded, and nothing is left behind."""
+"""Checks of the machine, each with its fix. They download nothing, and leave only compiled kernels in the cache."""
 
 import os
 import shutil
@@ -6,6 +6,7 @@ import subprocess
 import sysconfig
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,14 +18,17 @@ import torch
 from gnnbench.data.cache import cache_folder
 from gnnbench.data.downloads import Remote, fetch
 from gnnbench.data.remotes import source_files, split_files
+from gnnbench.engine.jobs import run_job
 from gnnbench.errors import MissingDataError
+from gnnbench.models.registry import MODELS
+from gnnbench.planning.samples import Sample
 from gnnbench.spec import catalog
 from gnnbench.spec.user_sources import UserSource
+from gnnbench.workers.calls import GpuError, WorkerDiedError
+from gnnbench.workers.driver import OLDER_BUILD, driver_version, missing_gpu_cause
+from gnnbench.workers.local import LocalWorkers
 
 Level = Literal["ok", "note", "problem"]
-# The oldest NVIDIA driver for each major version of CUDA.
-DRIVER_FOR_CUDA = {"12": 525, "13": 580}
-OLDER_BUILD = "torch's CUDA 12.6 build (for the image: --build-arg VARIANT=cu126)"
 LOW_SPACE = 2**30
 
 
@@ -42,57 +46,37 @@ def examine(out: Path, data: Path | None) -> Iterator[Finding]:
     yield from _data(data)
 
 
-def missing_gpu_cause() -> str:
-    """The likeliest reason why torch finds no GPU, and the fix."""
-    driver, cuda = _driver(), torch.version.cuda
-    if cuda is None:
-        return f"torch {torch.__version__} is built without CUDA. To use an NVIDIA GPU, install a CUDA build of torch."
-    if driver is None and "GNNBENCH_IMAGE" in os.environ:
-        return (
-            "The container sees no NVIDIA driver. Start it with `docker run --gpus all`, "
-            "on a host that has the driver and the NVIDIA Container Toolkit."
-        )
-    if driver is None:
-        return "No NVIDIA driver answers. Install one, and check it with `nvidia-smi`."
-    if int(driver.split(".")[0]) < (needed := DRIVER_FOR_CUDA.get(cuda.split(".")[0], 0)):
-        other = f", or use {OLDER_BUILD}" if needed > DRIVER_FOR_CUDA["12"] else ""
-        return f"Driver {driver} is too old for CUDA {cuda}. Upgrade it to {needed} or later{other}."
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return f"CUDA_VISIBLE_DEVICES is '{visible}', which may hide every GPU. Unset it."
-    return f"Driver {driver} answers, but CUDA does not start. Restart the container, or after an upgrade the machine."
-
-
-def _driver() -> str | None:
-    command = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
-    try:
-        return subprocess.run(command, capture_output=True, check=True, text=True, timeout=20).stdout.split()[0]
-    except (OSError, subprocess.SubprocessError, IndexError):
-        return None
-
-
 def _accelerators() -> Iterator[Finding]:
-    driver = _driver()
+    driver = driver_version()
     yield Finding("torch", "ok", f"{torch.__version__}, CUDA {torch.version.cuda or 'not included'}")
     yield Finding("driver", "ok", f"NVIDIA {driver}") if driver else Finding("driver", "note", "none answers")
-    with warnings.catch_warnings(action="ignore"):  # torch's own account of the same faults
+    with warnings.catch_warnings(action="ignore"):  # torch would give its own account of the same faults.
         if not torch.cuda.is_available():
             expected = driver or os.environ.get("GNNBENCH_EXPECT_CUDA")
             yield Finding("GPU", "problem" if expected else "note", f"None; the CPU trains. {missing_gpu_cause()}")
             return
-        findings = [_gpu(index) for index in range(torch.cuda.device_count())]
-    yield from findings
+        count = torch.cuda.device_count()
+    with ThreadPoolExecutor(count) as threads:
+        yield from threads.map(_gpu, range(count))
     yield _triton()
 
 
 def _gpu(index: int) -> Finding:
-    subject, device = f"GPU {index}", torch.cuda.get_device_properties(index)
+    """Train a tiny pack on this GPU just as `run` would: in a worker, with Triton's kernels and with CUDA graphs."""
+    subject, device, model = f"GPU {index}", torch.cuda.get_device_properties(index), MODELS["gin"]
+    plan = Sample.of("graph").plan(model, model.defaults("graph"), runs=2, epochs=4)
     try:
-        torch.ones(1, device=f"cuda:{index}").sum().item()
-    except RuntimeError as error:
-        too_old = (device.major, device.minor) < (7, 5)  # CUDA 13 starts at Turing
+        with LocalWorkers([index]) as worker:
+            ((pack, *_),), _ = worker.submit(run_job, [plan], "cuda").result()
+    except (GpuError, WorkerDiedError) as error:
+        too_old = (device.major, device.minor) < (7, 5)  # CUDA 13 starts at Turing.
         fix = f"Use {OLDER_BUILD}." if too_old else "See with `nvidia-smi` whether another process holds it."
-        return Finding(subject, "problem", f"{device.name} cannot compute: {str(error).splitlines()[0]}. {fix}")
-    return Finding(subject, "ok", f"{device.name}, {device.total_memory / 2**30:.0f} GiB")
+        return Finding(subject, "problem", f"{device.name} fails in a worker: {error.args[0]}. {fix}")
+    if pack.path == "failed":
+        return Finding(subject, "problem", f"{device.name} cannot train: {next(iter(pack.outcomes.values())).reason}")
+    if pack.note:
+        return Finding(subject, "problem", f"{device.name} trains {pack.path}: {pack.note}.")
+    return Finding(subject, "ok", f"{device.name}, {device.total_memory / 2**30:.0f} GiB, trains a captured pack")
 
 
 def _triton() -> Finding:

@@ -1,8 +1,9 @@
 """The table of metrics. It imports no torch, since reports and settings read it too."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from gnnbench.errors import unknown
 
@@ -14,6 +15,8 @@ TargetKind = Literal["classes", "labels", "numbers", "links"]
 class Metric:
     title: str  # as a table's heading shows it
     targets: tuple[TargetKind, ...]
+    # Computes one value for each run of a pack, from the target's class in `tasks/comparisons.py`.
+    formula: Callable[[Any], Any]
     higher_is_better: bool = True
     percent: bool = True  # whether tables show it multiplied by 100
     needs_two_classes: bool = False  # whether it is undefined on items that all have one class
@@ -24,24 +27,35 @@ class Metric:
         return 1 if self.higher_is_better else -1
 
 
+_RANKED: tuple[TargetKind, ...] = ("classes", "labels", "links")
+
+
+def _hits_at(k: int) -> Metric:
+    return Metric(f"hits@{k}", ("links",), lambda c: (c.ranks <= k).double().mean(1))
+
+
 METRICS = {
-    "accuracy": Metric("accuracy", ("classes",)),
-    "precision": Metric("precision", ("classes",)),
-    "recall": Metric("recall", ("classes",)),
-    "f1": Metric("F1", ("classes",)),
-    "roc_auc": Metric("AUC", ("classes", "labels", "links"), needs_two_classes=True),
-    "ap": Metric("AP", ("classes", "labels", "links"), needs_two_classes=True),
-    "mae": Metric("MAE", ("numbers",), higher_is_better=False, percent=False),
-    "rmse": Metric("RMSE", ("numbers",), higher_is_better=False, percent=False),
-    "mrr": Metric("MRR", ("links",)),
-    "hits@10": Metric("hits@10", ("links",)),
+    "accuracy": Metric("accuracy", ("classes",), lambda c: c.mean(c.correct)),
+    "precision": Metric("precision", ("classes",), lambda c: c.macro(c.hits / c.predicted.clamp(min=1))),
+    "recall": Metric("recall", ("classes",), lambda c: c.macro(c.hits / c.actual.clamp(min=1))),
+    "f1": Metric("F1", ("classes",), lambda c: c.macro(2 * c.hits / (c.actual + c.predicted).clamp(min=1))),
+    "roc_auc": Metric("AUC", _RANKED, lambda c: c.roc_auc(), needs_two_classes=True),
+    "ap": Metric("AP", _RANKED, lambda c: c.average_precision(), needs_two_classes=True),
+    "mae": Metric(
+        "MAE", ("numbers",), lambda c: c.macro(c.mean(c.errors.abs())), higher_is_better=False, percent=False
+    ),
+    "rmse": Metric(
+        "RMSE", ("numbers",), lambda c: c.macro(c.mean(c.errors.square()).sqrt()), higher_is_better=False, percent=False
+    ),
+    "mrr": Metric("MRR", ("links",), lambda c: (1 / c.ranks).mean(1)),
+    "hits@10": _hits_at(10),
 }
 
 
 def metric_named(name: str) -> Metric:
     """Look a metric up. `hits@K` exists for every K."""
     if re.fullmatch(r"hits@[1-9]\d*", name):
-        return Metric(name, ("links",))
+        return _hits_at(int(name.removeprefix("hits@")))
     if name not in METRICS:
         raise unknown("metric", name, METRICS)
     return METRICS[name]

@@ -27,6 +27,7 @@ def model_of(given, **assignments):
 def plan(model, task, runs=3, epochs=4, metric=None, **changes):
     """With no dropout in the skeleton, so that a pack and runs alone can be compared."""
     problem, splits = toys.toy(task, metric)
+    splits = splits[:1] * 3 if task == "link" else splits  # A user's model is never packed across link folds.
     small = {"hidden": 8, "layers": 2, "embedding": 6, "batch_size": 8, "dropout": 0.0, "hide_targets": False}
     params = {key: small.get(key, value) for key, value in model.defaults(task).items()}
     each = [Run(f"run {i}", 10 + i, params | {"lr": 0.01 * (i + 1)} | changes, splits[i % 3]) for i in range(runs)]

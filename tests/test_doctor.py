@@ -9,7 +9,10 @@ import typer
 from typer.testing import CliRunner
 
 from gnnbench.commands.doctor import doctor
-from gnnbench.doctor import examine, missing_gpu_cause
+from gnnbench.doctor import examine
+from gnnbench.workers.calls import GpuError
+from gnnbench.workers.driver import missing_gpu_cause
+from gnnbench.workers.local import LocalWorkers
 
 
 @pytest.fixture
@@ -75,13 +78,13 @@ def test_a_gpu_too_old_for_the_build_and_no_compiler(machine, tmp_path, monkeypa
     pytest.importorskip("triton")
 
     def no_kernel(*_, **__):
-        raise RuntimeError("CUDA error: no kernel image is available\nmore")
+        raise GpuError("CUDA error: no kernel image is available", 0)
 
     machine(cuda="13.0", driver="580.1")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(name="V100", major=7, minor=0))
-    monkeypatch.setattr(torch, "ones", no_kernel)
+    monkeypatch.setattr(LocalWorkers, "submit", no_kernel)
     found = problems(tmp_path)
     assert "VARIANT=cu126" in found["GPU 0"]
     assert "Install gcc" in found["Triton"]

@@ -13,6 +13,7 @@ from gnnbench.models.base import Trained
 from gnnbench.models.registry import MODELS
 from gnnbench.tasks.problem import Part, Problem, Split
 from gnnbench.tasks.registry import TASKS
+from gnnbench.tasks.targets import Classes, Labels, Links, Numbers
 
 CPU = torch.device("cpu")
 TRAINED = [(name, task) for name, model in MODELS.items() if isinstance(model, Trained) for task in model.tasks]
@@ -23,12 +24,24 @@ def random_edges(random, nodes, count):
     return random.integers(max(nodes - 1, 1), size=(2, count))
 
 
+def link_split(fold, links, others):
+    val = Part(np.vstack([links[:10], others[:10]]), np.repeat([1, 0], 10))
+    return Split(fold, Part(links[20:], np.ones(len(links) - 20)), val, np.vstack([links[10:20], others[10:]]))
+
+
 @cache
-def toy(task, metric=None):
-    """(problem, three splits). Node and link features are sparse; graphs are directed, and some are degenerate."""
+def toy(task, metric=None, columns=0):
+    """Return a problem and three splits. With `columns`, each item has so many labels or numbers, with gaps.
+
+    Node and link features are sparse. Graphs are directed, and some are degenerate.
+    """
     random = np.random.default_rng(0)
     metric = metric or ("roc_auc" if task == "link" else "accuracy")
-    classes = 0 if task == "link" or metric in ("mae", "rmse") else 3
+    target = Links() if task == "link" else Classes(3)
+    if metric in ("mae", "rmse"):
+        target = Numbers(columns or 1, absolute=metric == "mae")
+    elif columns:
+        target = Labels(columns)
     if task == "graph":
         sizes = np.array([1, 0, 2, *random.integers(3, 12, 27)])
         ptr = np.concatenate([[0], sizes.cumsum()])
@@ -41,15 +54,17 @@ def toy(task, metric=None):
         edges = random_edges(random, 40, 120)
         graphs = build_graphs(x, edges[:, :0] if task == "link" else edges, undirected=False)[0]
     continuous = np.arange(5) < 3 if task == "graph" else None
-    problem = Problem(f"{task} {metric}", task, metric, graphs, classes, continuous, task == "graph", False)
+    problem = Problem(f"{task} {metric} {columns}", task, metric, graphs, target, continuous, task == "graph")
     if task == "link":
         links = np.unique(np.sort(edges.T[edges[0] != edges[1]]), axis=0)
-        links, others = random.permutation(links), random.integers(40, size=(20, 2))
-        val = Part(np.vstack([links[:10], others[:10]]), np.repeat([1, 0], 10))
-        test = np.vstack([links[10:20], others[10:]])
-        return problem, [Split(0, Part(links[20:], np.ones(len(links) - 20)), val, test)] * 3
+        return problem, [
+            link_split(fold, random.permutation(links), random.integers(40, size=(20, 2))) for fold in range(3)
+        ]
     count = 30 if task == "graph" else 40
-    y = random.integers(3, size=count) if classes else random.normal(5, 2, count).astype("f")
+    y = random.integers(3, size=count) if target.kind == "classes" else random.normal(5, 2, count).astype("f")
+    if columns:
+        y = random.normal(5, 2, (count, columns))
+        y = np.where(random.random(y.shape) < 0.2, np.nan, y > 5 if target.kind == "labels" else y).astype("f")
     parts = [np.split(random.permutation(count), [18 + fold, 24]) for fold in range(3)]
     return problem, [Split(i, Part(a, y[a]), Part(b, y[b]), c) for i, (a, b, c) in enumerate(parts)]
 
@@ -61,9 +76,9 @@ def settings(name, task, **changes):
     return {key: (small | changes).get(key, value) for key, value in MODELS[name].defaults(task).items()}
 
 
-def plan(name, task, each=({}, {}, {}), epochs=3, patience=0, metric=None, **changes):
+def plan(name, task, each=({}, {}, {}), epochs=3, patience=0, metric=None, columns=0, **changes):
     """One run for each entry of `each`, with its own seed, fold and learning rate."""
-    problem, splits = toy(task, metric)
+    problem, splits = toy(task, metric, columns)
     runs = [
         Run(f"run {i}", 10 + i, settings(name, task, **{"lr": 0.01 * (i + 1)} | changes | own), splits[i % 3])
         for i, own in enumerate(each)
@@ -76,9 +91,6 @@ def trainer(plan, dtype=torch.float32, stream=None):
 
 
 def finish(trainer):
-    epochs = trainer.train()
-    while True:
-        try:
-            next(epochs)
-        except StopIteration as end:
-            return list(end.value.values())
+    for _ in trainer.train():
+        pass
+    return [trainer.outcomes[run.key] for run in trainer.plan.runs]

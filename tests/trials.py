@@ -116,6 +116,24 @@ def with_room_for(most, plans, device):
         return jobs.run_job(plans, device)
 
 
+def broken_timing(plan, device):
+    from unittest.mock import patch
+
+    from gnnbench.engine import jobs
+
+    with patch.object(jobs, "time_alone", side_effect=OSError("no clock")):
+        return jobs.try_timing(plan, device)
+
+
+def fault_once(fuse):
+    """Raise as a kernel's fault does, if the file `fuse` exists. Otherwise return the process's id."""
+    if fuse.exists():
+        fuse.write_text(str(break_cuda()))
+        fuse.rename(fuse.with_name("blown"))
+        raise RuntimeError("CUDA error: device-side assert")
+    return os.getpid()
+
+
 def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 

@@ -1,6 +1,6 @@
-"""torch.optim's Adam with L2 decay, where each run has its own learning rate, schedule and decay."""
+"""torch.optim's Adam with L2 decay, in which each run has its own learning rate, schedule and decay."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -8,41 +8,37 @@ from torch import Tensor
 
 from gnnbench.engine.pack import Pack, PerRun
 from gnnbench.models.base import Hyper, Trained
+from gnnbench.ops.backend import kernels_for
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-
-
-def learning_rates(params: Hyper, epochs: int) -> np.ndarray:
-    epoch = np.arange(epochs)
-    match params["schedule"]:
-        case "step":
-            return params["lr"] * params["lr_decay"] ** (epoch // params["lr_step"])
-        case "exponential":
-            return params["lr"] * params["lr_decay"] ** epoch
-        case "cosine":
-            return params["lr"] * (1 + np.cos(np.pi * epoch / epochs)) / 2
-    return np.full(epochs, params["lr"])
+# Each gives the learning rates from the hyperparameters and the array of all epochs, which count from 0.
+SCHEDULES: dict[str, Callable[[Hyper, np.ndarray], np.ndarray]] = {
+    "constant": lambda params, epoch: np.full(len(epoch), params["lr"]),
+    "step": lambda params, epoch: params["lr"] * params["lr_decay"] ** (epoch // params["lr_step"]),
+    "exponential": lambda params, epoch: params["lr"] * params["lr_decay"] ** epoch,
+    "cosine": lambda params, epoch: params["lr"] * (1 + np.cos(np.pi * epoch / len(epoch))) / 2,
+}
 
 
 class Adam(PerRun):
     def __init__(self, pack: Pack, model: Trained, runs: Sequence[Hyper], epochs: int) -> None:
         weights = pack.weights
-        decay = weights.new_tensor([[model.decay(name, params) for name in pack.sizes] for params in runs])
-        uniform = bool((decay == decay[:, :1]).all())
-        sizes = torch.tensor(list(pack.sizes.values()), device=weights.device)
-        self.decay = decay[:, :1] if uniform else decay.repeat_interleave(sizes, 1)
-        self.schedule = torch.tensor(np.stack([learning_rates(params, epochs) for params in runs])).to(weights.device)
-        self.lr = self.schedule[:, :1].clone()
+        decay = np.array([[model.decay(name, params) for name in pack.sizes] for params in runs])
+        is_uniform = (decay == decay[:, :1]).all()
+        self.decay = weights.new_tensor(decay[:, :1] if is_uniform else decay.repeat(list(pack.sizes.values()), 1))
+        rates = [SCHEDULES[params["schedule"]](params, np.arange(epochs)) for params in runs]
+        self.schedule = weights.new_tensor(np.stack(rates), dtype=torch.float64)
+        self.lr = self.schedule[:, :1].clone(memory_format=torch.contiguous_format)
         self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
         self.betas = self.lr.new_tensor([BETA1, BETA2]).repeat(pack.runs, 1, 1)
-        self.powers = torch.ones_like(self.betas)
+        self.powers = torch.ones_like(self.betas)  # both betas to the power of the number of steps
 
     def begin(self, epoch: int) -> None:
         self.lr.copy_(self.schedule[:, epoch, None])
 
     def step(self, weights: Tensor, grads: Tensor, unused: Sequence[slice]) -> None:
-        """Edits `weights`, and uses `grads` up. The `unused` columns stand still, as they do in torch.optim."""
-        if unused:  # from now on each parameter counts its own steps
+        """Update `weights` in place, and overwrite `grads`. The `unused` columns stand still, as in torch.optim."""
+        if unused:  # From now on, each parameter counts its own steps.
             self.powers = self.powers.expand(-1, weights.shape[1], -1).contiguous()
         still = [state[:, columns] for state in (weights, self.mean, self.square, self.powers) for columns in unused]
         before = [part.clone() for part in still]
@@ -51,10 +47,15 @@ class Adam(PerRun):
             part.copy_(kept)
 
     def _update(self, weights: Tensor, grads: Tensor) -> None:
+        self.powers.mul_(self.betas)
+        if self.powers.shape[1] == 1 and (kernels := kernels_for(weights)):
+            state = weights, grads, self.mean, self.square
+            kernels.adam_update(state, self.decay, self.lr, self.powers, (BETA1, BETA2, EPSILON))
+            return
         grads.addcmul_(weights, self.decay)
         self.mean.lerp_(grads, 1 - BETA1)
         self.square.mul_(BETA2).addcmul_(grads, grads, value=1 - BETA2)
-        first, second = (1 - self.powers.mul_(self.betas)).unbind(2)
+        first, second = (1 - self.powers).unbind(2)
         root = second.sqrt()
         size, floor = (self.lr * root / first).to(weights.dtype), (root * EPSILON).to(weights.dtype)
         # The tiny term is far below EPSILON, and keeps a CPU's square root off its slow path for zero.

@@ -5,7 +5,7 @@ import os
 import platform
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -15,6 +15,8 @@ import psutil
 import torch
 from threadpoolctl import threadpool_limits
 
+from gnnbench.data.cache import cache_folder
+from gnnbench.engine.streams import CudaStream
 from gnnbench.errors import InputError
 from gnnbench.ops.backend import kernels_for
 
@@ -33,25 +35,52 @@ def worker_device(wanted: str) -> torch.device:
     """Set this process up for training, on "cpu", on its current "cuda" device, or on the better ("auto")."""
     torch.set_num_threads(1)
     threadpool_limits(1)
-    torch.set_flush_denormal(True)  # decayed weights reach them, and a CPU then crawls
+    torch.set_flush_denormal(True)  # Decayed weights reach the denormal numbers, on which a CPU crawls.
     torch.backends.cudnn.allow_tf32 = False
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     warnings.filterwarnings(
         "ignore", "There is a performance drop|Sparse CSR tensor support|The given NumPy array is not writable"
     )
-    if platform.libc_ver()[0] == "glibc":  # which else returns large tensors to the system, to fault them in again
+    # By default glibc gives large tensors back to the system, only to fault their pages in again at the next step.
+    if platform.libc_ver()[0] == "glibc":
         for option, size in ((_M_MMAP_THRESHOLD, 2**30), (_M_TRIM_THRESHOLD, 2**30)):
             ctypes.CDLL(None).mallopt(option, size)
     if wanted != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda", torch.cuda.current_device())
+        device = torch.device("cuda", torch.cuda.current_device())
+        _keep_compiled_kernels()
+        kernels_for(torch.ones(1, device=device))  # If Triton is broken, torch must learn so before any training.
+        return device
     if wanted == "cuda":
         raise InputError("The workers have no CUDA GPU. Use --device cpu, or run `gnnbench doctor` on their machine.")
     return torch.device("cpu")
 
 
+def _keep_compiled_kernels() -> None:
+    """Triton's own cache is in the home folder, which a container loses when it ends."""
+    with suppress(OSError):
+        (folder := cache_folder() / "triton").mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            os.environ.setdefault("TRITON_CACHE_DIR", str(folder))
+
+
+def context_is_dead() -> bool:
+    """After a fault in a kernel, such as an index out of range, CUDA fails every later call of the process."""
+    try:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError:
+        return True
+    return False
+
+
+def is_usable() -> bool:
+    """Tell whether this process can be trusted with another job."""
+    return not (CudaStream.damaged or context_is_dead())
+
+
 @contextmanager
 def repeatable(is_user_code: bool) -> Iterator[None]:
-    """Built-in models gather. A user's may scatter, which on a GPU needs torch's slower, ordered kernels."""
+    """Built-in models only gather. A user's may scatter, which on a GPU repeats only with torch's slower kernels."""
     torch._C._set_deterministic_algorithms(is_user_code and torch.cuda.is_initialized(), warn_only=True)
     try:
         yield

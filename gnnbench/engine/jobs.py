@@ -1,9 +1,9 @@
-"""What a worker does with a job: its packs side by side where it can, and whatever goes wrong kept to one pack."""
+"""What a worker does with a job: it trains the packs side by side where it can, and keeps any failure to one pack."""
 
 import gc
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
@@ -13,34 +13,42 @@ import torch
 
 from gnnbench.engine import controls
 from gnnbench.engine.cost import cost_of
-from gnnbench.engine.devices import machine, repeatable, worker_device
+from gnnbench.engine.devices import context_is_dead, machine, repeatable, worker_device
 from gnnbench.engine.plans import Finished, Outcome, Plan
 from gnnbench.engine.streams import stream_for
 from gnnbench.engine.training import Trainer
 from gnnbench.engine.vetting import Verdict, summary, undisturbed, vet
 from gnnbench.messages import say
 from gnnbench.models.base import Control, Trained
-from gnnbench.tasks.base import DeviceData
+from gnnbench.tasks.base import Task
 from gnnbench.tasks.problem import Problem
 from gnnbench.tasks.registry import TASKS
 from gnnbench.usercode.isolation import host_randomness
 from gnnbench.usercode.tracebacks import explain
 
 OUT_OF_MEMORY = "one run alone does not fit in memory; lower hidden, layers or batch_size, or use a larger device"
+# A pack's turn ends after so many steps. A long epoch would fill its stream's queue, and hold the others up.
+TURN = 8
 
 
 @lru_cache(4)
-def device_data(problem: Problem, device: torch.device) -> DeviceData:
+def task_on(problem: Problem, device: torch.device) -> Task:
+    """Keep a problem's data on the device from pack to pack."""
     return TASKS[problem.task](problem, device)
 
 
 def run_job(plans: Sequence[Plan], wanted_device: str) -> tuple[list[list[Finished]], dict[str, str]]:
-    """For each plan the packs that it ended as, and this worker's environment. A user's model is a job of its own."""
+    """Return the packs that each plan ended as, and this worker's environment. A user's model must come alone.
+
+    An error is raised only if it has killed the CUDA context, since no pack can then be judged in this process.
+    """
     device, environment = worker_device(wanted_device), machine(wanted_device).environment
     if len(plans) > 1 and device.type == "cuda":
         try:
             return [[finished] for finished in _side_by_side(plans, device)], environment
-        except Exception as error:  # which gives the same numbers, and finds the pack that is at fault
+        except Exception as error:  # One at a time, they give the same numbers and show which pack is at fault.
+            if context_is_dead():
+                raise
             say(f"A job's packs run one at a time, since side by side {summary(error)}.")
         _free_memory()
     return [_contained(plan, device) for plan in plans], environment
@@ -50,112 +58,118 @@ def failure(plan: Plan, reason: str) -> Finished:
     return Finished({run.key: Outcome("failed", reason) for run in plan.runs}, "failed")
 
 
-def trainer_for(plan: Plan, device: torch.device, sparse: bool = True) -> Trainer:
-    stream = stream_for(device, plan.seed, _captures(plan, device))
-    with stream.active():
-        return Trainer(plan, device_data(plan.problem, device), stream, sparse)
+@contextmanager
+def open_trainer(plan: Plan, device: torch.device) -> Iterator[Trainer]:
+    """Load and vet a plan's model, and give a trainer whose stream is active."""
+    with _vetted(plan, device) as verdict:
+        trainer = _trainer(plan, device, verdict.sparse)
+        with trainer.stream.active():
+            yield trainer
+            trainer.stream.forget()
 
 
-def verdict_on(plan: Plan, device: torch.device) -> Verdict:
-    if not _is_user_code(plan):
-        return Verdict(packed=True, sparse=True)
-    verdict = vet(plan, device_data(plan.problem, device))
-    if device.type == "cuda":
-        torch.cuda.synchronize()  # the pack's own stream will read what vetting has cached
-    return verdict
-
-
-def time_alone(plan: Plan, wanted_device: str) -> float | None:
-    """Seconds per epoch of one run, from up to 12 epochs or about half a second. None if it does not run."""
-    device = worker_device(wanted_device)
-    try:
-        with plan.model.loaded(), repeatable(_is_user_code(plan)):
-            brief = replace(plan, stopping=replace(plan.stopping, epochs=12, patience=0))
-            trainer = trainer_for(brief, device, verdict_on(brief, device).sparse)
-            # On a CPU the run's own time, whatever else the machine is doing.
-            clock = time.thread_time if device.type == "cpu" else time.perf_counter
-            ticks = [clock()]
-            with trainer.stream.active():
-                for _ in trainer.train():
-                    trainer.stream.wait()
-                    ticks.append(clock())
-                    # A GPU's first epochs compile and capture.
-                    if ticks[-1] - ticks[0] > 0.5 and (device.type == "cpu" or len(ticks) > 5):
-                        break
-                trainer.stream.forget()
-    except (Exception, SystemExit):
-        return None
+def time_alone(plan: Plan, wanted_device: str) -> float:
+    """Measure one run's seconds per epoch, over up to 12 epochs or about half a second."""
+    device, brief = worker_device(wanted_device), replace(plan, stopping=replace(plan.stopping, epochs=12, patience=0))
+    # A CPU's clock counts only the run's own time, whatever else the machine is doing.
+    clock = time.thread_time if device.type == "cpu" else time.perf_counter
+    with open_trainer(brief, device) as trainer:
+        ticks = [clock()]
+        for _ in trainer.train():
+            trainer.stream.wait()
+            ticks.append(clock())
+            # A GPU needs a few more epochs, since the first ones compile and capture.
+            if ticks[-1] - ticks[0] > 0.5 and (device.type == "cpu" or trainer.epoch >= 5):
+                break
     return median(end - start for start, end in pairwise(ticks))
 
 
-def _free_memory() -> None:
-    gc.collect()  # a failed pack's CUDA graphs must go before their streams serve another
-    with suppress(RuntimeError):  # after a failed capture
-        torch.cuda.empty_cache()
+def try_timing(plan: Plan, wanted_device: str) -> float | str:
+    """Return the seconds of `time_alone`, or why there are none. A missing speed must not cost a result its scores."""
+    try:
+        return time_alone(plan, wanted_device)
+    except (Exception, SystemExit) as error:
+        if context_is_dead():
+            raise
+        return summary(error)
 
 
-def _is_user_code(plan: Plan) -> bool:
-    return isinstance(plan.model, Trained) and plan.model.is_user_code
+@contextmanager
+def _vetted(plan: Plan, device: torch.device) -> Iterator[Verdict]:
+    """Make a plan's model ready to be trained inside this context, and say how it may be."""
+    with plan.model.loaded(), repeatable(plan.is_user_code):
+        verdict = vet(plan, task_on(plan.problem, device)) if plan.is_user_code else Verdict(packed=True, sparse=True)
+        if plan.is_user_code and device.type == "cuda":
+            torch.cuda.synchronize()  # The pack's own stream will read what vetting has cached.
+        yield verdict
 
 
 def _captures(plan: Plan, device: torch.device) -> bool:
     # A replay skips Python, where a user's code may count steps or draw numbers.
-    return device.type == "cuda" and isinstance(plan.model, Trained) and not (plan.model.is_user_code or plan.eager)
+    return device.type == "cuda" and isinstance(plan.model, Trained) and not (plan.is_user_code or plan.eager)
+
+
+def _trainer(plan: Plan, device: torch.device, sparse: bool, slot: int = 0) -> Trainer:
+    stream = stream_for(device, plan.seed, _captures(plan, device), slot)
+    with stream.active():
+        return Trainer(plan, task_on(plan.problem, device), stream, sparse)
 
 
 def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = True) -> list[Finished]:
-    start, trainers = time.perf_counter(), [trainer_for(plan, device, sparse) for plan in plans]
-    going, outcomes = {trainer: trainer.train() for trainer in trainers}, {}
-    before = host_randomness()
+    start, trainers = time.perf_counter(), [_trainer(plan, device, sparse, slot) for slot, plan in enumerate(plans)]
+    going, randomness = {trainer: trainer.train(TURN) for trainer in trainers}, host_randomness()
     while going:
-        for trainer, epochs in list(going.items()):
+        for trainer, turns in list(going.items()):
             with trainer.stream.active():
-                try:
-                    next(epochs)
-                except StopIteration as end:
-                    outcomes[trainer] = end.value
+                if next(turns, "done"):
                     del going[trainer]
-    if _is_user_code(plans[0]) and len(plans[0].runs) > 1:  # it may have begun to draw only in a late epoch
-        undisturbed(before)
+    if plans[0].is_user_code and len(plans[0].runs) > 1:  # It may have begun to draw only in a late epoch.
+        undisturbed(randomness)
     # The packs overlap, so they share the time by their estimated work.
-    seconds, done = time.perf_counter() - start, [outcomes[trainer] for trainer in trainers]
-    work = [
-        cost_of(p).seconds(1, sum(o.epochs for o in own.values()), False) for p, own in zip(plans, done, strict=True)
-    ]
+    seconds, work = time.perf_counter() - start, [cost_of(t.plan).seconds(1, t.run_epochs, False) for t in trainers]
     return [
-        Finished(own, "packed" if len(own) > 1 else "alone", seconds=seconds * share / sum(work))
-        for own, share in zip(done, work, strict=True)
+        Finished(
+            {run.key: trainer.outcomes[run.key] for run in trainer.plan.runs},
+            "packed" if len(trainer.plan.runs) > 1 else "alone",
+            seconds=seconds * share / sum(work),
+        )
+        for trainer, share in zip(trainers, work, strict=True)
     ]
 
 
 def _contained(plan: Plan, device: torch.device) -> list[Finished]:
-    """Where a pack cannot run as planned it is split, down to single runs, whose failure is recorded."""
+    """Train a pack. If it cannot run as planned it is split, down to single runs, whose failure is recorded."""
     runs, pieces = plan.runs, [plan.of([run]) for run in plan.runs]
     try:
         if isinstance(plan.model, Control):
             start = time.perf_counter()
             outcomes = {run.key: controls.fit(plan.model, plan.problem, run) for run in runs}
             return [Finished(outcomes, "fitted", seconds=time.perf_counter() - start)]
-        with plan.model.loaded(), repeatable(_is_user_code(plan)):
-            verdict = verdict_on(plan, device)
+        with _vetted(plan, device) as verdict:
             if verdict.packed or len(runs) == 1:
                 return [replace(_side_by_side([plan], device, verdict.sparse)[0], note=verdict.why)]
         note = verdict.why
     except (Exception, SystemExit) as error:
+        if context_is_dead():
+            raise
         no_memory = isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
         if _captures(plan, device) and not no_memory:
             note, pieces = f"with no CUDA graphs, since with them {summary(error)}", [replace(plan, eager=True)]
         elif len(runs) == 1:
             return [failure(plan, OUT_OF_MEMORY if no_memory else explain(error))]
         elif no_memory:
-            note, pieces = (
-                "split for lack of memory",
-                [plan.of(runs[: len(runs) // 2]), plan.of(runs[len(runs) // 2 :])],
-            )
+            half = len(runs) // 2
+            note, pieces = "split for lack of memory", [plan.of(runs[:half]), plan.of(runs[half:])]
         else:
             note = f"in a pack {summary(error)}"
-    # Outside the handler, whose traceback holds on to the failed pack's tensors.
+    # This must wait until the handler has ended, since its traceback holds on to the failed pack's tensors.
     _free_memory()
     parts = [finished for piece in pieces for finished in _contained(piece, device)]
-    # Where the runs fail alone too, the pack was not the cause.
+    # If the runs fail alone too, the pack was not the cause.
     return [part if part.path == "failed" else replace(part, note=note) for part in parts]
+
+
+def _free_memory() -> None:
+    gc.collect()  # A failed pack's CUDA graphs must go before their streams serve another.
+    with suppress(RuntimeError):  # This fails after a capture that could not be ended.
+        torch.cuda.empty_cache()

@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from gnnbench.digest import seed_for
-from gnnbench.models.base import Hyper, Model
+from gnnbench.models.base import Hyper, Model, Trained
 from gnnbench.spec.benchmark import Monitor
 from gnnbench.tasks.problem import Problem, Split
 
@@ -15,7 +15,7 @@ from gnnbench.tasks.problem import Problem, Split
 @dataclass(frozen=True)
 class Stopping:
     epochs: int
-    patience: int  # 0: never stop early
+    patience: int  # With 0, a run never stops early.
     monitor: Monitor
 
 
@@ -29,18 +29,22 @@ class Run:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A pack. Its runs are all of the search or all final."""
+    """A pack that is to be trained. Either all of its runs are trials of the search, or all are final."""
 
     problem: Problem
     model: Model
     stopping: Stopping
     runs: Sequence[Run]
-    eager: bool = False  # never captured as CUDA graphs
+    eager: bool = False  # whether it must do without CUDA graphs
 
     @property
     def seed(self) -> int:
-        """Of its dropout and negative sampling."""
+        """The seed of the pack's dropout and negative sampling."""
         return seed_for("pack", *(run.seed for run in self.runs))
+
+    @property
+    def is_user_code(self) -> bool:
+        return isinstance(self.model, Trained) and self.model.is_user_code
 
     def of(self, runs: Sequence[Run]) -> Self:
         return replace(self, runs=runs)
@@ -64,6 +68,6 @@ class Finished:
     """Runs that were trained together: a whole plan, or a piece of one that had to be split."""
 
     outcomes: dict[str, Outcome]  # by run key, in the pack's order
-    path: str
-    note: str = ""
+    path: str  # how they were executed: packed, alone, fitted or failed
+    note: str = ""  # why, if that was not as planned
     seconds: float = 0.0

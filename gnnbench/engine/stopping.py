@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from gnnbench.engine.pack import Pack, PerRun
+from gnnbench.engine.pack import Pack, PerRun, Weights
 from gnnbench.engine.plans import Stopping
 
 
@@ -22,12 +22,15 @@ class Progress(PerRun):
         self.weights = pack.weights.clone()
         self.buffers = {name: buffer.clone() for name, buffer in pack.buffers.items()}
 
+    def best_weights(self) -> Weights:
+        return Weights(self.weights, self.buffers)
+
     def add_step(self, losses: Tensor) -> None:
         self.train_loss += losses.detach()
         self.steps += 1
 
     def add_epoch(self, pack: Pack, loss: Tensor, metric: Tensor, checksum: Tensor) -> None:
-        """`checksum` is finite for a run if all else that must be finite is."""
+        """Record a validation. A run has diverged if its losses, its metric or its `checksum` are not finite."""
         torch.stack([self.train_loss / self.steps, loss.double(), metric.double()], 1, out=self.latest)
         self.train_loss.zero_()
         self.steps.zero_()
@@ -43,7 +46,7 @@ class Progress(PerRun):
             self.active &= self.epochs - self.best_epoch < self.stopping.patience
 
     def _keep(self, improved: Tensor, pack: Pack) -> None:
-        on_host = improved.is_cpu and pack.runs == 1  # where a branch is free, and `where` is slow
+        on_host = improved.is_cpu and pack.runs == 1  # There a branch is free, and `where` is slow.
         if on_host and not improved:
             return
         pairs = [(self.best, self.latest), (self.best_epoch, self.epochs), (self.weights, pack.weights)]

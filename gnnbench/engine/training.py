@@ -1,127 +1,152 @@
 """The one training loop."""
 
-from collections.abc import Generator, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gnnbench.engine.adam import Adam
-from gnnbench.engine.pack import Pack
+from gnnbench.engine.pack import Pack, Weights
 from gnnbench.engine.plans import Outcome, Plan, Run
+from gnnbench.engine.predictor import Predictor
 from gnnbench.engine.stopping import Progress
 from gnnbench.engine.streams import Stream
 from gnnbench.metrics import metric_named
 from gnnbench.models.base import Trained
-from gnnbench.tasks.base import DeviceData, Loader, LoaderConfig
+from gnnbench.tasks.base import CPU, LoaderConfig, Task
 from gnnbench.tasks.batch import Batch
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    """A trainer between two epochs. It can be pickled, and all its tensors are on the host.
+
+    Of a user's module it holds the parameters and buffers, and no plain attribute.
+    """
+
+    epoch: int
+    outcomes: dict[str, Outcome]  # of the runs that have left the pack; the tensors have a row for each of the others
+    weights: Weights
+    adam: Adam
+    progress: Progress
+    random_state: tuple[Any, ...]
+
+
 class Trainer:
-    def __init__(self, plan: Plan, data: DeviceData, stream: Stream, sparse: bool = True) -> None:
+    """Trains one pack. `runs` holds those that are still in it, and `outcomes` those that have left it."""
+
+    def __init__(self, plan: Plan, task: Task, stream: Stream, sparse: bool = True) -> None:
         assert isinstance(plan.model, Trained)
-        self.plan, self.model, self.data, self.stream, self.sparse = plan, plan.model, data, stream, sparse
-        shape, self.metric = plan.problem.shape, plan.problem.metric
-        self.input_names = self.model.inputs(shape)
-        modules = self.model.initial(shape, [(run.params, run.seed) for run in plan.runs])
-        self.pack = Pack.stack(modules, data.device, data.dtype)
+        self.plan, self.model, self.task, self.stream, self.sparse = plan, plan.model, task, stream, sparse
+        self.epoch, self.run_epochs = 0, 0  # The second adds up the sizes that the pack had in each epoch.
+        self.outcomes: dict[str, Outcome] = {}
+        modules = self.model.initial(task.shape, [(run.params, run.seed) for run in plan.runs])
+        self.pack = Pack.stack(modules, task.device, task.dtype)
         self.adam = Adam(self.pack, self.model, [run.params for run in plan.runs], plan.stopping.epochs)
-        self.progress = Progress(self.pack, plan.stopping, metric_named(self.metric).higher_is_better)
-        self._serve(plan.runs)
+        self.progress = Progress(self.pack, plan.stopping, metric_named(plan.problem.metric).higher_is_better)
+        self._load_data(plan.runs)
         stream.begin()
 
-    def train(self) -> Generator[None, None, dict[str, Outcome]]:
-        """Pauses after each epoch, so that several packs can take turns. Returns the outcomes by run key."""
-        outcomes: dict[str, Outcome] = {}
-        for epoch in range(1, self.plan.stopping.epochs + 1):
-            self.adam.begin(epoch - 1)
-            for size in self.loader.steps(epoch):
+    def train(self, turn: int | None = None) -> Iterator[None]:
+        """Train until every run has an outcome, pausing after each epoch and, if given, after each `turn` steps."""
+        while self._settle():
+            self.adam.begin(self.epoch)
+            for step, size in enumerate(self.loader.steps(self.epoch + 1), 1):
                 self.stream.call(("step", size), partial(self._step, size))
+                if turn and step % turn == 0:
+                    yield
             self.stream.call("validate", self._validate)
-            self.progress.curves[:, epoch - 1] = self.progress.latest
+            self.progress.curves[:, self.epoch] = self.progress.latest
+            self.epoch, self.run_epochs = self.epoch + 1, self.run_epochs + len(self.runs)
             yield
-            last = epoch == self.plan.stopping.epochs
-            if last or epoch % self.stream.look_every == 0:
-                going = [active and not last for active in self.progress.active.tolist()]
-                if 2 * sum(going) <= len(going):
-                    outcomes |= self._retire(going)
-                if not any(going):
-                    break
-        return {run.key: outcomes[run.key] for run in self.plan.runs}
+
+    def checkpoint(self) -> Checkpoint:
+        """Save the state after an epoch. A new trainer of the same plan continues from it with the same bits."""
+        state = self.pack.state().to(CPU), self.adam.to(CPU), self.progress.to(CPU)
+        return Checkpoint(self.epoch, dict(self.outcomes), *state, self.stream.random_state())
+
+    def restore(self, saved: Checkpoint) -> None:
+        self.epoch, self.outcomes, device = saved.epoch, dict(saved.outcomes), self.task.device
+        self._continue_with(saved.weights.to(device), saved.adam.to(device), saved.progress.to(device))
+        self.stream.set_random_state(saved.random_state)
+
+    def still_training(self) -> list[bool]:
+        """Read the stop flags. This is the only time in training that the host needs a value from the device."""
+        return self.progress.active.tolist()
 
     def outputs(self, pack: Pack, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        outputs, penalty = pack(batch.inputs(self.input_names))
-        if self.model.is_user_code:
-            pack.reclaim()
-        return batch.scored(outputs), penalty
+        return Predictor(self.model, pack, self.loader.config).forward(self.task, batch)
 
-    @torch.no_grad()
     def predict(self, pack: Pack, batches: Iterable[Batch]) -> Tensor:
-        pack.set_training(False)
-        return torch.cat([self.outputs(pack, batch)[0] for batch in batches], 1)
+        return Predictor(self.model, pack, self.loader.config).outputs(self.task, batches)
 
-    def _loader(self, runs: Sequence[Run]) -> Loader:
-        splits, seeds = [run.split for run in runs], [run.seed for run in runs]
-        return self.data.loader(
-            LoaderConfig(splits, seeds, runs[0].params, len(runs) > 1 or self.stream.captures, self.sparse)
-        )
+    def _config(self, runs: Sequence[Run]) -> LoaderConfig:
+        return LoaderConfig([self.task.preprocessing(run.split) for run in runs], runs[0].params, self.sparse)
 
-    def _serve(self, runs: Sequence[Run]) -> None:
-        self.runs, self.loader = runs, self._loader(runs)
-        parts = [split.val for split in self.loader.config.distinct]
+    def _load_data(self, runs: Sequence[Run]) -> None:
+        train, seeds = [run.split.train for run in runs], [run.seed for run in runs]
+        config = replace(self._config(runs), train=train, seeds=seeds, padded=len(runs) > 1 or self.stream.captures)
+        self.runs, self.loader = runs, self.task.loader(config)
+        parts = self.loader.distinct([run.split.val for run in runs])
         self.val_batches = list(self.loader.held_out([part.items for part in parts]))
-        self.val_targets = self.loader.labeller.of([part.labels for part in parts])
-        self.stream.wait()
+        self.val_truth = self.loader.truth([part.labels for part in parts])
+        self.stream.wait()  # Other streams will read the data that this has moved to the device.
 
     def _step(self, size: Hashable) -> None:
-        batch, targets = self.loader.step(size)
+        batch, truth = self.loader.step(size)
         self.pack.set_training(True)
         outputs, penalty = self.outputs(self.pack, batch)
-        losses = targets.loss(outputs) if penalty is None else targets.loss(outputs) + penalty
+        losses = truth.loss(outputs) if penalty is None else truth.loss(outputs) + penalty
         self.adam.step(self.pack.weights, self.pack.gradients(losses), self.pack.unused)
         self.progress.add_step(losses)
 
     def _validate(self) -> None:
         outputs = self.predict(self.pack, self.val_batches)
-        # An overflow in Adam would freeze the weights at finite nonsense.
+        # Adam's state is checked too, since an overflow there would freeze the weights at finite nonsense.
         checksum = outputs.flatten(1).sum(1) + self.adam.square.sum(1)
-        loss, metric = self.val_targets.loss(outputs), self.val_targets.metric(self.metric, outputs)
+        loss, metric = self.val_truth.loss(outputs), self.val_truth.metric(self.plan.problem.metric, outputs)
         self.progress.add_epoch(self.pack, loss, metric, checksum)
 
-    def _retire(self, going: list[bool]) -> dict[str, Outcome]:
-        """Finish the runs that have stopped, and go on with a smaller pack."""
+    def _settle(self) -> bool:
+        """Let the stopped runs leave the pack once they are half of it, and tell whether any run is left."""
+        last = self.epoch == self.plan.stopping.epochs
+        if not last and (not self.epoch or self.epoch % self.stream.epochs_between_looks):
+            return True
+        going = np.zeros(len(self.runs), bool) if last else np.array(self.still_training())
+        if going.any() and (~going).sum() < max(going.sum(), self.stream.fewest_to_drop):
+            return True
         self.stream.forget()
-        mask, old = torch.tensor(going, device=self.data.device), self.pack
-        weights, buffers = old.weights[mask], {name: buffer[mask] for name, buffer in old.buffers.items()}
-        stopped = [run for run, goes in zip(self.runs, going, strict=True) if not goes]
-        outcomes = self._finish(stopped, self.progress.select(~mask))
-        if any(going):
-            self.pack = Pack(old.module, weights, buffers)
-            self.adam, self.progress = self.adam.select(mask), self.progress.select(mask)
-            self._serve([run for run in self.runs if run.key not in outcomes])
-        return outcomes
+        staying, leaving = (torch.as_tensor(np.flatnonzero(mask), device=self.task.device) for mask in (going, ~going))
+        state = self.pack.state().select(staying)  # It is taken first, since predicting may edit a lone module.
+        self._finish(
+            [run for run, goes in zip(self.runs, going, strict=True) if not goes], self.progress.select(leaving)
+        )
+        if going.any():
+            self._continue_with(state, self.adam.select(staying), self.progress.select(staying))
+        return bool(going.any())
 
-    def _finish(self, runs: Sequence[Run], progress: Progress) -> dict[str, Outcome]:
-        predictions, diverged = None, progress.diverged
-        if runs[0].split.test_items is not None:
-            loader, best = self._loader(runs), Pack(self.pack.module, progress.weights, progress.buffers)
-            batches = loader.held_out(
-                [split.test_items for split in loader.config.distinct if split.test_items is not None]
-            )
-            scores = loader.labeller.predictions(self.predict(best, batches)).float()
-            predictions, diverged = scores.cpu().numpy(), diverged | ~scores.flatten(1).sum(1).isfinite()
-        curves, parameters, outcomes = progress.curves.cpu().numpy(), progress.weights.shape[1], {}
-        columns = (diverged, progress.epochs, progress.best_epoch, progress.best)
-        for row, (run, *values) in enumerate(zip(runs, *(column.tolist() for column in columns), strict=True)):
-            failed, epochs, best_epoch, (_, loss, metric) = values
-            common = {"epochs": epochs, "parameters": parameters, "curves": curves[row, :epochs]}
-            if failed:
+    def _continue_with(self, weights: Weights, adam: Adam, progress: Progress) -> None:
+        self.stream.forget()
+        self.pack, self.adam, self.progress = Pack(self.pack.module, weights), adam, progress
+        self._load_data([run for run in self.plan.runs if run.key not in self.outcomes])
+
+    def _finish(self, runs: Sequence[Run], progress: Progress) -> None:
+        predictions: Sequence[np.ndarray | None] = [None] * len(runs)
+        if tests := [run.split.test_items for run in runs if run.split.test_items is not None]:
+            best = Pack(self.pack.module, progress.best_weights())
+            predictions = Predictor(self.model, best, self._config(runs)).predict(self.task, tests)
+        curves, parameters = progress.curves.cpu().numpy(), progress.weights.shape[1]
+        columns = (
+            column.tolist() for column in (progress.diverged, progress.epochs, progress.best_epoch, progress.best)
+        )
+        for run, curve, predicted, *values in zip(runs, curves, predictions, *columns, strict=True):
+            diverged, epochs, best_epoch, (_, loss, metric) = values
+            outcome = Outcome("ok", "", epochs, best_epoch, metric, loss, parameters, curve[:epochs], predicted)
+            if diverged or (predicted is not None and not np.isfinite(predicted).all()):
                 reason = f"non-finite loss or output by epoch {epochs} with lr={run.params['lr']:g}; try a lower lr"
-                outcomes[run.key] = Outcome("diverged", reason, **common)
-                continue
-            test = run.split.test_items
-            own = None if predictions is None or test is None else predictions[row, : len(test)]
-            outcomes[run.key] = Outcome(
-                "ok", best_epoch=best_epoch, val=metric, val_loss=loss, predictions=own, **common
-            )
-        return outcomes
+                outcome = Outcome("diverged", reason, epochs, parameters=parameters, curves=curve[:epochs])
+            self.outcomes[run.key] = outcome

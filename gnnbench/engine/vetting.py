@@ -1,4 +1,4 @@
-"""Decides how a user's model may run, by comparing a pack of two with plain execution: alone and unpadded."""
+"""Decides how a user's model may run, by comparing a pack of two with each run alone and unpadded."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,48 +16,48 @@ from gnnbench.engine.training import Trainer
 from gnnbench.errors import ModelError
 from gnnbench.models.base import Trained
 from gnnbench.ops.dropout import Dropout
-from gnnbench.tasks.base import DeviceData
+from gnnbench.tasks.base import Task
 from gnnbench.tasks.batch import Batch, NotPackableError
-from gnnbench.tasks.graph import PaddedSize
-from gnnbench.tasks.targets import Targets
+from gnnbench.tasks.padding import PaddedSize
+from gnnbench.tasks.targets import Truth
 from gnnbench.usercode.adapters import LayerAdapter
 from gnnbench.usercode.isolation import host_randomness
 from gnnbench.usercode.state import attributes, difference, surroundings, tensors
 
 TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 2e-3
-POISON = 8.0
+POISON = 8.0  # what the padding is filled with, to see whether it reaches real nodes
 Probe = dict[tuple[str, str], Tensor]  # by kind and name, with a run axis
 
 
 @dataclass(frozen=True)
 class Verdict:
-    packed: bool
-    sparse: bool
+    packed: bool  # whether its runs may share a pack
+    sparse: bool  # whether it may be given sparse features
     why: str = ""
 
 
 _verdicts: dict[str, Verdict] = {}
 
 
-def vet(plan: Plan, data: DeviceData) -> Verdict:
-    """Raises what the model raises in plain execution, and ModelError if it cannot be trained rightly at all.
+def vet(plan: Plan, task: Task) -> Verdict:
+    """Judge a user's model. This raises what the model raises alone, and ModelError if it cannot train rightly.
 
-    Stand-ins for the runs are tried, made from the cache's key alone, so that earlier jobs cannot change a verdict.
+    The runs that are tried are made from the cache's key alone, so that earlier jobs cannot change a verdict.
     """
     assert isinstance(plan.model, Trained)
     first, defaults = plan.runs[0], plan.model.defaults(plan.problem.task)
     params = first.params | {key: defaults[key] for key in plan.model.per_run if key in defaults}
     stand_ins = [Run(str(seed), seed, params, first.split) for seed in range(min(2, len(plan.runs)))]
-    where = (plan.problem.key, first.split.fold, str(data.device), str(data.dtype))
+    where = (plan.problem.key, first.split.fold, str(task.device), str(task.dtype))
     key = digest(where, plan.model.digest, params, len(stand_ins))
     if key not in _verdicts:
-        with plan.model.loaded():  # a copy of its code, whose globals and classes training will not see
-            _verdicts[key] = _judge(plan.of(stand_ins), data)
+        with plan.model.loaded():  # This is a fresh copy of its code, whose globals and classes training will not see.
+            _verdicts[key] = _judge(plan.of(stand_ins), task)
     return _verdicts[key]
 
 
 def undisturbed(before: object) -> None:
-    """Raises if a pack has used generators that its runs share."""
+    """Raise an error if a pack has drawn from generators that its runs share."""
     if host_randomness() != before:
         raise NotPackableError("all runs would share its draws from `random` or NumPy, or the seed that it sets")
 
@@ -75,7 +75,7 @@ def summary(error: BaseException) -> str:
 class _Seeded(Stream):
     def begin(self) -> None:
         super().begin()
-        torch.cuda.manual_seed(self.seed)  # a step's hidden links must be the same each time, on a GPU too
+        torch.cuda.manual_seed(self.seed)  # A step's hidden links must be the same each time, on a GPU too.
 
 
 class _WithoutDropout(TorchFunctionMode):
@@ -83,31 +83,31 @@ class _WithoutDropout(TorchFunctionMode):
         return args[0] if func is F.dropout else func(*args, **(kwargs or {}))
 
 
-def _judge(plan: Plan, data: DeviceData) -> Verdict:
+def _judge(plan: Plan, task: Task) -> Verdict:
     assert isinstance(plan.model, Trained)
     one, sparse, notes = plan.of(plan.runs[:1]), True, []
     try:
-        _refuse_new_tensors(_trainer(one, data, sparse))
+        _refuse_new_tensors(_trainer(one, task, sparse))
     except Exception as error:
         if plan.problem.nonzeros is None:
             raise
         sparse, notes = False, [f"its features are dense, since on sparse ones {summary(error)}"]
     if not sparse:
-        _refuse_new_tensors(_trainer(one, data, sparse))
+        _refuse_new_tensors(_trainer(one, task, sparse))
     hides = plan.runs[0].params.get("hide_targets")
     if plan.problem.task == "graph" or hides:
-        _refuse_stale_graphs(one, data, sparse)
+        _refuse_stale_graphs(one, task, sparse)
     obstacle = plan.model.unpackable(plan.problem.shape)
     if len(plan.runs) > 1 and not obstacle:
         obstacle = "each run would need an edge_index without its own hidden links" if hides else ""
-        obstacle = obstacle or _disagreement(plan, data, sparse)
+        obstacle = obstacle or _disagreement(plan, task, sparse)
     notes[:0] = [f"in a pack {obstacle}"] if obstacle else []
     return Verdict(len(plan.runs) > 1 and not obstacle, sparse, "; ".join(notes))
 
 
-def _trainer(plan: Plan, data: DeviceData, sparse: bool) -> Trainer:
-    trainer = Trainer(plan, data, _Seeded(0), sparse)
-    # Off the initial point, where a branch that starts at zero would hide a difference.
+def _trainer(plan: Plan, task: Task, sparse: bool) -> Trainer:
+    trainer = Trainer(plan, task, _Seeded(0), sparse)
+    # The weights are moved a little, since a branch that starts at zero would hide a difference.
     noise = torch.randn(trainer.pack.weights.shape[1], generator=torch.Generator().manual_seed(0))
     trainer.pack.weights.add_(noise.to(trainer.pack.weights), alpha=0.02)
     for module in trainer.pack.module.modules():
@@ -116,32 +116,32 @@ def _trainer(plan: Plan, data: DeviceData, sparse: bool) -> Trainer:
     return trainer
 
 
-def _step(trainer: Trainer, epoch: int = 0) -> tuple[Batch, Targets]:
+def _step(trainer: Trainer, epoch: int = 0) -> tuple[Batch, Truth]:
     return trainer.loader.step(next(trainer.loader.steps(epoch)))
 
 
-def _probe(trainer: Trainer, batch: Batch, targets: Targets) -> Probe:
+def _probe(trainer: Trainer, batch: Batch, truth: Truth) -> Probe:
     pack = trainer.pack
     with _WithoutDropout():
         pack.set_training(True)
         outputs = trainer.outputs(pack, batch)[0]
-        gradients = pack.gradients(targets.loss(outputs)).split(list(pack.sizes.values()), 1)
+        gradients = pack.gradients(truth.loss(outputs)).split(list(pack.sizes.values()), 1)
         found = {("outputs", ""): outputs, ("outputs in evaluation", ""): trainer.predict(pack, [batch])}
     found |= {("gradients", name): part for name, part in zip(pack.sizes, gradients, strict=True)}
     found |= {("buffers", name): buffer for name, buffer in pack.buffers.items() if not name.endswith("dropout.rate")}
     return {key: tensor.detach().clone() for key, tensor in (found | {("weights", ""): pack.weights}).items()}
 
 
-def _comparable(trainer: Trainer) -> tuple[Batch, Targets]:
-    """A step that each run takes alone as in a pack. Link steps draw other negatives there."""
-    return (trainer.val_batches[0], trainer.val_targets) if trainer.plan.problem.task == "link" else _step(trainer)
+def _comparable(trainer: Trainer) -> tuple[Batch, Truth]:
+    """Return a batch that a run gets alike alone and in a pack. A link task's training steps are random."""
+    return (trainer.val_batches[0], trainer.val_truth) if trainer.plan.problem.task == "link" else _step(trainer)
 
 
-def _disagreement(plan: Plan, data: DeviceData, sparse: bool) -> str:
+def _disagreement(plan: Plan, task: Task, sparse: bool) -> str:
     plain, states = [], []
     try:
         for run in plan.runs:
-            trainer = _trainer(plan.of([run]), data, sparse)
+            trainer = _trainer(plan.of([run]), task, sparse)
             module, before = trainer.pack.module, host_randomness()
             plain.append(_probe(trainer, *_comparable(trainer)))
             state = attributes(module) | surroundings(module)
@@ -150,7 +150,7 @@ def _disagreement(plan: Plan, data: DeviceData, sparse: bool) -> str:
             states.append(attributes(module))
             if name := difference(state, states[-1] | surroundings(module)) or difference(states[0], states[-1]):
                 return f"all runs would share what it keeps in `{name}`, which is no parameter or buffer"
-        found = (_difference(packed, plain) for packed in _packed_probes(plan, data, sparse))
+        found = (_difference(packed, plain) for packed in _packed_probes(plan, task, sparse))
         return next(filter(None, found), "")
     except (torch.OutOfMemoryError, MemoryError):
         raise
@@ -158,13 +158,13 @@ def _disagreement(plan: Plan, data: DeviceData, sparse: bool) -> str:
         return summary(error)
 
 
-def _packed_probes(plan: Plan, data: DeviceData, sparse: bool) -> Iterator[Probe]:
-    trainer = _trainer(plan, data, sparse)
-    batch, targets = _comparable(trainer)
-    yield _probe(trainer, batch, targets)
+def _packed_probes(plan: Plan, task: Task, sparse: bool) -> Iterator[Probe]:
+    trainer = _trainer(plan, task, sparse)
+    batch, truth = _comparable(trainer)
+    yield _probe(trainer, batch, truth)
     if batch.graph.real is not None:
-        # Zeros could hide from a maximum: again with few padding nodes, of large values and degrees.
-        trainer = _trainer(plan, data, sparse)
+        # Zeros could hide from a maximum, so this tries again with a few padding nodes of large values and degrees.
+        trainer = _trainer(plan, task, sparse)
         for adapter in trainer.pack.module.modules():
             if isinstance(adapter, LayerAdapter):
                 adapter.poison = POISON
@@ -199,16 +199,16 @@ def _refuse_new_tensors(trainer: Trainer) -> None:
         )
 
 
-def _refuse_stale_graphs(plan: Plan, data: DeviceData, sparse: bool) -> None:
+def _refuse_stale_graphs(plan: Plan, task: Task, sparse: bool) -> None:
     def first_step_after(seen: int) -> Tensor | None:
         with plan.model.loaded():
-            trainer = _trainer(plan, data, sparse)
+            trainer = _trainer(plan, task, sparse)
             batches = [*(_step(trainer, epoch)[0] for epoch in range(2)), trainer.val_batches[0]]
             trainer.predict(trainer.pack, [batches[seen]])
             trainer.stream.begin()
             try:
                 return trainer.predict(trainer.pack, batches[:1])
-            except (IndexError, RuntimeError, ValueError) as error:  # it has taken this step before, without one
+            except (IndexError, RuntimeError, ValueError) as error:  # It took this step before without an error.
                 if "memory" in str(error) or not seen:
                     raise
                 return None
@@ -218,7 +218,8 @@ def _refuse_stale_graphs(plan: Plan, data: DeviceData, sparse: bool) -> None:
         return found is not None and expected is not None and close(found, expected)
 
     expected = first_step_after(0)
-    # Another step's graph may have as many nodes, and the validation graph may not. The last test excuses noise.
+    # Both graphs are tried, since a cache may notice a change in the number of nodes and no other.
+    # A model with random outputs differs even on the same graph, so it passes.
     if not (is_same(1) and is_same(2)) and is_same(0):
         raise ModelError(
             "its output depends on the graph that it saw before, and here the graph changes from step to step. "

@@ -1,8 +1,9 @@
-"""In a worker: trains one run alone, and takes its embeddings on the way."""
+"""The part of `inspect` that runs in a worker: it trains one run alone, and takes its embeddings on the way."""
 
 from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,53 +11,45 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import Linear, MessagePassing
 
-from gnnbench.engine.devices import repeatable, worker_device
-from gnnbench.engine.jobs import trainer_for, verdict_on
+from gnnbench.engine.devices import worker_device
+from gnnbench.engine.jobs import open_trainer
 from gnnbench.engine.pack import Pack
 from gnnbench.engine.plans import Outcome, Plan
 from gnnbench.engine.training import Trainer
-from gnnbench.models.base import Trained
 from gnnbench.ops.features import SparseFeatures
 from gnnbench.tasks.batch import Batch
+from gnnbench.usercode.state import tensors
 
 
 @dataclass(frozen=True, eq=False)
 class Retrained:
     outcome: Outcome
     snapshots: dict[int, np.ndarray]  # the sample's embeddings by epoch; 0 is before training
-    # At the best epoch:
+    # The other fields are of the best epoch.
     embeddings: np.ndarray
     weights: dict[str, np.ndarray]
     link_scores: np.ndarray | None  # of the queried node with every node
 
 
 def retrain(plan: Plan, wanted_device: str, sample: np.ndarray, epochs: Collection[int], node: int | None) -> Retrained:
-    assert isinstance(plan.model, Trained)
-    device, graphs = worker_device(wanted_device), plan.problem.graphs
-    with plan.model.loaded(), repeatable(plan.model.is_user_code):
-        trainer = trainer_for(plan, device, verdict_on(plan, device).sparse)
-        with trainer.stream.active():
-            training, snapshots = trainer.train(), {}
-            try:
-                for epoch in range(plan.stopping.epochs + 1):
-                    if epoch in epochs:
-                        snapshots[epoch] = embed(trainer, trainer.pack, sample)
-                    next(training)
-            except StopIteration as end:
-                (outcome,) = end.value.values()
-            best = Pack(trainer.pack.module, trainer.progress.weights, trainer.progress.buffers)
-            every, link_scores = np.arange(len(graphs) if plan.problem.task == "graph" else len(graphs.x)), None
-            if node is not None:
-                pairs = np.stack([np.full_like(every, node), every], 1).astype(np.int32)
-                link_scores = _array(trainer.predict(best, trainer.loader.held_out([pairs]))[0])
-            tensors = dict(best.module.named_parameters()) | dict(best.module.named_buffers())
-            weights = {name: _array(tensor) for name, tensor in tensors.items()}
-            return Retrained(outcome, snapshots, embed(trainer, best, every), weights, link_scores)
+    """Train the plan's one run, and embed the items of `sample` after each of these `epochs`."""
+    graphs, snapshots, link_scores = plan.problem.graphs, {}, None
+    with open_trainer(plan, worker_device(wanted_device)) as trainer:
+        for _ in chain([None], trainer.train()):
+            if trainer.epoch in epochs:
+                snapshots[trainer.epoch] = embed(trainer, trainer.pack, sample)
+        (outcome,), best = trainer.outcomes.values(), Pack(trainer.pack.module, trainer.progress.best_weights())
+        every = np.arange(len(graphs) if plan.problem.task == "graph" else len(graphs.x))
+        if node is not None:
+            pairs = np.stack([np.full_like(every, node), every], 1).astype(np.int32)
+            link_scores = _array(trainer.predict(best, trainer.loader.held_out([pairs]))[0])
+        weights = {name: _array(tensor) for name, tensor in tensors(best.module).items()}
+        return Retrained(outcome, snapshots, embed(trainer, best, every), weights, link_scores)
 
 
 def embed(trainer: Trainer, pack: Pack, items: np.ndarray) -> np.ndarray:
-    """[items, width]. Draws that a user's model makes here must not change its training."""
-    task, device = trainer.plan.problem.task, trainer.data.device
+    """Return embeddings [items, width]. Draws that a user's model makes here must not change its training."""
+    task, device = trainer.plan.problem.task, trainer.task.device
     with torch.random.fork_rng([device] * (device.type == "cuda")):
         if task == "graph":
             batches = trainer.loader.held_out([items])
@@ -74,13 +67,16 @@ def _encoded(trainer: Trainer, pack: Pack, batch: Batch) -> np.ndarray:
 
 
 def _last_input(trainer: Trainer, pack: Pack, batch: Batch, rows: int) -> np.ndarray:
-    """What the last linear map or layer with a row per item is given; the output, if that is just the features."""
+    """Return the input of the last linear map or layer that has a row for each item.
+
+    If that is just the features, the model has no hidden layer, and its output is returned instead.
+    """
     seen: list[Tensor] = []
 
     def note(module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], out: Any) -> None:
         given = next(iter([*args, *kwargs.values()]), None)
         if isinstance(given, Tensor) and given.ndim == 2 and len(given) == rows:
-            seen[:] = [given]  # a layer returns after the maps inside it, and so wins
+            seen[:] = [given]  # A layer returns after the maps inside it, and so it wins.
 
     with ExitStack() as hooks:
         for module in pack.module.modules():
@@ -88,7 +84,7 @@ def _last_input(trainer: Trainer, pack: Pack, batch: Batch, rows: int) -> np.nda
                 hooks.enter_context(module.register_forward_hook(note, with_kwargs=True))
         outputs = trainer.predict(pack, [batch])[0]
     raw = not seen or isinstance(seen[0], SparseFeatures)
-    raw = raw or (isinstance(batch.features, Tensor) and torch.equal(seen[0], batch.features[0]))
+    raw = raw or (isinstance(batch.x, Tensor) and torch.equal(seen[0], batch.x[0]))
     return _array(outputs if raw else seen[0])
 
 

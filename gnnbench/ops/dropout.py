@@ -5,15 +5,17 @@ import math
 import torch
 from torch import Tensor, nn
 
+from gnnbench.ops.backend import kernels_for
 from gnnbench.ops.features import SparseFeatures
 from gnnbench.ops.runs import across_runs
 
 
 class Dropout(nn.Module):
+    """`key` names the hyperparameter that sets the rate. The rates of a pack are all zero or all positive."""
+
     rate: Tensor
 
     def __init__(self, key: str, rate: float) -> None:
-        """`key` names the hyperparameter. Runs share a pack only if their rates are all zero or all positive."""
         super().__init__()
         self.key, self.active = key, rate > 0
         self.register_buffer("rate", torch.tensor(float(rate)))
@@ -27,10 +29,12 @@ class Dropout(nn.Module):
 
 
 def _drop(x: Tensor, rate: Tensor) -> Tensor:
-    # Four 16-bit draws from each 64-bit one: on a CPU, ten times as fast as F.dropout.
+    # Each 64-bit draw serves four numbers, which on a CPU is ten times as fast as F.dropout.
     shape = (len(rate), *x.shape[1:])
     count = math.prod(shape)
     bits = torch.empty(-(-count // 4), dtype=torch.int64, device=x.device).random_(-(2**63), None)
-    draws = bits.view(torch.int16)[:count].view(shape).to(x.dtype)
+    draws = bits.view(torch.int16)[:count].view(shape)
+    if kernels := kernels_for(x):
+        return kernels.Drop.apply(x.expand(shape), draws, rate)
     rate = rate.view(-1, *[1] * (x.ndim - 1))
-    return x * draws.ge_(rate * 2**16 - 2**15).div_(1 - rate)
+    return x * draws.to(x.dtype).ge_(rate * 2**16 - 2**15).div_(1 - rate)

@@ -1,7 +1,7 @@
 """Mostly-zero node features that stay sparse through dropout and the first linear map, in any model's code."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -19,8 +19,18 @@ _SHAPE_QUERIES = {
 _PRODUCTS = {torch.matmul, torch.mm, Tensor.matmul, Tensor.__matmul__, Tensor.mm}
 
 
+class SparseInput(NamedTuple):
+    """A pack's sparse features. Each run gets its row of `nonzeros` [runs, entries] as `SparseFeatures`."""
+
+    pattern: Pattern
+    nonzeros: Tensor
+
+
 class SparseFeatures(Tensor):
-    """Acts as the dense [nodes, features] matrix. Any other use makes it that matrix for good, edits included."""
+    """One run's features, which act as the dense [nodes, features] matrix.
+
+    Dropout and a linear map work on the non-zeros. Any other use turns it into the dense matrix for good.
+    """
 
     pattern: Pattern
     nonzeros: Tensor
@@ -70,10 +80,10 @@ class SparseFeatures(Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
-        """Reached by code that gets past `__torch_function__`, such as TorchScript."""
+        """This is reached by code that gets past `__torch_function__`, such as TorchScript."""
 
         def dense(x: SparseFeatures) -> Tensor:
-            if torch._C._functorch.is_batchedtensor(x.nonzeros):  # this is below vmap, which knows the run axis
+            if torch._C._functorch.is_batchedtensor(x.nonzeros):  # This runs below vmap, which knows the run axis.
                 raise RuntimeError("compiled code cannot take each run's own sparse features")
             return x.densified()
 

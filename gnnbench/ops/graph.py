@@ -3,22 +3,19 @@
 Its tensors have a leading run axis and stay outside `vmap`. Its methods take and return one run's tensors.
 """
 
-from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Literal
 
 import torch
 from torch import Tensor
 
 from gnnbench.ops import sparse
 from gnnbench.ops.pattern import Index, Pattern, count_to
+from gnnbench.ops.pooling import Pooling, pool
 from gnnbench.ops.runs import across_runs
-
-Pooling = Literal["sum", "mean", "max", "mean+max"]
 
 
 def take(index: Index, x: Tensor) -> Tensor:
-    """One run's `x[index]`."""
+    """Return `x[index]` for one run's x."""
     return across_runs(partial(sparse.take, index), x)
 
 
@@ -30,19 +27,19 @@ class Edges:
         self.targets, self.sources = pattern.rows, pattern.columns
 
     def spread(self, x: Tensor) -> Tensor:
-        """Each node's weighted sum of its sources' rows of x [nodes, channels]."""
+        """Give each node the weighted sum of its sources' rows of x [nodes, channels]."""
         return across_runs(partial(sparse.product, self.pattern, self.weights), x)
 
     def spread_heads(self, x: Tensor, scores: Tensor) -> Tensor:
-        """Like `spread`, for x [nodes, heads, channels] and further weights [edges, heads]."""
+        """Spread x [nodes, heads, channels], with `scores` [edges, heads] as further weights."""
         return across_runs(lambda x, scores: sparse.product(self.pattern, self.weigh(scores), x), x, scores)
 
     def collect(self, messages: Tensor) -> Tensor:
-        """Each node's weighted sum of its edges' messages [edges, channels]."""
+        """Give each node the weighted sum of its edges' messages [edges, channels]."""
         return across_runs(lambda messages: sparse.total(self.targets, self.weigh(messages)), messages)
 
     def softmax(self, logits: Tensor) -> Tensor:
-        """Over each node's edges, for logits [edges, heads]."""
+        """Take the softmax of logits [edges, heads] over each node's incoming edges."""
 
         def present_only(logits: Tensor) -> Tensor:
             return sparse.softmax(self.targets, logits if self.weights is None else logits + self.weights.log())
@@ -70,25 +67,26 @@ class Graph:
 
     @cached_property
     def degree(self) -> Tensor:
-        """[runs, nodes, 1]: the number of incoming edges."""
+        """The number of each node's incoming edges, as [runs, nodes, 1]."""
         targets, live = self.edges.targets, self.edges.weights
-        return self._sizes(targets) if live is None else sparse.total(targets, live)
+        return targets.counts(self.dtype) if live is None else sparse.total(targets, live)
 
     @property
     def graph_sizes(self) -> Tensor:
-        """[runs, nodes, 1]: the number of nodes in each node's graph."""
+        """The number of nodes in each node's graph, as [runs, nodes, 1]."""
         if self.members is None:
             return torch.full_like(self.degree, self.edges.targets.size)
-        return sparse.take(self.members, self._sizes(self.members))
+        return sparse.take(self.members, self.members.counts(self.dtype))
 
     @cached_property
     def averaging(self) -> Edges:
+        """The edges, weighted so that spreading takes the mean over each node's sources."""
         share = sparse.take(self.edges.targets, self.degree.clamp(min=1).reciprocal())
         return Edges(self.edges.pattern, self.edges.weigh(share))
 
     @cached_property
     def looped(self) -> Edges:
-        """With a self-loop after each node's other edges."""
+        """The edges, with a self-loop after each node's other edges."""
         targets, live = self.edges.targets, self.edges.weights
         blocks, nodes = targets.blocks, targets.size
         node = count_to(nodes, targets.ids).expand(blocks, -1)
@@ -98,14 +96,15 @@ class Graph:
         loop_places = (targets.ptr[1:] + count_to(blocks * nodes, node)).long()
 
         def merge(edges: Tensor, loops: Tensor) -> Tensor:
-            """Rows of a shared structure stay apart; per-run blocks are one row."""
+            """Interleave the values. Runs that share a structure keep a row each, and blocks make one row."""
             rows = len(edges) // blocks
             out = edges.new_empty(rows, size).index_copy_(1, places, edges.reshape(rows, len(places)))
             return out.index_copy_(1, loop_places, loops.reshape(rows, len(loop_places))).view(len(edges), -1)
 
-        pattern = Pattern(
-            Index(merge(targets.ids, node), nodes, ascending=True), Index(merge(self.edges.sources.ids, node), nodes)
+        rows, columns = (
+            Index(merge(end.ids, node), nodes, end.ascending, end.longest + 1) for end in (targets, self.edges.sources)
         )
+        pattern = Pattern(rows, columns)
         return Edges(pattern, None if live is None else merge(live[..., 0], live.new_ones(len(live), nodes))[..., None])
 
     @cached_property
@@ -115,24 +114,15 @@ class Graph:
         return Edges(self.looped.pattern, self.looped.weigh(at_target * at_source))
 
     def degree_coordinates(self, edges: Edges) -> Tensor:
-        """[runs, edges, 2]: 1 / sqrt(degree + 1) at both ends."""
+        """Return [runs, edges, 2]: 1 / sqrt(degree + 1) at each edge's target and source."""
         scale = (self.degree + 1).rsqrt()
         return torch.cat([sparse.take(edges.targets, scale), sparse.take(edges.sources, scale)], 2)
 
     def pool(self, x: Tensor, how: Pooling) -> Tensor:
-        """[graphs, channels] from x [nodes, channels]; a graph with no nodes gets zeros."""
-        members = self.members
-        assert members is not None
-        pools: dict[str, Callable[[Tensor], Tensor]] = {
-            "sum": partial(sparse.total, members),
-            "mean": lambda x: sparse.total(members, x) / self._sizes(members).clamp(min=1),
-            "max": partial(sparse.maximum, members),
-        }
-        return torch.cat([across_runs(pools[name], x)[:-1] for name in how.split("+")], 1)
+        """Pool x [nodes, channels] into one row for each graph of the batch."""
+        assert self.members is not None
+        return across_runs(partial(pool, self.members, how), x)
 
     def without_padding(self, x: Tensor) -> Tensor:
         real = self.real
         return x if real is None else across_runs(lambda x: torch.where(real > 0, x, 0), x)
-
-    def _sizes(self, index: Index) -> Tensor:
-        return index.ptr.diff().view(index.blocks, index.size, 1).to(self.dtype)

@@ -1,4 +1,4 @@
-"""Normalisation over nodes, which padding does not reach."""
+"""The skeleton's norms. Each takes the graph, so that padding nodes can be kept out of the statistics."""
 
 from functools import partial
 
@@ -22,30 +22,24 @@ class BatchNorm(nn.BatchNorm1d):
         return across_runs(partial(self._normalize, graph.real), *tensors)
 
     def _normalize(self, real: Tensor | None, x: Tensor, *per_channel: Tensor) -> Tensor:
-        weight, bias, mean, var = (tensor[:, None] for tensor in per_channel)
+        """Normalise x [runs, nodes, channels] over the nodes where `real` [runs, nodes, 1] is 1."""
+        weight, bias, running_mean, running_var = (tensor[:, None] for tensor in per_channel)
         real = x.new_ones(1, x.shape[1], 1) if real is None else real
         if not self.training:
-            return torch.addcmul(bias, x - mean, weight * (var + self.eps).rsqrt()) * real
+            return torch.addcmul(bias, x - running_mean, weight * (running_var + self.eps).rsqrt()) * real
+        # The kernel is parallel over runs and channels only, so it suits batches and small graphs.
+        if x.shape[1] <= 2**15 and (kernels := kernels_for(x)):
+            return kernels.BatchNorm.apply(x, real, MOMENTUM, self.eps, *per_channel)
         count = real.sum(1, keepdim=True)
-        # The kernel's parallelism is over runs and channels, so it suits batches and small graphs.
-        kernels = kernels_for(x) if x.shape[1] <= 2**15 else None
-        standardize = kernels.Standardize.apply if kernels else _standardize
-        out, batch_mean, batch_var = standardize(x, real, count.clamp(min=1), weight, bias, self.eps)
+        share = (real / count.clamp(min=1)).mT
+        mean = share @ x
+        centred = (x - mean) * real
+        var = share @ centred.square()
         with torch.no_grad():
-            momentum = (count > 1).to(x.dtype) * MOMENTUM  # one node has no variance to learn from
-            mean.lerp_(batch_mean, momentum)
-            var.lerp_(batch_var * count / (count - 1).clamp(min=1), momentum)
-        return out
-
-
-def _standardize(
-    x: Tensor, real: Tensor, count: Tensor, weight: Tensor, bias: Tensor, eps: float
-) -> tuple[Tensor, ...]:
-    share = (real / count).mT
-    mean = share @ x
-    centred = (x - mean) * real
-    variance = share @ centred.square()
-    return torch.addcmul(bias, centred, weight * (variance + eps).rsqrt()), mean, variance
+            momentum = (count > 1).to(x.dtype) * MOMENTUM  # One node has no variance to learn from.
+            running_mean.lerp_(mean, momentum)
+            running_var.lerp_(var * count / (count - 1).clamp(min=1), momentum)
+        return torch.addcmul(bias, centred, weight * (var + self.eps).rsqrt())
 
 
 class LayerNorm(nn.LayerNorm):

@@ -1,4 +1,4 @@
-"""The step from one run's view, inside `vmap`, to the whole pack's."""
+"""Lets code that is written for one run, and called through `vmap`, work on the whole pack at once."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,26 +8,26 @@ from torch import Tensor
 
 
 def in_pack() -> bool:
-    """Whether this is inside `vmap`, and not a run alone."""
+    """Tell whether the caller is inside `vmap`. A run that trains alone is not."""
     return torch._C._are_functorch_transforms_active()
 
 
-def across_runs(operation: Callable[..., Tensor], *own: Tensor) -> Tensor:
+def across_runs(operation: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
     """Call `operation` once for all runs, and return this run's part of its result.
 
-    It gets each of `own` with a leading run axis, of length 1 where the runs share the tensor.
+    It gets each of the tensors with a leading run axis, of length 1 where the runs share the tensor.
     """
     if in_pack():
-        return _AcrossRuns.apply(operation, *own)
-    return _AcrossRuns.forward(operation, *own)
+        return _AcrossRuns.apply(operation, *tensors)
+    return _AcrossRuns.forward(operation, *tensors)
 
 
 class _AcrossRuns(torch.autograd.Function):
-    """Here for its `vmap` rule alone: autograd differentiates what the operation does."""
+    """This exists for its `vmap` rule alone. Autograd differentiates what the operation itself does."""
 
     @staticmethod
-    def forward(operation: Callable[..., Tensor], *own: Tensor) -> Tensor:
-        result = operation(*(tensor[None] for tensor in own))
+    def forward(operation: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+        result = operation(*(tensor[None] for tensor in tensors))
         # Unlike result[0], this fails if the runs' results differ.
         return result.view(result.shape[1:])
 
@@ -36,6 +36,6 @@ class _AcrossRuns(torch.autograd.Function):
         pass
 
     @staticmethod
-    def vmap(info: Any, axes: tuple[int | None, ...], operation: Callable[..., Tensor], *own: Tensor) -> Any:
-        stacked = (t[None] if axis is None else t.movedim(axis, 0) for t, axis in zip(own, axes[1:], strict=True))
+    def vmap(info: Any, axes: tuple[int | None, ...], operation: Callable[..., Tensor], *tensors: Tensor) -> Any:
+        stacked = (t[None] if axis is None else t.movedim(axis, 0) for t, axis in zip(tensors, axes[1:], strict=True))
         return operation(*stacked), 0

@@ -1,9 +1,10 @@
 """Differentiable sparse operations on tensors with a leading run axis.
 
-They gather and never scatter: a backward pass is the same gather on the transposed structure, so it needs no
-atomics and repeats exactly.
+They gather and never scatter. A backward pass is the same gather on the transposed structure, so it needs no atomics
+and repeats exactly.
 """
 
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ _SUM = 0  # embedding_bag's mode
 
 
 def product(pattern: Pattern, weights: Tensor | None, x: Tensor) -> Tensor:
-    """[runs, rows, heads, channels] from x [runs, columns, heads, channels] and weights [runs, entries, heads].
+    """Multiply x [runs, columns, heads, channels] by the sparse matrix with `weights` [runs, entries, heads].
 
     The weights' run and head axes may have length 1, and x may lack the head axis if the weights need no gradient.
     """
@@ -28,44 +29,44 @@ def product(pattern: Pattern, weights: Tensor | None, x: Tensor) -> Tensor:
 
 
 def take(index: Index, x: Tensor) -> Tensor:
-    """[runs, entries, ...]: each entry's item of x [runs, items, ...]."""
+    """Give each entry its item's row of x [runs, items, ...], which makes [runs, entries, ...]."""
     # Constants skip autograd, so that a graph can derive its weights while inside `vmap`.
     return _part((_Take.apply if x.requires_grad else _take)(index, _join(x, index.blocks)), index.blocks)
 
 
 def total(index: Index, values: Tensor) -> Tensor:
-    """[runs, items, ...]: the sum of each item's values [runs, entries, ...]."""
+    """Sum values [runs, entries, ...] by their item, which makes [runs, items, ...]."""
     return _part((_Total.apply if values.requires_grad else _total)(index, _join(values, index.blocks)), index.blocks)
 
 
 def softmax(index: Index, logits: Tensor) -> Tensor:
-    """The softmax of [runs, entries, heads] within each item of an ascending index."""
+    """Take the softmax of logits [runs, entries, heads] within each item of an ascending index."""
     return _part(_Softmax.apply(index, _join(logits, index.blocks)), index.blocks)
 
 
 def maximum(index: Index, values: Tensor) -> Tensor:
-    """Like `total`, for an ascending index. An item with no entries gets 0, and ties share the gradient."""
+    """Take each item's maximum, for an ascending index. An item with no entries gets 0, and ties share the gradient."""
     joined = _join(values, index.blocks).detach()
     at_peak = _part((joined == _take(index, _peak(index, joined))).to(values.dtype), index.blocks)
     return total(index, values * at_peak) / total(index, at_peak).clamp(min=1)
 
 
 def _join(x: Tensor, blocks: int) -> Tensor:
-    """Per-run blocks become the rows of one run."""
+    """Lay the runs' blocks end to end, as the rows of a single run. `_part` undoes this."""
     return x if blocks == 1 else x.expand(blocks, *x.shape[1:]).flatten(0, 1)[None]
 
 
 def _part(x: Tensor, blocks: int) -> Tensor:
-    return x if blocks == 1 else x[0].unflatten(0, (blocks, len(x[0]) // blocks))
+    return x if blocks == 1 else x.reshape(blocks, x.shape[1] // blocks, *x.shape[2:])
 
 
 def _csr_product(ptr: Tensor, col: Tensor, weights: Tensor | None, matrix: Tensor) -> Tensor:
-    # Detached, or embedding_bag prepares a backward pass of its own.
+    # The matrix is detached, since embedding_bag would otherwise prepare a backward pass of its own.
     return torch.embedding_bag(matrix.detach().contiguous(), col, ptr, False, _SUM, False, weights, True)[0]
 
 
 def _bags(ptr: Tensor, col: Tensor, weights: Tensor | None, x: Tensor) -> Tensor:
-    """A CSR product whose weights are the same for all runs and heads."""
+    """Compute a CSR product whose weights are the same for all runs and heads."""
     runs, rows = x.shape[0], ptr.shape[0] - 1
     if runs == 1:
         matrix = x.reshape(x.shape[1], x.shape[2:].numel())
@@ -73,26 +74,33 @@ def _bags(ptr: Tensor, col: Tensor, weights: Tensor | None, x: Tensor) -> Tensor
     return _csr_product(ptr, col, weights, x.transpose(0, 1).flatten(1)).view(rows, runs, *x.shape[2:]).transpose(0, 1)
 
 
+def _kernel_product(kernels: ModuleType, rows: Index, col: Tensor, weights: Tensor | None, x: Tensor) -> Tensor:
+    if not rows.has_long_rows:
+        return kernels.product(rows.ptr, col, weights, x)
+    entry_ptr, ptr, order = rows.chunks
+    return kernels.product(ptr, order, None, kernels.product(entry_ptr, col, weights, x))
+
+
 def _product(pattern: Pattern, weights: Tensor | None, x: Tensor) -> Tensor:
     rows = pattern.rows
     weights = None if weights is None else rows.grouped(weights.detach())
     if kernels := kernels_for(x):
-        return kernels.product(rows.ptr, pattern.col, weights, x)
+        return _kernel_product(kernels, rows, pattern.col, weights, x)
     if weights is None or weights.shape[0] == weights.shape[2] == 1:
         return _bags(rows.ptr, pattern.col, None if weights is None else weights.flatten().contiguous(), x)
     runs, heads = x.shape[0], x.shape[2:-1].numel()
-    out = _csr_product(*pattern.lanes(runs, heads), weights.expand(runs, -1, heads).mT.flatten(), x.flatten(0, -2))
+    out = _csr_product(*pattern.repeated(runs, heads), weights.expand(runs, -1, heads).mT.flatten(), x.flatten(0, -2))
     return out.view(runs, *x.shape[2:-1], len(rows.ptr) - 1, x.shape[-1]).movedim(-2, 1)
 
 
 def _entry_dots(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
-    """[runs, entries, heads]: the dot products of each entry's row of `left` and column of `right`."""
+    """Return [runs, entries, heads]: the dot products of each entry's row of `left` and column of `right`."""
     if kernels := kernels_for(left):
         return kernels.entry_dots(pattern.rows.flat, pattern.columns.flat, left, right)
     if not (left.is_cpu and pattern.rows.ascending and len(pattern.col)):
         return (_take(pattern.rows, left) * _take(pattern.columns, right)).sum(3)
     runs, _, heads, _ = left.shape
-    (ptr, col), left, right = pattern.lanes(runs, heads), left.transpose(1, 2).flatten(0, 2), right.flatten(0, 2)
+    (ptr, col), left, right = pattern.repeated(runs, heads), left.transpose(1, 2).flatten(0, 2), right.flatten(0, 2)
     wanted = torch.sparse_csr_tensor(
         ptr, col, left.new_zeros(len(col)), (len(left), len(right)), check_invariants=False
     )
@@ -105,13 +113,15 @@ def _take(index: Index, x: Tensor) -> Tensor:
 
 def _total(index: Index, values: Tensor) -> Tensor:
     if kernels := kernels_for(values):
-        return kernels.product(index.ptr, index.order, None, values)
+        return _kernel_product(kernels, index, index.order, None, values)
     return _bags(index.ptr, index.order, None, values)
 
 
 def _peak(index: Index, values: Tensor) -> Tensor:
-    by_entry = values.transpose(0, 1).contiguous()
-    return torch.segment_reduce(by_entry, "max", offsets=index.ptr, unsafe=True).transpose(0, 1)
+    peaks = values.transpose(0, 1).contiguous()
+    for ptr in index.chunks[:2] if index.has_long_rows else [index.ptr]:
+        peaks = torch.segment_reduce(peaks, "max", offsets=ptr, unsafe=True)
+    return peaks.transpose(0, 1)
 
 
 class _Product(torch.autograd.Function):
@@ -157,7 +167,7 @@ class _Total(torch.autograd.Function):
 class _Softmax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, index: Index, logits: Tensor) -> Tensor:
-        if kernels := kernels_for(logits):
+        if not index.has_long_rows and (kernels := kernels_for(logits)):
             shares = kernels.softmax(index.ptr, logits)
         else:
             shares = (logits - _take(index, _peak(index, logits))).exp_()
@@ -169,6 +179,6 @@ class _Softmax(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         index, (shares,) = ctx.index, ctx.saved_tensors
-        if kernels := kernels_for(grad):
+        if not index.has_long_rows and (kernels := kernels_for(grad)):
             return None, kernels.softmax_backward(index.ptr, shares, grad)
         return None, shares * (grad - _take(index, _total(index, shares * grad)))

@@ -1,28 +1,22 @@
 """A prepared benchmark as the search sees it. Its test labels go no further than `score`."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
 from gnnbench.data.dataset import Prepared
 from gnnbench.errors import InputError
 from gnnbench.metrics import metric_named
 from gnnbench.store.records import DataRecord, Stage
-from gnnbench.tasks.problem import Part, Problem, Split, parts
+from gnnbench.tasks.problem import Part, Split
+from gnnbench.tasks.registry import TASKS
 
 
-@dataclass(frozen=True, eq=False)
 class Evaluator:
-    prepared: Prepared
+    """It hands out the splits that runs train on, and scores the test predictions that come back."""
 
-    @cached_property
-    def problem(self) -> Problem:
-        return Problem.of(self.prepared)
-
-    @cached_property
-    def _parts(self) -> list[tuple[Part, Part, Part]]:
-        return [parts(self.prepared, fold) for fold in range(len(self.prepared.folds))]
+    def __init__(self, prepared: Prepared) -> None:
+        kind = TASKS[prepared.benchmark.task]
+        self.prepared, self.problem = prepared, kind.problem_of(prepared)
+        self.task, self._parts = kind(self.problem), [kind.parts_of(prepared, i) for i in range(len(prepared.folds))]
 
     def split(self, fold: int, stage: Stage) -> Split:
         train, val, test = self._parts[fold]
@@ -32,20 +26,18 @@ class Evaluator:
         return self._parts[fold][2]
 
     def score(self, fold: int, predictions: np.ndarray) -> dict[str, float]:
-        from gnnbench.tasks.scoring import score  # scikit-learn is slow to import
-
-        return score(self.problem, predictions, self.test(fold).labels)
+        return self.task.score(predictions, self.test(fold))
 
     def record(self, folds: int) -> DataRecord:
+        """Describe the first so many folds for the ledger, and refuse them if the metric is undefined on one."""
         prepared, used = self.prepared, self._parts[:folds]
-        if metric_named(self.problem.metric).needs_two_classes:
-            for fold, (_, *held) in enumerate(used):
-                if any(np.ptp(part.labels) == 0 for part in held):
-                    raise InputError(
-                        f"{prepared.benchmark.name}: {self.problem.metric} needs two classes, and the validation or "
-                        f"test part of fold {fold} has one. Use fewer folds, or another metric."
-                    )
-        train, test = (np.mean([self._size(fold[part]) for fold in used]) for part in (0, 2))
+        for fold, (_, *held) in enumerate(used if metric_named(self.problem.metric).needs_two_classes else ()):
+            if not all(_has_two_classes(part.labels) for part in held):
+                raise InputError(
+                    f"{prepared.benchmark.name}: {self.problem.metric} needs two classes, and the validation or "
+                    f"test part of fold {fold} has one. Use fewer folds, or another metric."
+                )
+        train, test = (np.mean([self.task.size(fold[part]) for fold in used]) for part in (0, 2))
         return DataRecord(
             digest=prepared.data_digest,
             split_digests=list(prepared.split_digests[:folds]),
@@ -57,5 +49,7 @@ class Evaluator:
             class_names=list(prepared.dataset.class_names),
         )
 
-    def _size(self, part: Part) -> int:
-        return int(part.labels.sum()) if self.problem.task == "link" else len(part.items)
+
+def _has_two_classes(labels: np.ndarray) -> bool:
+    """Tell whether the known labels of any column differ."""
+    return bool((np.fmax.reduce(labels) > np.fmin.reduce(labels)).any())

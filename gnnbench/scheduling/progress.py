@@ -1,43 +1,58 @@
-"""A progress bar with an estimate of the time left, or a line per result where there is no terminal."""
+"""A progress bar with an estimate of the time left, or a line for each result where there is no terminal."""
 
-import time
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from gnnbench.messages import CONSOLE, duration, say
-from gnnbench.scheduling.forecast import Forecast, Pace
+from gnnbench.scheduling.forecast import Forecast
 from gnnbench.store.records import ResultRecord
+
+RECORDING = 0.01  # Even a control's run takes so many seconds.
 
 
 class Meter:
+    """Each run advances the bar by its forecast time, and Rich learns how fast that really goes."""
+
     def __init__(self, bar: Progress, forecasts: Mapping[str, Forecast]) -> None:
-        self.bar, self.forecasts, self.pace = bar, forecasts, Pace(forecasts, time.monotonic())
-        self.runs, self.finished = sum(own.runs for own in forecasts.values()), 0
-        self.task = bar.add_task("Training", total=sum(own.weight(own.runs) for own in forecasts.values()), status="")
+        self.bar, self.done, self.finished = bar, 0, 0
+        self.runs = sum(forecast.runs for forecast in forecasts.values())
+        self.weights = {key: forecast.seconds / forecast.runs + RECORDING for key, forecast in forecasts.items()}
+        self.total = sum(self.weights[key] * forecast.runs for key, forecast in forecasts.items())
+        self.task = bar.add_task("Training", total=self.total, status="")
 
     def advance(self, result: ResultRecord, runs: int, trained: bool) -> None:
+        """Count finished runs. Those that were not trained, but found in the ledger, must not count as speed."""
+        self.done, weight = self.done + runs, runs * self.weights[result.key]
         if trained:
-            self.pace.trained(result.key, runs, time.monotonic())
-        else:
-            self.pace.reused(result.key, runs)
-        status = f"{self.pace.done.total():,}/{self.runs:,} runs{self._time_left()}"
-        self.bar.update(self.task, advance=self.forecasts[result.key].weight(runs), status=status)
+            self.bar.advance(self.task, weight)
+        elif runs:
+            self.total -= weight
+            self.bar.update(self.task, total=self.total)
+        self.bar.update(self.task, status=f"{self.done:,}/{self.runs:,} runs{self._time_left()}")
 
     def finish(self, result: ResultRecord) -> None:
         self.finished += 1
-        left = "" if CONSOLE.is_terminal or self.finished == len(self.forecasts) else self._time_left()
-        say(f"[{self.finished}/{len(self.forecasts)}] {result.model} on {result.benchmark} done{left}")
+        left = "" if CONSOLE.is_terminal or self.finished == len(self.weights) else self._time_left()
+        say(f"[{self.finished}/{len(self.weights)}] {result.model} on {result.benchmark} done{left}")
 
     def _time_left(self) -> str:
-        seconds = self.pace.seconds_left()
-        return "" if seconds is None else f", about {duration(max(seconds, 1))} left"
+        seconds = self.bar.tasks[0].time_remaining
+        return f", about {duration(seconds)} left" if seconds else ""
 
 
 @contextmanager
 def metered(forecasts: Mapping[str, Forecast]) -> Iterator[Meter]:
     columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn(), TextColumn("{task.fields[status]}")
     shown = CONSOLE.is_terminal or CONSOLE.is_jupyter
-    with Progress(*columns, console=CONSOLE, transient=True, disable=not shown, refresh_per_second=2) as bar:
+    with Progress(
+        *columns,
+        console=CONSOLE,
+        transient=True,
+        disable=not shown,
+        refresh_per_second=2,
+        speed_estimate_period=math.inf,
+    ) as bar:
         yield Meter(bar, forecasts)

@@ -1,1 +1,1 @@
-"""Node, graph and link tasks: what a model is fed, the loss and the metrics."""
+"""The node, graph and link tasks: what a model is given, what it must predict, and how that is scored."""

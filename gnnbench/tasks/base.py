@@ -1,62 +1,160 @@
-"""What the three tasks have in common."""
+"""What a task must provide, and what the three tasks have in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gnnbench.data.dataset import Fold, Prepared
+from gnnbench.digest import digest
 from gnnbench.spec.base import Params
 from gnnbench.tasks.batch import Batch
-from gnnbench.tasks.problem import Problem, Split
-from gnnbench.tasks.targets import Labeller, Targets
+from gnnbench.tasks.problem import Part, Problem, Split
+from gnnbench.tasks.targets import Classes, Labels, Numbers, Target, Truth
+
+T = TypeVar("T")
+CPU = torch.device("cpu")
+
+
+def whole_or(params: Params, key: str, default: int) -> int:
+    """Read a positive whole hyperparameter. A user's model may lack the key, or mean something else by it."""
+    return value if isinstance(value := params.get(key), int) and value > 0 else default
+
+
+@dataclass(frozen=True)
+class Workload:
+    """How much data one run goes through, for estimates of its time and memory."""
+
+    nodes: float  # in an epoch
+    edges: float
+    peak_nodes: float  # in the largest forward pass
+    peak_edges: float
+    steps: int = 1  # in an epoch
+    pairs: float = 0  # that an epoch scores
+    held_edges: float = 0  # of the validation batches, which stay on the device
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessing:
+    """All that a fold's training part decides besides the weights. It holds no label."""
+
+    feature_scaler: np.ndarray | None  # [2, features]: the shift and the factor
+    target_scaler: np.ndarray  # [2, outputs]: the mean and the standard deviation
+    links: np.ndarray | None = None  # [links, 2] over which a link model passes its messages
 
 
 @dataclass(frozen=True)
 class LoaderConfig:
-    """How a pack's runs are fed."""
+    """The sequences have an entry for each run of a pack. A loader that only predicts needs no `train` or `seeds`."""
 
-    splits: Sequence[Split]  # one per run
-    seeds: Sequence[int]
-    params: Params  # the first run's; the feed reads only those that a pack agrees in
-    padded: bool  # to fixed sizes
-    sparse: bool = True  # mostly-zero features may travel as a sparse matrix
-
-    @property
-    def distinct(self) -> Sequence[Split]:
-        """The splits, or just one if all runs share it."""
-        return self.splits[:1] if len({split.fold for split in self.splits}) == 1 else self.splits
+    preprocessing: Sequence[Preprocessing]
+    params: Params  # the first run's, of which a loader reads only those that a pack agrees in
+    sparse: bool = True  # whether mostly-zero features may travel as a sparse matrix
+    train: Sequence[Part] = ()
+    seeds: Sequence[int] = ()
+    padded: bool = False  # whether training batches are padded to a few fixed sizes
 
 
-class DeviceData(ABC):
-    """A problem's data on a device, kept from pack to pack."""
+class Task(ABC):
+    """A task's rules for one problem, and that problem's data on a device, which is moved there when first needed."""
 
-    def __init__(self, problem: Problem, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(self, problem: Problem, device: torch.device = CPU, dtype: torch.dtype = torch.float32) -> None:
         self.problem, self.device, self.dtype = problem, device, dtype
+        self.shape = problem.shape
+        self._fitted: dict[int, Preprocessing] = {}
 
-    def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, dtype=self.dtype if array.dtype.kind == "f" else None, device=self.device)
+    @classmethod
+    def problem_of(cls, prepared: Prepared) -> Problem:
+        """Return what workers may know of a benchmark."""
+        benchmark, continuous = prepared.benchmark, prepared.dataset.continuous
+        columns = [] if continuous is None else continuous.nonzero()[0].tolist()
+        scaled = benchmark.features.scaling == "standard" and bool(columns)
+        key = digest(prepared.data_digest, prepared.split_digests, benchmark.task, benchmark.metric, columns, scaled)
+        graphs, target = prepared.dataset.graphs, cls.target_of(prepared)
+        return Problem(key, benchmark.task, benchmark.metric, graphs, target, continuous, scaled)
+
+    @classmethod
+    def target_of(cls, prepared: Prepared) -> Target:
+        dataset = prepared.dataset
+        assert dataset.y is not None
+        if prepared.benchmark.regression:
+            return Numbers(dataset.y[0].size, absolute=prepared.benchmark.metric == "mae")
+        return Classes(len(dataset.class_names)) if dataset.y.ndim == 1 else Labels(dataset.y.shape[1])
+
+    @classmethod
+    def parts_of(cls, prepared: Prepared, fold: int) -> list[Part]:
+        """Return a fold's training, validation and test data."""
+        chosen, y = prepared.folds[fold], prepared.dataset.y
+        assert isinstance(chosen, Fold) and y is not None
+        return [Part(items, y[items]) for items in (chosen.train, chosen.val, chosen.test)]
+
+    def size(self, part: Part) -> int:
+        """Count a part's examples, as the corrected t-test needs them."""
+        return len(part.items)
+
+    def score(self, predictions: np.ndarray, test: Part) -> dict[str, float]:
+        from gnnbench.tasks.scoring import score  # Workers never need scikit-learn, which is slow to import.
+
+        return score(self.problem.target, self.problem.metric, predictions, test.labels)
+
+    @abstractmethod
+    def workload(self, split: Split, params: Params) -> Workload: ...
+
+    @abstractmethod
+    def pack_key(self, split: Split, params: Params, user_code: bool) -> Hashable:
+        """Return a value that is equal for runs whose batches can be stacked.
+
+        A user's model is vetted on one fold, so its runs must not be given other inputs than they are there.
+        """
+
+    @abstractmethod
+    def fit(self, train: Part) -> Preprocessing: ...
 
     @abstractmethod
     def loader(self, config: LoaderConfig) -> "Loader": ...
 
+    def preprocessing(self, split: Split) -> Preprocessing:
+        if split.fold not in self._fitted:
+            self._fitted[split.fold] = self.fit(split.train)
+        return self._fitted[split.fold]
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, dtype=self.dtype if array.dtype.kind == "f" else None, device=self.device)
+
+    def feature_scalers(self, preprocessing: Sequence[Preprocessing]) -> Tensor | None:
+        """Return [runs, 2, features], or None if features are used as they are."""
+        scalers = [fitted.feature_scaler for fitted in preprocessing if fitted.feature_scaler is not None]
+        return self.tensor(np.stack(scalers)) if scalers else None
+
 
 class Loader(ABC):
-    """One pack's batches."""
+    """Makes one pack's batches."""
 
-    def __init__(self, device_data: DeviceData, config: LoaderConfig) -> None:
-        self.config, self.labeller = config, Labeller(device_data.problem, config.distinct, device_data.device)
+    def __init__(self, task: Task, config: LoaderConfig) -> None:
+        self.config, self.target, self.device = config, task.problem.target, task.device
+        self.one_fold = all(fitted is config.preprocessing[0] for fitted in config.preprocessing)
+
+    def distinct(self, per_run: Sequence[T]) -> Sequence[T]:
+        """Keep only the first run's entry if all runs have one fold, since they then share its tensors."""
+        return per_run[:1] if self.one_fold else per_run
+
+    def truth(self, labels: Sequence[np.ndarray]) -> Truth:
+        """Move labels to the device. There is an array for each run, or one for all."""
+        scalers = np.stack([fitted.target_scaler for fitted in self.config.preprocessing[: len(labels)]])
+        return self.target.truth(labels, scalers, self.device)
 
     def steps(self, epoch: int) -> Iterator[Hashable]:
         """Get each step of an epoch ready, and yield its size. Steps of one size can replay one CUDA graph."""
         yield None
 
     @abstractmethod
-    def step(self, size: Hashable) -> tuple[Batch, Targets]:
-        """The step that `steps` last got ready."""
+    def step(self, size: Hashable) -> tuple[Batch, Truth]:
+        """Return the step that `steps` last got ready."""
 
     @abstractmethod
     def held_out(self, items: Sequence[np.ndarray]) -> Iterator[Batch]:
-        """Batches whose outputs, joined, are those of `items`: one array for each distinct split."""
+        """Yield batches whose outputs, once joined, are those of `items`, which has an array for each distinct run."""

@@ -1,4 +1,4 @@
-"""One forward pass's inputs. Tensors have a leading run axis, of length 1 where the runs share them."""
+"""The inputs of one forward pass. Tensors have a leading run axis, of length 1 where the runs share them."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -9,22 +9,24 @@ import torch
 from torch import Tensor
 
 from gnnbench.ops import sparse
-from gnnbench.ops.features import SparseFeatures
+from gnnbench.ops.features import SparseInput
 from gnnbench.ops.graph import Graph
-from gnnbench.ops.pattern import Index, Pattern
+from gnnbench.ops.pattern import Index
 
 
 class NotPackableError(Exception):
-    """An input that only a run alone can be given."""
+    """A model needs something that only a run alone can be given. The message says what."""
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    features: Tensor | tuple[Pattern, Tensor]  # dense, or a pattern with its non-zeros
+    """A model names the attributes that it wants, and only those are computed."""
+
+    x: Tensor | SparseInput  # [runs, nodes, features]
     graph: Graph
     picked: Index | None = None  # the output rows that are scored, if not all
     pairs: Index | None = None  # the sources, then the targets, of the node pairs that are scored
-    # Fetch the data's edge_attr, edge_weight and pos, which most models never ask for.
+    # This fetches the data's edge_attr, edge_weight or pos, which most models never ask for.
     stored: Callable[[str], Tensor | None] = lambda name: None
 
     def inputs(self, names: Iterable[str]) -> dict[str, Any]:
@@ -32,10 +34,6 @@ class Batch:
 
     def scored(self, outputs: Tensor) -> Tensor:
         return outputs if self.picked is None else sparse.take(self.picked, outputs)
-
-    @property
-    def x(self) -> Tensor:
-        return self.features if isinstance(self.features, Tensor) else SparseFeatures.of(*self.features)
 
     @property
     def graph_count(self) -> int:
@@ -64,22 +62,22 @@ class Batch:
 
     @cached_property
     def edge_attr(self) -> Tensor | None:
-        """The data's edge features, then the source's position seen from the target."""
+        """The data's edge features, followed by the source's position as seen from the target."""
         stored, edges = self.stored("edge_attr"), self.graph.edges
         columns = [] if stored is None else [stored]
         if self.pos is not None:
-            # In units of a graph's own node spacing, so that 75 superpixels and 784 pixels have like ranges.
+            # The unit is a graph's own node spacing, so that 75 superpixels and 784 pixels have similar ranges.
             pos = self.pos * self.graph.graph_sizes.sqrt() / 2
             columns.append(sparse.take(edges.sources, pos) - sparse.take(edges.targets, pos))
         return torch.cat(columns, 2) if columns else None
 
     @cached_property
     def edge_features(self) -> Tensor:
-        """For layers that need some: the data's, else the degrees at both ends."""
+        """For layers that need edge features: the data's if it has any, and otherwise the degrees at both ends."""
         return self.graph.degree_coordinates(self.graph.edges) if self.edge_attr is None else self.edge_attr
 
     def _present(self, per_edge: Tensor) -> Tensor:
-        """Without hidden links. Padding edges stay: they join padding nodes alone."""
+        """Leave out the hidden links. Padding edges stay, since they join only padding nodes."""
         live = self.graph.edges.weights
         if live is None or self.graph.real is not None:
             return per_edge

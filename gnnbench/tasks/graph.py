@@ -1,155 +1,183 @@
-"""Graph tasks: the data set stays on the device, and a batch is index arithmetic."""
+"""Graph tasks: the whole data set stays on the device, and a batch is made there by index arithmetic."""
 
-import math
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from gnnbench.ops.graph import Graph
 from gnnbench.ops.pattern import Index, Pattern
-from gnnbench.tasks.base import DeviceData, Loader, LoaderConfig
+from gnnbench.spec.base import Params
+from gnnbench.tasks.base import Loader, LoaderConfig, Preprocessing, Task, Workload, whole_or
 from gnnbench.tasks.batch import Batch
-from gnnbench.tasks.problem import Problem, Split
-from gnnbench.tasks.targets import Targets, padded
+from gnnbench.tasks.padding import PaddedSize, SizeLadder, size_for_all
+from gnnbench.tasks.problem import Part, Split
+from gnnbench.tasks.targets import Truth, padded
 
-GROWTH = 1.2  # between padded sizes: less padding, or fewer CUDA graphs to capture
-HELD_OUT_BATCHES = 4  # evaluation keeps no activations, so it can take this many batches at once
-
-
-class PaddedSize(NamedTuple):
-    graphs: int
-    nodes: int
-    edges: int
+HELD_OUT_BATCHES = 4  # Evaluation keeps no activations, so it can take this many batches at once.
+HUB_FREE_NODES = 1024  # In graphs up to this size, no node is expected to have enough edges to stall a kernel.
 
 
 def batch_order(count: int, batch_size: int, seed: int, epoch: int) -> np.ndarray:
-    """[steps, batch_size] places in a run's training set, -1 where a batch is short. The same on every device."""
+    """Return places [steps, batch_size] in a run's training set, with -1 where a batch is short."""
     order = np.full(-(-count // batch_size) * batch_size, -1)
     order[:count] = np.random.default_rng([seed, epoch]).permutation(count)
-    if count > batch_size > 2 and count % batch_size == 1:  # batch norm after pooling cannot train on one graph
+    if count > batch_size > 2 and count % batch_size == 1:  # Batch norm after pooling cannot train on one graph.
         order[[count - 2, count]] = order[[count, count - 2]]
     return order.reshape(-1, batch_size)
 
 
 class _Slots:
-    """Lays [blocks, graphs] runs of nodes or edges end to end. Spare slots belong to one graph after the last."""
+    """The places of a batch's nodes, or of its edges, graph after graph. Spare ones belong to an extra graph."""
 
-    def __init__(self, counts: Tensor, room: int, is_padded: bool) -> None:
-        ends = counts.cumsum(1)
-        slot = torch.arange(room, device=counts.device).repeat(len(counts), 1)
-        self.starts, self.used = F.pad(ends, (1, 0)), ends[:, -1:]
-        self.owner = torch.searchsorted(ends, slot, right=True)
-        self.place = slot - self.starts.gather(1, self.owner)
-        self.real = self.owner < counts.shape[1] if is_padded else None
+    def __init__(self, ends: Tensor, size: int, is_padded: bool) -> None:
+        """`ends` [runs, graphs] tells where each graph's slots end."""
+        self.number, self.used = torch.arange(size, device=ends.device), ends[:, -1:]
+        self.owner = torch.searchsorted(ends, self.number.expand(len(ends), -1).contiguous(), right=True)
+        self.real = self.number < self.used if is_padded else None
+        self._graph = self.owner.clamp(max=ends.shape[1] - 1) if is_padded else self.owner
 
-    def fetch(self, stored: Tensor, first: Tensor) -> Tensor:
-        """Each slot's row of `stored`, where its graph's rows start at `first`. Spare slots get row 0."""
-        rows = F.pad(first, (0, 1)).gather(1, self.owner) + self.place
-        rows = rows if self.real is None else rows * self.real
-        return stored.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    def of_graph(self, values: Tensor) -> Tensor:
+        """Give each slot its graph's entry of values [runs, graphs]."""
+        return values.gather(1, self._graph)
+
+    def rows(self, shifts: Tensor) -> Tensor:
+        """Find each slot's row in the data set, which lies `shifts` [runs, graphs] further. Spare slots get row 0."""
+        rows = self.of_graph(shifts) + self.number
+        return rows if self.real is None else rows * self.real
 
 
-class GraphData(DeviceData):
-    def __init__(self, problem: Problem, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
-        super().__init__(problem, device, dtype)
-        graphs, shared = problem.graphs, problem.graphs.shares_topology
-        # Graph -1 is empty, and fills short batches.
-        self.sizes = np.append(np.stack([graphs.node_counts, graphs.edge_counts], 1), [[0, 0]], 0)
-        first_edge = np.zeros_like(graphs.node_ptr) if shared else graphs.edge_ptr
-        first_pos = first_edge if shared else graphs.node_ptr
-        self.table = self.tensor(np.column_stack([self.sizes, graphs.node_ptr, first_edge, first_pos]))
-        sources, targets = graphs.edges
-        arrays = {"sources": sources, "targets": targets} | {
-            name: getattr(graphs, name) for name in ("x", "edge_attr", "edge_weight", "pos")
-        }
-        self.arrays = {  # spare slots read row 0, so there must be one
-            name: self.tensor(array if len(array) else np.zeros((1, *array.shape[1:]), array.dtype))
-            for name, array in arrays.items()
-            if array is not None
-        }
-        self._scalers: dict[int, np.ndarray] = {}
+def _fetch(stored: Tensor, rows: Tensor) -> Tensor:
+    return stored.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+class GraphTask(Task):
+    def workload(self, split: Split, params: Params) -> Workload:
+        graphs, trained, held = self.problem.graphs, len(split.train.items), len(split.val.items)
+        batch = min(whole_or(params, "batch_size", 32), trained)
+        at_once = max(batch, min(held / HELD_OUT_BATCHES, 32))
+        nodes, edges = graphs.node_counts, graphs.edge_counts
+        peak_nodes, peak_edges = (counts.mean() * at_once * 1.3 + counts.max() for counts in (nodes, edges))
+        steps, held_edges = -(-trained // batch), edges.mean() * held
+        return Workload(nodes.mean() * trained, edges.mean() * trained, peak_nodes, peak_edges, steps, 0, held_edges)
+
+    def pack_key(self, split: Split, params: Params, user_code: bool) -> Hashable:
+        return -(-len(split.train.items) // whole_or(params, "batch_size", 1))  # the steps of an epoch
+
+    def fit(self, train: Part) -> Preprocessing:
+        graphs = self.problem.graphs
+        nodes = np.isin(np.arange(len(graphs)), train.items).repeat(graphs.node_counts)
+        return Preprocessing(self.problem.fit_scaler(nodes), self.problem.target.fit_scaler(train.labels))
 
     def loader(self, config: LoaderConfig) -> Loader:
         return GraphLoader(self, config)
 
-    def scaler(self, split: Split) -> np.ndarray:
-        if split.fold not in self._scalers:
-            trained = np.isin(np.arange(len(self.problem.graphs)), split.train.items)
-            self._scalers[split.fold] = np.stack(self.problem.scaler(trained.repeat(self.problem.graphs.node_counts)))
-        return self._scalers[split.fold]
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Each graph's nodes and edges as [graphs + 1, 2]. Graph -1 is empty, and fills up short batches."""
+        graphs = self.problem.graphs
+        return np.append(np.stack([graphs.node_counts, graphs.edge_counts], 1), [[0, 0]], 0)
 
-    def room(self, ids: np.ndarray, is_padded: bool, typical: np.ndarray | None = None) -> PaddedSize:
-        """For [blocks, graphs] ids; rounded up to a power of GROWTH times the `typical` nodes and edges, if given."""
-        nodes, edges = self.sizes[ids].sum(1).max(0)
-        if not is_padded:
-            return PaddedSize(int((ids >= 0).sum()), int(nodes), int(edges))
-        need = np.array([nodes + 1, edges])  # padding edges need a padding node
-        if typical is not None:
-            need = np.ceil(typical * GROWTH ** math.ceil(math.log((need / typical).max(), GROWTH) + 1e-9))
-        return PaddedSize(ids.shape[1], int(need[0]), int(need[1]))
+    @cached_property
+    def _table(self) -> Tensor:
+        """Five rows: each graph's numbers of nodes and edges, and its first row in `x`, `edges` and `pos`."""
+        graphs = self.problem.graphs
+        first_edge = np.zeros_like(graphs.node_ptr) if graphs.shares_topology else graphs.edge_ptr
+        first_pos = first_edge if graphs.shares_topology else graphs.node_ptr
+        return self.tensor(np.vstack([self.sizes.T, graphs.node_ptr, first_edge, first_pos]))
 
-    def batch(self, ids: Tensor, room: PaddedSize, is_padded: bool, scaler: Tensor | None) -> Batch:
-        node_counts, edge_counts, first_node, first_edge, first_pos = self.table[ids].unbind(2)
-        nodes, edges = _Slots(node_counts, room.nodes, is_padded), _Slots(edge_counts, room.edges, is_padded)
-        offset = nodes.starts.gather(1, edges.owner)
-        targets, sources = (edges.fetch(self.arrays[end], first_edge) + offset for end in ("targets", "sources"))
-        x, live, real = nodes.fetch(self.arrays["x"], first_node), None, None
-        if scaler is not None:
-            x = (x - scaler[:, :1]) * scaler[:, 1:]
+    @cached_property
+    def _arrays(self) -> dict[str, Tensor]:
+        graphs = self.problem.graphs
+        arrays = {name: getattr(graphs, name) for name in ("x", "edge_attr", "edge_weight", "pos")}
+        arrays |= {"sources": graphs.edges[0], "targets": graphs.edges[1]}
+        return {  # Spare slots read row 0, so there must be one.
+            name: self.tensor(array if len(array) else np.zeros((1, *array.shape[1:]), array.dtype))
+            for name, array in arrays.items()
+            if array is not None
+        }
+
+    @cached_property
+    def _longest_row(self) -> int:
+        largest = int(self.sizes[:, 0].max())
+        return largest if largest > HUB_FREE_NODES else 0
+
+    def batch(self, ids: Tensor, size: PaddedSize, is_padded: bool, scalers: Tensor | None) -> Batch:
+        """Join the graphs `ids` [runs, graphs] into one graph for each run."""
+        arrays, (counts, first_rows) = self._arrays, self._table[:, ids].split([2, 3])
+        ends = counts.cumsum(2)
+        node_starts, _ = starts = ends - counts
+        node_shifts, edge_shifts = first_rows[:2] - starts
+        nodes, edges = _Slots(ends[0], size.nodes, is_padded), _Slots(ends[1], size.edges, is_padded)
+        edge_rows, offset = edges.rows(edge_shifts), edges.of_graph(node_starts)
+        targets, sources = (_fetch(arrays[end], edge_rows) + offset for end in ("targets", "sources"))
+        x, live, real = _fetch(arrays["x"], nodes.rows(node_shifts)), None, None
+        if scalers is not None:
+            x = (x - scalers[:, :1]) * scalers[:, 1:]
         if nodes.real is not None and edges.real is not None:
-            # Padding edges are loops, shared among the padding nodes: one long row would stall a whole kernel.
-            loops = nodes.used + edges.place * (room.nodes - nodes.used) // (room.edges - edges.used).clamp(min=1)
+            # Padding edges are loops, spread over the padding nodes, since one long row would stall a whole kernel.
+            spare = (edges.number - edges.used) * (size.nodes - nodes.used) // (size.edges - edges.used).clamp(min=1)
+            loops = nodes.used + spare
             targets, sources = (torch.where(edges.real, end, loops) for end in (targets, sources))
             live, real = (slots[..., None].to(self.dtype) for slots in (edges.real, nodes.real))
             x = x * real
 
         def stored(name: str) -> Tensor | None:
-            slots, first = (nodes, first_pos) if name == "pos" else (edges, first_edge)
-            return slots.fetch(self.arrays[name], first) if name in self.arrays else None
+            if name not in arrays:
+                return None
+            return _fetch(arrays[name], nodes.rows(first_rows[2] - node_starts) if name == "pos" else edge_rows)
 
-        pattern = Pattern(Index(targets, room.nodes, ascending=True), Index(sources, room.nodes))
-        members = Index(nodes.owner, room.graphs + 1, ascending=True)
+        longest = self._longest_row
+        pattern = Pattern(Index(targets, size.nodes, True, longest), Index(sources, size.nodes, False, longest))
+        members = Index(nodes.owner, size.graphs + 1, ascending=True)
         return Batch(x, Graph(pattern, self.dtype, live, members, real), stored=stored)
 
 
 class GraphLoader(Loader):
-    """A pack's runs have the same number of steps in an epoch."""
+    """Each run has its own order of batches, but all have the same number of steps in an epoch."""
 
-    def __init__(self, data: GraphData, config: LoaderConfig) -> None:
-        super().__init__(data, config)
-        self.data, self.train = data, [split.train for split in config.splits]
-        self.batch_size = min(int(config.params["batch_size"] or 1), max(len(part.items) for part in self.train))
-        self.items = padded([np.append(part.items, -1) for part in self.train], -1)
-        self.typical = (data.sizes[self.train[0].items].mean(0) * self.batch_size).clip(min=1)
-        self.labels = torch.as_tensor(padded([part.labels for part in self.train]), device=data.device)
-        self.device_items = data.tensor(self.items)
-        self.places = self.device_items.new_zeros(len(self.train), self.batch_size)
-        scaled = data.problem.scaled
-        self.scaler = data.tensor(np.stack([data.scaler(split) for split in config.distinct])) if scaled else None
+    def __init__(self, task: GraphTask, config: LoaderConfig) -> None:
+        super().__init__(task, config)
+        self.task, self.scalers = task, task.feature_scalers(self.distinct(config.preprocessing))
+        self.batch_size = whole_or(config.params, "batch_size", 1)
+        if config.train:
+            self.batch_size = min(self.batch_size, max(len(part.items) for part in config.train))
+            self.ladder = SizeLadder(task.sizes[:-1], self.batch_size)
+            # The last column is the empty graph, whose label has no weight.
+            self.items = padded([np.append(part.items, -1) for part in config.train], -1)
+            self.device_items, truth = task.tensor(self.items), self.truth([part.labels for part in config.train])
+            self.training_truth = truth.with_blank_item()
+            self.places = self.device_items.new_zeros(len(config.train), self.batch_size)
 
     def steps(self, epoch: int) -> Iterator[Hashable]:
-        runs = zip(self.train, self.config.seeds, strict=True)
-        plan = np.stack([batch_order(len(part.items), self.batch_size, seed, epoch) for part, seed in runs], 1)
-        on_device = torch.from_numpy(plan)
-        if self.data.device.type == "cuda":
-            on_device = on_device.pin_memory().to(self.data.device, non_blocking=True)
-        for places, device_places in zip(plan, on_device, strict=True):
-            self.places.copy_(device_places)
-            yield self.data.room(np.take_along_axis(self.items, places, 1), self.config.padded, self.typical)
+        runs = zip(self.config.train, self.config.seeds, strict=True)
+        places = np.stack([batch_order(len(part.items), self.batch_size, seed, epoch) for part, seed in runs], 1)
+        places %= self.items.shape[1]
+        ids = self.items[np.arange(len(self.items))[:, None], places]
+        needs, on_device = self.task.sizes[ids].sum(2), torch.from_numpy(places)
+        if self.device.type == "cuda":
+            on_device = on_device.pin_memory().to(self.device, non_blocking=True)
+        sizes = self.ladder.fitting(needs) if self.config.padded else map(_exact_size, ids, needs)
+        for step_places, size in zip(on_device, sizes, strict=True):
+            self.places.copy_(step_places)
+            yield size
 
-    def step(self, size: Hashable) -> tuple[Batch, Targets]:
+    def step(self, size: Hashable) -> tuple[Batch, Truth]:
         assert isinstance(size, PaddedSize)
         places = self.places[:, : size.graphs]
-        filled, places = places >= 0, places.clamp(min=0)
-        ids = torch.where(filled, self.device_items.gather(1, places), -1)
-        targets = self.labeller.targets(self.labels.gather(1, places), filled.double())
-        return self.data.batch(ids, size, self.config.padded, self.scaler), targets
+        batch = self.task.batch(self.device_items.gather(1, places), size, self.config.padded, self.scalers)
+        return batch, self.training_truth.at(places)
 
     def held_out(self, items: Sequence[np.ndarray]) -> Iterator[Batch]:
         table, is_padded, width = padded(items, -1), len(items) > 1, HELD_OUT_BATCHES * max(self.batch_size, 32)
         for ids in np.split(table, range(width, table.shape[1], width), axis=1):
-            yield self.data.batch(self.data.tensor(ids), self.data.room(ids, is_padded), is_padded, self.scaler)
+            needs = self.task.sizes[ids].sum(1)
+            size = size_for_all(ids.shape[1], needs) if is_padded else _exact_size(ids, needs)
+            yield self.task.batch(self.task.tensor(ids), size, is_padded, self.scalers)
+
+
+def _exact_size(ids: np.ndarray, needs: np.ndarray) -> PaddedSize:
+    """Return the size of a single run's batch, which has no padding."""
+    return PaddedSize(int((ids >= 0).sum()), *needs[0].tolist())

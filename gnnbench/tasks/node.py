@@ -1,4 +1,4 @@
-"""Node tasks: one graph for all runs, and each run's own training nodes."""
+"""Node tasks: all runs share one graph, and each has its own training nodes."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -7,64 +7,81 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
+from gnnbench.ops.features import SparseInput
 from gnnbench.ops.graph import Graph
 from gnnbench.ops.pattern import Index, Pattern
-from gnnbench.tasks.base import DeviceData, Loader, LoaderConfig
+from gnnbench.spec.base import Params
+from gnnbench.tasks.base import Loader, LoaderConfig, Preprocessing, Task, Workload
 from gnnbench.tasks.batch import Batch
-from gnnbench.tasks.targets import Targets, padded
+from gnnbench.tasks.problem import Part, Split
+from gnnbench.tasks.targets import Truth, padded
 
 
-class OneGraph(DeviceData):
+class SingleGraphTask(Task):
+    """What node and link tasks share: every step reads the features of all nodes."""
+
+    def index(self, ids: np.ndarray, size: int, ascending: bool = False) -> Index:
+        """Move ids [blocks, entries] to the device."""
+        longest = max(np.bincount(block, minlength=1).max() for block in ids)
+        return Index(self.tensor(ids), size, ascending, int(longest))
+
     def pattern(self, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...]) -> Pattern:
-        """From coordinates sorted by row."""
-        rows_index = Index(self.tensor(rows)[None], shape[0], ascending=True)
-        return Pattern(rows_index, Index(self.tensor(columns)[None], shape[1]))
+        """Make a pattern from coordinates [blocks, entries] that are sorted by row."""
+        return Pattern(self.index(rows, shape[0], ascending=True), self.index(columns, shape[1]))
 
-    def features(self, fit_on: np.ndarray | slice, sparse: bool) -> Tensor | tuple[Pattern, Tensor]:
-        scaler = [self.tensor(array) for array in self.problem.scaler(fit_on)] if self.problem.scaled else None
+    def features(self, preprocessing: Sequence[Preprocessing], sparse: bool) -> Tensor | SparseInput:
+        """Return the features as each of these folds scales them, or once for all if they are not scaled."""
+        scalers = self.feature_scalers(preprocessing)
         if sparse and self.problem.nonzeros is not None:
             pattern, nonzeros = self._sparse
-            return pattern, nonzeros if scaler is None else nonzeros * scaler[1][pattern.columns.flat]
-        return self._dense if scaler is None else (self._dense - scaler[0]) * scaler[1]
+            return SparseInput(pattern, nonzeros if scalers is None else nonzeros * scalers[:, 1, pattern.columns.flat])
+        return self._dense if scalers is None else (self._dense - scalers[:, :1]).mul_(scalers[:, 1:])
 
     @cached_property
     def _dense(self) -> Tensor:
         return self.tensor(self.problem.graphs.x)[None]
 
     @cached_property
-    def _sparse(self) -> tuple[Pattern, Tensor]:
+    def _sparse(self) -> SparseInput:
         x = self.problem.graphs.x
-        rows, columns = np.divmod(np.flatnonzero(x != 0), x.shape[1])
-        return self.pattern(rows, columns, x.shape), self.tensor(x[rows, columns])
+        rows, columns = np.divmod(np.flatnonzero(x != 0)[None], x.shape[1])
+        return SparseInput(self.pattern(rows, columns, x.shape), self.tensor(x[rows, columns]))
 
 
-class NodeData(OneGraph):
+class NodeTask(SingleGraphTask):
+    def workload(self, split: Split, params: Params) -> Workload:
+        nodes, edges = len(self.problem.graphs.x), self.problem.graphs.edges.shape[1]
+        return Workload(nodes, edges, nodes, edges)
+
+    def pack_key(self, split: Split, params: Params, user_code: bool) -> Hashable:
+        return split.fold if user_code and self.problem.scaled else None
+
+    def fit(self, train: Part) -> Preprocessing:
+        return Preprocessing(self.problem.fit_scaler(train.items), self.problem.target.fit_scaler(train.labels))
+
+    def loader(self, config: LoaderConfig) -> Loader:
+        return NodeLoader(self, config)
+
     @cached_property
     def graph(self) -> Graph:
-        (sources, targets), nodes = self.problem.graphs.edges, len(self.problem.graphs.x)
+        (sources, targets), nodes = self.problem.graphs.edges[:, None], len(self.problem.graphs.x)
         return Graph(self.pattern(targets, sources, (nodes, nodes)), self.dtype)
 
     def stored(self, name: str) -> Tensor | None:
         array = getattr(self.problem.graphs, name)
         return None if array is None else self.tensor(array)[None]
 
-    def loader(self, config: LoaderConfig) -> Loader:
-        return NodeLoader(self, config)
-
 
 class NodeLoader(Loader):
-    """Where features are scaled per fold, a pack holds one fold."""
+    def __init__(self, task: NodeTask, config: LoaderConfig) -> None:
+        super().__init__(task, config)
+        features = task.features(self.distinct(config.preprocessing), config.sparse)
+        self.task, self.whole = task, Batch(features, task.graph, stored=task.stored)
+        if train := self.distinct(config.train):
+            self.training = next(self.held_out([p.items for p in train])), self.truth([p.labels for p in train])
 
-    def __init__(self, data: NodeData, config: LoaderConfig) -> None:
-        super().__init__(data, config)
-        train = [split.train for split in config.distinct]
-        self.data = data
-        self.whole = Batch(data.features(train[0].items, config.sparse), data.graph, stored=data.stored)
-        self.train = next(self.held_out([part.items for part in train]))
-        self.targets = self.labeller.of([part.labels for part in train])
-
-    def step(self, size: Hashable) -> tuple[Batch, Targets]:
-        return self.train, self.targets
+    def step(self, size: Hashable) -> tuple[Batch, Truth]:
+        return self.training
 
     def held_out(self, items: Sequence[np.ndarray]) -> Iterator[Batch]:
-        yield replace(self.whole, picked=Index(self.data.tensor(padded(items)), len(self.data.problem.graphs.x)))
+        yield replace(self.whole, picked=self.task.index(padded(items), len(self.task.problem.graphs.x)))

@@ -1,47 +1,52 @@
 """What a worker is handed. Test labels are no part of it: they stay with the coordinator, which scores predictions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
-from gnnbench.data.dataset import Fold, Graphs, LinkFold, Links, Prepared
-from gnnbench.digest import digest
+from gnnbench.data.dataset import Graphs
+from gnnbench.metrics import TargetKind
 from gnnbench.spec.benchmark import Task
+from gnnbench.tasks.targets import Target
 
-SPARSE_BELOW = 0.15  # PubMed's features are 10% non-zero
+SPARSE_BELOW = 0.15  # This share takes in PubMed, whose features are 10% non-zero.
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
+    """The training, validation or test data of a fold."""
+
     items: np.ndarray  # ids of nodes or graphs, or [pairs, 2] nodes with the true links first
     labels: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """A fold as a run sees it. A final run gets the test items without their labels, and a search run gets none."""
+
     fold: int
     train: Part
     val: Part
-    test_items: np.ndarray | None  # None for a search run
+    test_items: np.ndarray | None
 
 
 @dataclass(frozen=True)
 class Shape:
-    """All that building a model needs to know of the data."""
+    """All that must be known of the data in order to build a model."""
 
     task: Task
     features: int
-    classes: int  # 0 for regression and links
+    outputs: int
+    target: TargetKind = "classes"
     edge_features: int = 0
     weighted: bool = False
     positioned: bool = False
     graphs: int = 1
 
     @property
-    def outputs(self) -> int:
-        return self.classes or 1
+    def classes(self) -> int:
+        return self.outputs if self.target == "classes" else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,32 +57,22 @@ class Problem:
     task: Task
     metric: str
     graphs: Graphs
-    classes: int
-    continuous: np.ndarray | None  # bool [features]
-    scaled: bool  # the continuous columns are standardised on each fold's training part
-    own_negatives: bool  # each held-out link is ranked against candidates of its own
+    target: Target
+    continuous: np.ndarray | None = None  # bool [features]
+    scaled: bool = False  # whether the continuous columns are standardised on each fold's training part
 
-    @classmethod
-    def of(cls, prepared: Prepared) -> Self:
-        benchmark, dataset, first = prepared.benchmark, prepared.dataset, prepared.folds[0]
-        graphs, continuous = dataset.graphs, dataset.continuous
-        columns = [] if continuous is None else continuous.nonzero()[0].tolist()
-        scaled = benchmark.features.scaling == "standard" and bool(columns)
-        if benchmark.task == "link":  # its edges include the held-out ones
-            no_edges = {"edges": graphs.edges[:, :0], "edge_ptr": np.zeros(2, np.int64)}
-            graphs = replace(graphs, **no_edges, edge_attr=None, edge_weight=None, pos=None)
-        classes = 0 if benchmark.regression else len(dataset.class_names)
-        key = digest(prepared.data_digest, prepared.split_digests, benchmark.task, benchmark.metric, columns, scaled)
-        own_negatives = isinstance(first, LinkFold) and first.val.negative.ndim == 3
-        return cls(key, benchmark.task, benchmark.metric, graphs, classes, continuous, scaled, own_negatives)
+    @property
+    def classes(self) -> int:
+        return self.shape.classes
 
     @property
     def shape(self) -> Shape:
         graphs = self.graphs
         return Shape(
             self.task,
-            features=graphs.x.shape[1],
-            classes=self.classes,
+            graphs.x.shape[1],
+            self.target.outputs,
+            self.target.kind,
             edge_features=sum(array.shape[1] for array in (graphs.edge_attr, graphs.pos) if array is not None),
             weighted=graphs.edge_weight is not None,
             positioned=graphs.pos is not None,
@@ -93,25 +88,12 @@ class Problem:
         count = int(np.count_nonzero(x))
         return count if count < SPARSE_BELOW * x.size else None
 
-    def scaler(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
-        """(shift, factor) that standardise the continuous columns of these rows. Sparse features are never centred."""
-        assert self.continuous is not None
+    def fit_scaler(self, rows: np.ndarray | slice) -> np.ndarray | None:
+        """Return the shift and the factor [2, features] that standardise these rows. Sparse features get no shift."""
+        if self.continuous is None or not self.scaled:
+            return None
         x = self.graphs.x[rows]
         x = x if len(x) else np.zeros((1, x.shape[1]))
         mean, std = x.mean(0, dtype=np.float64), x.std(0, dtype=np.float64)
         varies = self.continuous & (std > 1e-7 * np.abs(mean))
-        return mean * (self.continuous & (self.nonzeros is None)), 1 / np.where(varies, std, 1)
-
-
-def parts(prepared: Prepared, fold: int) -> tuple[Part, Part, Part]:
-    """A fold's training, validation and test data."""
-    chosen, y = prepared.folds[fold], prepared.dataset.y
-    if isinstance(chosen, Fold):
-        assert y is not None
-        return Part(chosen.train, y[chosen.train]), Part(chosen.val, y[chosen.val]), Part(chosen.test, y[chosen.test])
-    return Part(chosen.train, np.ones(len(chosen.train), np.int8)), _pairs(chosen.val), _pairs(chosen.test)
-
-
-def _pairs(links: Links) -> Part:
-    pairs = np.concatenate([links.positive, links.negative.reshape(-1, 2)]).astype(np.int32)
-    return Part(pairs, (np.arange(len(pairs)) < len(links.positive)).astype(np.int8))
+        return np.stack([mean * (self.continuous & (self.nonzeros is None)), 1 / np.where(varies, std, 1)])

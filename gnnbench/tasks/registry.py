@@ -1,7 +1,8 @@
-from gnnbench.spec.benchmark import Task
-from gnnbench.tasks.base import DeviceData
-from gnnbench.tasks.graph import GraphData
-from gnnbench.tasks.link import LinkData
-from gnnbench.tasks.node import NodeData
+"""The tasks, by the names that benchmark files give them."""
 
-TASKS: dict[Task, type[DeviceData]] = {"node": NodeData, "graph": GraphData, "link": LinkData}
+from gnnbench.tasks.base import Task
+from gnnbench.tasks.graph import GraphTask
+from gnnbench.tasks.link import LinkTask
+from gnnbench.tasks.node import NodeTask
+
+TASKS: dict[str, type[Task]] = {"node": NodeTask, "graph": GraphTask, "link": LinkTask}

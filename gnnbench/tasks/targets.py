@@ -1,100 +1,159 @@
-"""What a pack's outputs should be, with the loss and the metric that compare them. Both give one value per run."""
+"""What a model predicts. Each kind of target owns its loss, and the comparison from which metrics are computed."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnnbench.tasks.metrics import class_metric, link_metric, masked_mean, regression_metric
-from gnnbench.tasks.problem import Problem, Split
-
-
-class Targets(Protocol):
-    def loss(self, outputs: Tensor) -> Tensor: ...
-
-    def metric(self, name: str, outputs: Tensor) -> Tensor: ...
-
-
-@dataclass(frozen=True)
-class Classes:
-    labels: Tensor  # [runs, items]
-    mask: Tensor
-
-    def loss(self, outputs: Tensor) -> Tensor:
-        labels = self.labels.expand(len(outputs), -1)
-        return masked_mean(F.cross_entropy(outputs.mT, labels, reduction="none"), self.mask)
-
-    def metric(self, name: str, outputs: Tensor) -> Tensor:
-        return class_metric(name, outputs, self.labels, self.mask)
-
-
-@dataclass(frozen=True)
-class Values:
-    """Models predict standardised targets."""
-
-    standardised: Tensor  # [runs, items]
-    mask: Tensor
-    std: Tensor  # [runs, 1]
-    absolute: bool
-
-    def loss(self, outputs: Tensor) -> Tensor:
-        errors = outputs[..., 0] - self.standardised
-        return masked_mean(errors.abs() if self.absolute else errors.square(), self.mask)
-
-    def metric(self, name: str, outputs: Tensor) -> Tensor:
-        return regression_metric(name, (outputs[..., 0] - self.standardised) * self.std, self.mask)
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """True links, then non-links; each kind makes half of the loss."""
-
-    positive: Tensor  # [runs, links] weights
-    negative: Tensor  # [runs, non-links]
-    own_negatives: bool = False
-
-    def loss(self, outputs: Tensor) -> Tensor:
-        links, others = outputs.split([self.positive.shape[1], self.negative.shape[1]], 1)
-        return (masked_mean(F.softplus(-links), self.positive) + masked_mean(F.softplus(others), self.negative)) / 2
-
-    def metric(self, name: str, outputs: Tensor) -> Tensor:
-        return link_metric(name, outputs, self.positive.shape[1], self.own_negatives)
+from gnnbench.metrics import TargetKind, metric_named
+from gnnbench.tasks.comparisons import ClassComparison, LinkComparison, NumberComparison, Ranking, masked_mean
 
 
 def padded(rows: Sequence[np.ndarray], fill: int = 0) -> np.ndarray:
-    table = np.full((len(rows), max(map(len, rows))), fill, rows[0].dtype)
+    """Stack arrays of unequal length, and fill up the short ones."""
+    table = np.full((len(rows), max(map(len, rows)), *rows[0].shape[1:]), fill, rows[0].dtype)
     for row, values in zip(table, rows, strict=True):
         row[: len(values)] = values
     return table
 
 
-class Labeller:
-    """Makes a pack's targets from raw labels, and predictions from its outputs."""
+@dataclass(frozen=True)
+class Truth:
+    """The labels of a pack's items, on the device. Its loss and its metrics give one value for each run."""
 
-    def __init__(self, problem: Problem, splits: Sequence[Split], device: torch.device) -> None:
-        self.problem, self.splits, self.device = problem, splits, device
-        self.regression = problem.task != "link" and not problem.classes
-        if self.regression:
-            train = [split.train.labels.astype(np.float64) for split in splits]
-            self.mean = torch.tensor([[labels.mean()] for labels in train], device=device)
-            self.std = torch.tensor([[labels.std() or np.float64(1)] for labels in train], device=device)
+    target: "Target"
+    labels: Tensor  # [runs, items] for classes, [runs, items, columns] for labels and numbers, and empty for links
+    weights: Tensor  # how much each label or pair counts; 0 for gaps and for padding
+    std: Tensor | None = None  # [runs, 1, columns], by which numbers were divided
+    links: int = 0  # On a link task, so many true links come first, and the non-links follow.
 
-    def targets(self, labels: Tensor, mask: Tensor) -> Targets:
-        if self.regression:
-            return Values((labels - self.mean) / self.std, mask, self.std, self.problem.metric == "mae")
-        return Classes(labels, mask)
+    def loss(self, outputs: Tensor) -> Tensor:
+        return self.target.loss(outputs, self)
 
-    def of(self, labels: Sequence[np.ndarray]) -> Targets:
-        """From each run's labels."""
-        if self.problem.task == "link":
-            ones, links = torch.ones(1, len(labels[0]), device=self.device), int(labels[0].sum())
-            return Pairs(ones[:, :links], ones[:, links:], self.problem.own_negatives)
-        mask = padded([np.ones(len(row)) for row in labels])
-        return self.targets(*(torch.as_tensor(table, device=self.device) for table in (padded(labels), mask)))
+    def metric(self, name: str, outputs: Tensor) -> Tensor:
+        return metric_named(name).formula(self.target.compare(outputs, self))
 
-    def predictions(self, outputs: Tensor) -> Tensor:
-        return outputs[..., 0] * self.std + self.mean if self.regression else outputs
+    def with_blank_item(self) -> Self:
+        """Append an item that counts for nothing, with which short batches can be filled."""
+        widths = (0, 0) * (self.labels.ndim - 2) + (0, 1)
+        return replace(self, labels=F.pad(self.labels, widths), weights=F.pad(self.weights, widths))
+
+    def at(self, places: Tensor) -> Self:
+        """Return the truth about some of the items, given as places [runs, items]."""
+        index = places if self.labels.ndim == 2 else places[..., None].expand(-1, -1, self.labels.shape[2])
+        return replace(self, labels=self.labels.gather(1, index), weights=self.weights.gather(1, index))
+
+
+@dataclass(frozen=True)
+class Target(ABC):
+    """It describes the labels and holds none, so a worker can be given it."""
+
+    kind: ClassVar[TargetKind]
+    outputs: int  # the width of a model's output
+
+    @abstractmethod
+    def loss(self, outputs: Tensor, truth: Truth) -> Tensor: ...
+
+    @abstractmethod
+    def compare(self, outputs: Tensor, truth: Truth) -> object: ...
+
+    def fit_scaler(self, labels: np.ndarray) -> np.ndarray:
+        """Return the mean and the standard deviation [2, outputs] by which a model's outputs are scaled."""
+        return np.repeat([[0.0], [1.0]], self.outputs, 1)
+
+    def truth(self, labels: Sequence[np.ndarray], scalers: np.ndarray, device: torch.device) -> Truth:
+        """Move each run's labels to the device. `scalers` [runs, 2, outputs] come from `fit_scaler`."""
+        weights = padded([np.isfinite(row).astype(float) for row in labels])
+        table = np.nan_to_num(padded(labels))
+        return Truth(self, torch.as_tensor(table, device=device), torch.as_tensor(weights, device=device))
+
+    def predictions(self, outputs: np.ndarray, scaler: np.ndarray) -> np.ndarray:
+        """Turn one run's outputs into what the ledger keeps."""
+        return outputs
+
+
+class Classes(Target):
+    """Each item has one of `outputs` classes."""
+
+    kind = "classes"
+
+    def loss(self, outputs: Tensor, truth: Truth) -> Tensor:
+        labels = truth.labels.expand(len(outputs), -1)
+        return masked_mean(F.cross_entropy(outputs.mT, labels, reduction="none"), truth.weights)
+
+    def compare(self, outputs: Tensor, truth: Truth) -> ClassComparison:
+        return ClassComparison(outputs, truth.labels, truth.weights)
+
+
+class Labels(Target):
+    """Each item has `outputs` labels that are 0, 1, or NaN where unknown."""
+
+    kind = "labels"
+
+    def loss(self, outputs: Tensor, truth: Truth) -> Tensor:
+        losses = F.softplus(outputs * (1 - 2 * truth.labels))  # This is the binary cross-entropy of logits.
+        return masked_mean(losses.flatten(1), truth.weights.flatten(1))
+
+    def compare(self, outputs: Tensor, truth: Truth) -> Ranking:
+        positive = truth.labels * truth.weights
+        return Ranking(outputs.mT, positive.mT, (truth.weights - positive).mT)
+
+
+@dataclass(frozen=True)
+class Numbers(Target):
+    """Each item has `outputs` numbers, or NaN where unknown. A model predicts them standardised."""
+
+    kind = "numbers"
+    absolute: bool = False  # whether the loss is the absolute error instead of the squared one
+
+    def loss(self, outputs: Tensor, truth: Truth) -> Tensor:
+        errors = (outputs - truth.labels).flatten(1)
+        return masked_mean(errors.abs() if self.absolute else errors.square(), truth.weights.flatten(1))
+
+    def compare(self, outputs: Tensor, truth: Truth) -> NumberComparison:
+        assert truth.std is not None
+        return NumberComparison(((outputs - truth.labels) * truth.std).mT, truth.weights.mT)
+
+    def fit_scaler(self, labels: np.ndarray) -> np.ndarray:
+        columns = (column[np.isfinite(column)] for column in labels.reshape(-1, self.outputs).T.astype(np.float64))
+        return np.array([(known.mean(), known.std() or 1) if len(known) else (0, 1) for known in columns], float).T
+
+    def truth(self, labels: Sequence[np.ndarray], scalers: np.ndarray, device: torch.device) -> Truth:
+        scaled = [
+            (row.reshape(-1, self.outputs) - mean) / std for row, (mean, std) in zip(labels, scalers, strict=True)
+        ]
+        return replace(super().truth(scaled, scalers, device), std=torch.as_tensor(scalers[:, 1:], device=device))
+
+    def predictions(self, outputs: np.ndarray, scaler: np.ndarray) -> np.ndarray:
+        values = outputs * scaler[1] + scaler[0]
+        return values[:, 0] if self.outputs == 1 else values
+
+
+@dataclass(frozen=True)
+class Links(Target):
+    """Each pair of nodes gets one score. True links and non-links each make half of the loss."""
+
+    kind = "links"
+    outputs: int = 1
+    own_negatives: bool = False  # whether each held-out link is ranked against candidates of its own
+
+    def loss(self, outputs: Tensor, truth: Truth) -> Tensor:
+        sizes = [truth.links, outputs.shape[1] - truth.links]
+        (true, false), (true_weights, false_weights) = outputs.split(sizes, 1), truth.weights.split(sizes, 1)
+        return (masked_mean(F.softplus(-true), true_weights) + masked_mean(F.softplus(false), false_weights)) / 2
+
+    def compare(self, outputs: Tensor, truth: Truth) -> LinkComparison:
+        positive = (torch.arange(outputs.shape[1], device=outputs.device) < truth.links).double()[None, None]
+        return LinkComparison(outputs[:, None], positive, 1 - positive, truth.links, self.own_negatives)
+
+    def truth(self, labels: Sequence[np.ndarray], scalers: np.ndarray, device: torch.device) -> Truth:
+        # The runs of a pack have equally many links and non-links, so the first run's labels serve all.
+        return self.weighted(torch.ones(1, len(labels[0]), device=device), int(labels[0].sum()))
+
+    def weighted(self, weights: Tensor, links: int) -> Truth:
+        return Truth(self, weights[:, :0], weights, links=links)

@@ -4,7 +4,6 @@ import json
 import random
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
@@ -14,14 +13,13 @@ import pandas as pd
 
 from gnnbench import engine
 from gnnbench.digest import digest
-from gnnbench.engine.cost import cost_of
-from gnnbench.engine.jobs import run_job
 from gnnbench.engine.plans import Finished, Plan
 from gnnbench.errors import InputError
 from gnnbench.messages import say
 from gnnbench.metrics import metric_named
 from gnnbench.models.base import Model
 from gnnbench.planning.evaluator import Evaluator
+from gnnbench.scheduling.queue import JobQueue
 from gnnbench.scheduling.recording import pack_record
 from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import PackRecord, ResultRecord, RunRecord
@@ -127,17 +125,13 @@ class Verifier:
         return [(case, key) for key, case in dict(_in_turn(turns)).items()]
 
     def _replays(self, chosen: list[tuple[Case, str]]) -> Iterator[tuple[Case, str, Plan, list[Finished], Any]]:
-        flying: dict[Future[Any], tuple[Case, str, Plan]] = {}
-        waiting = [
-            (c, key, plan_of(self.manifests[key], c.evaluator, c.model)) for c, key in chosen if c.evaluator and c.model
-        ]
-        while waiting or flying:
-            while waiting and self.workers.has_room([_memory(p) for *_, p in flying.values()], _memory(waiting[-1][2])):
-                flying[self.workers.executor.submit(run_job, [waiting[-1][2]], self.workers.device)] = waiting[-1]
-                waiting.pop()
-            for future in wait(flying, return_when=FIRST_COMPLETED).done:
-                (pieces,), environment = future.result()
-                yield *flying.pop(future), pieces, environment
+        queue: JobQueue[tuple[Case, str]] = JobQueue(self.workers)
+        for case, key in chosen:
+            assert case.evaluator and case.model
+            queue.add((case, key), [plan_of(self.manifests[key], case.evaluator, case.model)])
+        for job, (answers, environment) in queue.answers():
+            for pack, pieces in zip(job, answers, strict=True):
+                yield *pack.owner, pack.plan, pieces, environment
 
     def _compare(self, case: Case, key: str, replay: PackRecord) -> None:
         """Results can share runs, which count once in the pooled test."""
@@ -186,10 +180,6 @@ class Verifier:
 
 def _in_turn(lists: list[list[Any]]) -> list[Any]:
     return [item for turn in zip_longest(*lists) for item in turn if item]
-
-
-def _memory(plan: Plan) -> float:
-    return cost_of(plan).memory * len(plan.runs)
 
 
 def _number(value: Any) -> float:

@@ -1,13 +1,15 @@
-"""How a call travels to a worker: its data sets go once, and later calls name them by key."""
+"""How a call travels to a worker: each data set is sent once, and later calls name it by its key."""
 
 import io
 import pickle
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from gnnbench.errors import InputError
+
 
 def dump_call(function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[bytes, dict[str, Any]]:
-    """The call, and the problems that it leaves out."""
+    """Return the pickled call, and the problems that it leaves out."""
     from gnnbench.tasks.problem import Problem
 
     problems = {}
@@ -32,8 +34,20 @@ def make_call(call: bytes, problems: Mapping[str, Any]) -> Any:
     return function(*args)
 
 
+def first_line(error: BaseException) -> str:
+    """CUDA's errors go on with several lines of advice on debugging."""
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
 class WorkerDiedError(Exception):
     """A worker was lost with a call in flight. The executor takes further calls."""
+
+
+class GpuError(InputError):
+    """A GPU does not work at all. Its arguments are the cause and the GPU's number."""
+
+    def __str__(self) -> str:
+        return "GPU {1} cannot compute: {0}. Run `gnnbench doctor`, or choose others with --device.".format(*self.args)
 
 
 class ClusterLostError(Exception):

@@ -12,7 +12,6 @@ from gnnbench.errors import InputError
 from gnnbench.messages import say
 from gnnbench.spec.settings import Execution
 from gnnbench.workers.calls import ClusterLostError, WorkerDiedError, dump_call
-from gnnbench.workers.pool import Workers
 
 try:
     from distributed import Client, KilledWorker
@@ -20,7 +19,7 @@ try:
 
     from gnnbench.workers import dask_worker
 except ImportError:
-    raise InputError("--cluster needs Dask. Install it with: pip install 'gnnbench[cluster]'") from None
+    raise InputError("--cluster needs Dask. In your clone of gnnbench, run: pip install '.[cluster]'") from None
 
 CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 30
@@ -31,11 +30,11 @@ DELIVERY_ATTEMPTS = 3
 class ClusterWorkers(Executor):
     def __init__(self, client: Client) -> None:
         self._client, self._executor = client, client.get_executor(pure=False)
-        self._deliveries: dict[str, str] = {}  # the plugin that holds each problem
+        self._deliveries: dict[str, str] = {}  # the name of the plugin that holds each problem
         self._count, self._counted = 1, -float(RECOUNT_SECONDS)
 
     def count(self) -> int:
-        """At least 1: with no worker left, jobs wait for the next."""
+        """Count the workers, but at least one, so that jobs wait for the next if none is left."""
         if time.monotonic() - self._counted >= RECOUNT_SECONDS:
             with self._connected():
                 count = len(self._client.nthreads())
@@ -54,18 +53,18 @@ class ClusterWorkers(Executor):
         return answer
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Leaves nothing of ours on the cluster, but the jobs that workers are in the middle of."""
+        """Leave nothing of ours on the cluster, except the jobs that workers are in the middle of."""
         with suppress(ClusterLostError), self._connected():
             self._executor.shutdown(wait=False)
             while self._deliveries:
-                with suppress(KeyError):  # from a worker that was just joining
+                with suppress(KeyError):  # A worker that was just joining may not have it.
                     self._client.unregister_worker_plugin(self._deliveries.popitem()[1])
 
     def _deliver(self, problem: Any) -> str:
         delivery = dask_worker.Delivery(problem)
         self._deliveries[problem.key] = delivery.name
         for _ in range(DELIVERY_ATTEMPTS - 1):
-            with suppress(OSError):  # a worker died meanwhile
+            with suppress(OSError):  # A worker died in the meantime.
                 self._client.register_plugin(delivery)
                 return delivery.name
         self._client.register_plugin(delivery)
@@ -84,7 +83,7 @@ class ClusterWorkers(Executor):
 def _relay(answer: Future[Any], sent: Future[bytes]) -> None:
     try:
         answer.set_result(pickle.loads(sent.result()))
-    except KilledWorker as error:  # Dask has by then tried other workers
+    except KilledWorker as error:  # Dask has tried other workers by then.
         answer.set_exception(WorkerDiedError(f"last at {error.last_worker.address}"))
     except (CancelledError, CommClosedError):
         answer.set_exception(ClusterLostError())
@@ -93,7 +92,7 @@ def _relay(answer: Future[Any], sent: Future[bytes]) -> None:
 
 
 @contextmanager
-def cluster_workers(execution: Execution) -> Iterator[Workers]:
+def cluster_workers(execution: Execution) -> Iterator[ClusterWorkers]:
     """`execution.cluster` is a scheduler's address, a cluster object, or a client, which is left open."""
     if execution.workers is not None or execution.device not in ("auto", "cpu", "cuda"):
         raise InputError("A cluster brings its own workers and GPUs. Drop --workers; --device is auto, cpu or cuda.")
@@ -101,12 +100,11 @@ def cluster_workers(execution: Execution) -> Iterator[Workers]:
         given = execution.cluster
         client = given if isinstance(given, Client) else stack.enter_context(_connect(given))
         _check(client)
-        executor = stack.enter_context(ClusterWorkers(client))
-        yield Workers(executor, executor.count, execution.device)
+        yield stack.enter_context(ClusterWorkers(client))
 
 
 def _connect(address: Any) -> Client:
-    if not address:  # for which Dask would start a cluster
+    if not address:  # Dask would start a cluster of its own for an empty address.
         raise InputError("--cluster needs a scheduler's address, such as tcp://head:8786.")
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)

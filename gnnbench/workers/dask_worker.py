@@ -1,11 +1,12 @@
 """The side of a cluster that runs in Dask's workers. The scheduler imports it too, so it needs no torch."""
 
+import os
 import pickle
 import threading
 from collections.abc import Mapping
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from uuid import uuid4
 
 from distributed import Worker, WorkerPlugin, get_worker
@@ -13,14 +14,15 @@ from distributed import Worker, WorkerPlugin, get_worker
 import gnnbench
 from gnnbench.digest import digest
 from gnnbench.errors import InputError
-from gnnbench.workers.calls import make_call
+from gnnbench.messages import warn
+from gnnbench.workers.calls import first_line, make_call
 
 ONE_THREAD = "Start each worker as a process of its own with one thread: dask worker --nthreads 1."
-_ONE_JOB = threading.Lock()  # jobs draw from the process's generators
+_ONE_JOB = threading.Lock()  # Jobs draw from the process's generators, so two must not run at once.
 
 
 class Delivery(WorkerPlugin):
-    """One problem. The scheduler keeps a plugin, and hands it once to each worker, also to those that join later."""
+    """Carries one problem. The scheduler hands a plugin once to each worker, also to those that join later."""
 
     def __init__(self, problem: object) -> None:
         self.name, self.pickled = f"gnnbench-{uuid4().hex}", pickle.dumps(problem, pickle.HIGHEST_PROTOCOL)
@@ -32,7 +34,7 @@ class Delivery(WorkerPlugin):
 
 @cache
 def release() -> str:
-    """Of the source too, since checkouts differ under one version."""
+    """Name this gnnbench by its version and its source, since checkouts of one version can differ."""
     root = Path(gnnbench.__file__).parent
     sources = {file.relative_to(root).as_posix(): file.read_text("utf-8") for file in root.rglob("*.py")}
     return f"{gnnbench.__version__} (source {digest(sources)[:8]})"
@@ -44,7 +46,7 @@ def _process() -> str:
 
 
 def check(expected: str, dask_worker: Worker) -> str:
-    """Refuses an unfit worker, and names a fit one's process."""
+    """Refuse an unfit worker, and return a name for a fit one's process."""
     if dask_worker.state.nthreads != 1:
         raise InputError(f"The worker {dask_worker.address} has {dask_worker.state.nthreads} threads. {ONE_THREAD}")
     if release() != expected:
@@ -56,9 +58,24 @@ def check(expected: str, dask_worker: Worker) -> str:
 
 
 def gnnbench_job(expected: str, deliveries: Mapping[str, str], call: bytes) -> bytes:
-    """Dask's dashboard shows this function's name."""
+    """Run one call. Dask's dashboard shows this function's name."""
+    from gnnbench.engine.devices import context_is_dead, is_usable
+
     worker = get_worker()
-    check(expected, worker)  # it may have joined late
+    check(expected, worker)  # It may have joined after the first check.
     with _ONE_JOB:
+        if not is_usable():
+            _end("an earlier job has damaged its CUDA context")
         problems = {key: worker.plugins[name].problem for key, name in deliveries.items()}  # type: ignore[attr-defined]
-        return pickle.dumps(make_call(call, problems), pickle.HIGHEST_PROTOCOL)
+        try:
+            return pickle.dumps(make_call(call, problems), pickle.HIGHEST_PROTOCOL)
+        except Exception as error:
+            if context_is_dead():
+                _end(first_line(error))
+            raise
+
+
+def _end(reason: str) -> NoReturn:
+    """A worker with a dead context would fail every job in the queue. Dask replaces it, and runs its job again."""
+    warn(f"This gnnbench worker ends: {reason}.")
+    os._exit(1)

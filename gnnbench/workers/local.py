@@ -1,4 +1,8 @@
-"""Local workers. They fork from a server that has done the imports, and share no memory but mapped cache files."""
+"""Workers on this machine. They share no memory with the coordinator but the cache's mapped files.
+
+A CPU's workers fork from a server that has done the imports. A GPU's are spawned afresh, because importing PyG starts
+the CUDA driver, which a forked process then cannot use (pytorch 138453).
+"""
 
 import io
 import multiprocessing
@@ -18,46 +22,46 @@ from typing import Any
 
 import numpy as np
 
-from gnnbench.workers.calls import WorkerDiedError, dump_call, make_call
+from gnnbench.workers.calls import GpuError, WorkerDiedError, dump_call, first_line, make_call
 
 _FORKS = sys.platform == "linux"
-_CONTEXT: Any = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
 _STARTING = threading.Lock()
 
 
-def warm_up() -> None:
-    """Start the workers' imports now, beside this process's own."""
-    if _FORKS:
+def warm_up(device: str = "cpu") -> None:
+    """Start the fork server's imports now, beside this process's own, unless the workers are sure to be on GPUs."""
+    if _FORKS and not device.startswith("cuda"):
         forkserver.set_forkserver_preload(["gnnbench.workers.preload"])
-        resource_tracker.ensure_running()
-        # The server inherits the mask, so that Ctrl-C during its imports prints no traceback.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        with _without_main():
+        with _starting():
             forkserver.ensure_running()
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def stop_server() -> None:
-    """For a command that is ending. The server would first finish its imports, and the exit would wait for it."""
-    if pid := forkserver._forkserver._forkserver_pid:  # type: ignore[attr-defined]
-        os.kill(pid, signal.SIGKILL)
+    """End the fork server at once. It would otherwise finish its imports first, and the exit would wait for it."""
+    server: Any = forkserver._forkserver
+    if server._forkserver_pid:
+        os.kill(server._forkserver_pid, signal.SIGKILL)
+        server._stop()  # This waits for its death. Until then, the next command would take it for a live server.
 
 
 class LocalWorkers(Executor):
-    """One process per entry of `gpus`, which holds a GPU's number or None. A dead one is replaced."""
+    """Has a process for each entry of `gpus`, which is a GPU's number or None. A dead process is replaced."""
 
     def __init__(self, gpus: Sequence[int | None]) -> None:
         self._all = [_Worker(gpu) for gpu in gpus]
+        self._unstarted = [worker for worker in self._all if worker.gpu is not None]
         self._idle: SimpleQueue[_Worker] = SimpleQueue()
         self._threads = ThreadPoolExecutor(len(gpus))
         for worker in self._all:
             self._idle.put(worker)
 
     def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:  # type: ignore[override]
+        while self._unstarted:  # Spawned workers need seconds for their imports, so they all start with the first job.
+            self._unstarted.pop().start()
         return self._threads.submit(self._call, *dump_call(function, args))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Ends the calls in flight too: nobody is left to record them."""
+        """End the calls in flight too, since nobody is left to record them."""
         self._threads.shutdown(wait=False, cancel_futures=True)
         for worker in self._all:
             worker.close()
@@ -77,7 +81,7 @@ class _Worker:
 
     def call(self, call: bytes, problems: dict[str, Any]) -> Any:
         if self.process is None:
-            self._start()
+            self.start()
         _MappingPickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(
             (call, {key: problem for key, problem in problems.items() if key not in self.has})
         )
@@ -87,13 +91,15 @@ class _Worker:
         except (EOFError, OSError):
             dead, self.process = self.process, None
             dead.join(5)
-            raise WorkerDiedError(f"exit code {dead.exitcode}") from None
+            killed = dead.exitcode == -9  # This is the signal that Linux sends when memory runs out.
+            raise WorkerDiedError(f"exit code {dead.exitcode}" + ", perhaps for lack of memory" * killed) from None
         self.has |= problems.keys()
         if not usable:
             self.process.kill()
+            self.process.join()  # Its successor needs the GPU's memory.
             self.process = None
         if not succeeded:
-            raise result if usable else WorkerDiedError(str(result).partition("\n")[0])
+            raise result if usable else WorkerDiedError(first_line(result))
         return result
 
     def close(self) -> None:
@@ -101,25 +107,26 @@ class _Worker:
         if process := self.process:
             process.kill()
 
-    def _start(self) -> None:
-        self.has: set[str] = set()
-        self.pipe, theirs = _CONTEXT.Pipe()
-        process = _CONTEXT.Process(target=_serve, args=(theirs, self.gpu, dict(os.environ)))
+    def start(self) -> None:
+        context: Any = multiprocessing.get_context("forkserver" if _FORKS and self.gpu is None else "spawn")
+        self.has: set[str] = set()  # the keys of the problems that it has been sent
+        self.pipe, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs, self.gpu, dict(os.environ)))
         try:
-            with _without_main(), theirs:
+            with _starting(), theirs:
                 if not self.closed:
                     process.start()
                     self.process = process
         except (EOFError, ConnectionError):
             raise WorkerDiedError("the fork server ended") from None
-        if self.closed:  # perhaps while the server was still importing, which `close` must not wait for
+        if self.closed:  # It was closed while the server was still importing, which `close` must not wait for.
             self.close()
             raise WorkerDiedError("shut down")
 
 
 class _MappingPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """An array that is a whole mapped file travels as the file's name."""
+        """Send an array that is a whole mapped file as that file's name."""
         base = value
         while isinstance(base, np.ndarray) and isinstance(base.base, np.ndarray):
             base = base.base
@@ -135,50 +142,52 @@ def _mapped(file: str) -> np.ndarray:
 
 
 @contextmanager
-def _without_main() -> Iterator[None]:
-    """Else multiprocessing runs the user's script again in each worker."""
+def _starting() -> Iterator[None]:
+    """A process that starts in here does not run the user's script again, and prints no traceback on Ctrl-C."""
     with _STARTING:
+        if _FORKS:
+            resource_tracker.ensure_running()  # It would unblock the signal when it starts.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
         try:
             yield
         finally:
             sys.modules["__main__"] = main
+            if _FORKS:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _serve(pipe: Connection, gpu: int | None, environment: dict[str, str]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the coordinator ends its workers
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The coordinator ends its workers.
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    os.dup2(2, 1)  # what a user's model prints must not mix with the leaderboard
-    os.environ.update(environment)
-    import torch
+    os.dup2(2, 1)  # What a user's model prints must not mix with the leaderboard.
+    os.environ.update(environment | ({"CUDA_VISIBLE_DEVICES": ""} if gpu is None else {}))
+    from gnnbench.engine.devices import is_usable
 
-    if gpu is not None:
-        torch.cuda.set_device(gpu)
     problems: dict[str, Any] = {}
+    refusal = None if gpu is None else _claim(gpu)
     with suppress(EOFError, ConnectionError):
         while True:
             call, new = pipe.recv()
             problems |= new
             try:
-                answer = True, make_call(call, problems)
+                answer = (False, refusal) if refusal else (True, make_call(call, problems))
             except Exception as error:
                 answer = False, error
             sys.stdout.flush()
-            pipe.send((*answer, _usable()))
+            pipe.send((*answer, bool(refusal) or is_usable()))
 
 
-def _usable() -> bool:
-    """After a fault in a kernel, such as an index out of range, CUDA fails every later call of the process."""
+def _claim(gpu: int) -> GpuError | None:
+    """Make this GPU the process's own. One that does not work stops the command, or it would fail every job in turn."""
     import torch
 
-    from gnnbench.engine.streams import CudaStream
-
     try:
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-    except RuntimeError:
-        return False
-    return not CudaStream.damaged
+        torch.cuda.set_device(gpu)
+        torch.ones(1, device="cuda").item()
+    except RuntimeError as error:
+        return GpuError(first_line(error), gpu)
+    return None
 
 
 def _end_with_parent() -> None:

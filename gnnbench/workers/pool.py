@@ -16,40 +16,33 @@ from gnnbench.errors import InputError
 from gnnbench.messages import warn
 from gnnbench.spec.settings import Execution
 from gnnbench.workers.calls import WorkerDiedError
+from gnnbench.workers.driver import missing_gpu_cause
 from gnnbench.workers.local import LocalWorkers
-
-SHARED_MEMORY = 0.7  # of a machine's, for all its workers' jobs
 
 
 @dataclass(frozen=True)
 class Workers:
     executor: Executor
-    count: Callable[[], int]  # a cluster's changes
+    count: Callable[[], int]  # It is a function, since a cluster's workers come and go.
     device: str  # "cpu", "cuda" or, on a cluster, "auto"
-    share_memory: bool = False  # all slots draw on one machine's
+    share_memory: bool = False  # whether all workers draw on one machine's memory
 
     @cached_property
     def machine(self) -> Machine:
+        """The device of the first worker that answers. A worker that dies on the way gets one more chance."""
         with suppress(WorkerDiedError):
             return self.executor.submit(machine, self.device).result()
         return self.executor.submit(machine, self.device).result()
 
-    def has_room(self, flying: Sequence[float], memory: float) -> bool:
-        """For a job that needs `memory`, beside jobs that need `flying`."""
-        if self.share_memory and any(flying) and sum(flying) + memory > SHARED_MEMORY * self.machine.memory:
-            return False
-        # One job more than there are workers, so that none idles while a job is being recorded.
-        return len(flying) <= self.count()
-
 
 @contextmanager
 def workers_for(execution: Execution) -> Iterator[Workers]:
-    """No process starts until there is a job for it."""
+    """Give the workers that the settings ask for. No process starts until there is a job for it."""
     if execution.cluster is not None:
-        from gnnbench.workers.cluster import cluster_workers
+        from gnnbench.workers.cluster import cluster_workers  # Dask is an optional extra.
 
-        with cluster_workers(execution) as workers:
-            yield workers
+        with cluster_workers(execution) as cluster:
+            yield Workers(cluster, cluster.count, execution.device)
         return
     gpus = _gpus(execution.device)
     if gpus and execution.workers not in (None, len(gpus)):
@@ -64,8 +57,6 @@ def _gpus(device: str) -> list[int]:
         raise InputError(f"Unknown device '{device}'. Use auto, cpu, cuda, or cuda:0,1 for some of the GPUs.")
     count = 0 if device == "cpu" or not torch.cuda.is_available() else torch.cuda.device_count()
     if not count and (device.startswith("cuda") or (device == "auto" and os.environ.get("GNNBENCH_EXPECT_CUDA"))):
-        from gnnbench.doctor import missing_gpu_cause
-
         if device != "auto":
             raise InputError(f"--device {device} needs a CUDA GPU. {missing_gpu_cause()} Or use --device cpu.")
         warn(f"NO GPU FOUND: TRAINING ON THE CPU, which is far slower. {missing_gpu_cause()}")

@@ -1,11 +1,15 @@
-"""What the fork server imports once for all local workers."""
+"""What the fork server imports once for all of a CPU's workers."""
 
 import atexit
 import gc
+import os
+
+# A driver that had seen a GPU here would fail in every forked worker that so much as asks whether there is one.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 import gnnbench.engine.jobs
 import gnnbench.planning.resolve  # noqa: F401
 
-# Else each worker's first collections walk, and so copy, every imported object.
+# Each worker's first collections would otherwise walk, and so copy, every imported object.
 gc.freeze()
-atexit.register(gc.unfreeze)  # or Triton's bindings report what is frozen as leaked
+atexit.register(gc.unfreeze)  # Triton's bindings would report what is frozen as leaked.

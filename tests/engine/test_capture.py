@@ -45,7 +45,7 @@ class Recording(TorchDispatchMode):
 
 
 class Padding(Stream):
-    captures, look_every = True, 4
+    captures, epochs_between_looks = True, 4
 
 
 class Replaying(Padding):
@@ -109,7 +109,7 @@ def test_a_pack_that_cannot_be_captured_trains_without_and_says_so(monkeypatch):
             raise RuntimeError("operation not permitted when stream is capturing")
 
     monkeypatch.setattr(jobs, "_captures", lambda plan, device: not plan.eager)
-    monkeypatch.setattr(jobs, "lane_for", lambda device, seed, captures: (Broken if captures else Stream)(seed))
+    monkeypatch.setattr(jobs, "stream_for", lambda device, seed, captures, slot: (Broken if captures else Stream)(seed))
     plan = toys.plan("gcn", "node")
     (pack,) = jobs._contained(plan, toys.CPU)
     assert pack.path == "packed" and "no CUDA graphs" in pack.note and "not permitted" in pack.note

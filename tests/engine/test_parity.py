@@ -47,8 +47,8 @@ def plain_steps(solo, row, epoch, drawn):
     """(outputs, loss) of each step of an epoch, computed when asked for."""
     count = len(solo.run.split.train.items)
     if solo.problem.task == "link":
-        batch, targets = drawn
-        hidden = (targets.positive[row, :count] == 1).numpy() if solo.p["hide_targets"] else None
+        batch, truth = drawn
+        hidden = (truth.weights[row, :count] == 1).numpy() if solo.p["hide_targets"] else None
         yield solo.link_loss(batch.pairs.ids[row].view(2, -1)[:, -count:].long(), hidden, noise(solo.dtype))
     elif solo.problem.task == "node":
         yield solo.label_loss(np.arange(count))
@@ -61,9 +61,9 @@ def plain_steps(solo, row, epoch, drawn):
 def test_outputs_and_gradients_in_float32(name, task, changes):
     plan = toys.plan(name, task, **changes)
     trainer = toys.trainer(plan)
-    batch, targets = drawn = trainer.loader.step(next(trainer.loader.steps(1)))
+    batch, truth = drawn = trainer.loader.step(next(trainer.loader.steps(1)))
     outputs, penalty = trainer.outputs(trainer.pack, batch)
-    gradients = trainer.pack.gradients(targets.loss(outputs) + (0 if penalty is None else penalty))
+    gradients = trainer.pack.gradients(truth.loss(outputs) + (0 if penalty is None else penalty))
     for row, run in enumerate(plan.runs):
         solo = Solo(plan, run, torch.float32)
         expected, loss = next(plain_steps(solo, row, 1, drawn))

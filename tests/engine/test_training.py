@@ -1,7 +1,9 @@
 """Early stopping, divergence, dropout, and what a run may and may not share with its packmates."""
 
+import pickle
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
+from itertools import count, groupby
 
 import numpy as np
 import pytest
@@ -9,12 +11,19 @@ import torch
 import toys
 from torch.func import functional_call, vmap
 
+from gnnbench.engine import jobs
 from gnnbench.engine.pack import Pack
 from gnnbench.engine.plans import Stopping
+from gnnbench.engine.predictor import Predictor
 from gnnbench.engine.stopping import Progress
+from gnnbench.engine.streams import Stream
+from gnnbench.engine.training import Trainer
 from gnnbench.ops.dropout import Dropout
+from gnnbench.tasks.base import LoaderConfig
 from gnnbench.tasks.graph import batch_order
+from gnnbench.tasks.node import NodeTask
 from gnnbench.tasks.problem import Part
+from gnnbench.tasks.registry import TASKS
 
 
 def watch(metrics, losses, runs=1, monitor="metric", patience=0, higher=True):
@@ -133,17 +142,125 @@ def test_batches_of_one_graph_train_even_with_one_node_or_none(name, runs):
     assert [outcome.status for outcome in toys.finish(toys.trainer(plan))] == ["ok"] * runs
 
 
-def test_link_training_sees_training_links_alone():
+@pytest.mark.parametrize("folds", [1, 3])
+def test_each_link_run_sees_the_training_links_of_its_own_fold_alone(folds):
     plan = toys.plan("gcn", "link", hide_targets=True)
-    loader, train = toys.trainer(plan).loader, {frozenset(link) for link in plan.runs[0].split.train.items.tolist()}
-    batch, targets = loader.step(None)
-    assert {
-        frozenset(edge) for edge in next(loader.held_out([np.zeros((1, 2), int)])).edge_index[0].T.tolist()
-    } == train
-    edges = torch.stack([batch.graph.edges.sources.ids[0], batch.graph.edges.targets.ids[0]], 1)
-    for row in range(3):
+    plan = plan.of([replace(run, split=plan.runs[row % folds].split) for row, run in enumerate(plan.runs)])
+    trainer = toys.trainer(plan)
+    batch, truth = trainer.loader.step(None)
+
+    def links(pairs):
+        return {frozenset(pair) for pair in pairs.tolist()}
+
+    def edges(graph, row):
+        return torch.stack([graph.edges.sources.ids[row % folds], graph.edges.targets.ids[row % folds]], 1)
+
+    for row, run in enumerate(plan.runs):
+        train = links(run.split.train.items)
+        assert links(edges(trainer.val_batches[0].graph, row)) == train
         positive, negative = batch.pairs.ids[row].view(2, -1).T.split(len(train))
-        scored = {frozenset(link) for link in positive[targets.positive[row] > 0].tolist()}
-        passing = {frozenset(edge) for edge in edges[batch.graph.edges.weights[row, :, 0] > 0].tolist()}
+        is_scored, is_negative = (truth.weights[row] > 0).split(len(train))
+        scored, passing = (
+            links(positive[is_scored]),
+            links(edges(batch.graph, row)[batch.graph.edges.weights[row, :, 0] > 0]),
+        )
         assert scored and passing == train - scored
-        assert not train & {frozenset(pair) for pair in negative[targets.negative[row] > 0].tolist()}
+        assert is_negative.tolist() == [
+            len({*pair}) == 2 and frozenset(pair) not in train for pair in negative.tolist()
+        ]
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_folds_with_their_own_scaled_features_share_a_pack(sparse):
+    plan = toys.plan("gcn", "node", epochs=5)
+    plan = replace(plan, problem=replace(plan.problem, continuous=np.arange(50) < 30, scaled=True))
+
+    def train(plan):
+        task = NodeTask(plan.problem, toys.CPU, torch.float64)
+        return toys.finish(Trainer(plan, task, Stream(0), sparse))
+
+    for run, packed in zip(plan.runs, train(plan), strict=True):
+        np.testing.assert_allclose(packed.predictions, train(plan.of([run]))[0].predictions, atol=1e-6)
+
+
+def assert_same_bits(found, expected):
+    for a, b in zip(found, expected, strict=True):
+        assert (a.status, a.epochs, a.best_epoch, a.val, a.val_loss) == (
+            "ok",
+            b.epochs,
+            b.best_epoch,
+            b.val,
+            b.val_loss,
+        )
+        np.testing.assert_array_equal(a.curves, b.curves)
+        np.testing.assert_array_equal(a.predictions, b.predictions)
+
+
+@pytest.mark.parametrize("runs", [1, 6])
+@pytest.mark.parametrize("task", ["node", "graph", "link"])
+def test_a_trainer_continues_from_any_epoch_with_the_same_bits(task, runs):
+    plan = toys.plan("gin", task, [{}] * runs, epochs=12, patience=3, dropout=0.3, norm="batch", schedule="cosine")
+    whole = toys.trainer(plan)
+    saved = [pickle.dumps(whole.checkpoint()) for _ in whole.train()]
+    assert runs == 1 or pickle.loads(saved[-1]).outcomes, "the pack should have shrunk"
+    for checkpoint in saved[::2] + saved[-1:]:
+        resumed = toys.trainer(plan)
+        resumed.restore(pickle.loads(checkpoint))
+        assert_same_bits(toys.finish(resumed), [whole.outcomes[run.key] for run in plan.runs])
+
+
+class TakingTurns(Stream):
+    """Like a GPU's stream, it has random draws of its own. All streams note their steps in one list."""
+
+    def __init__(self, seed, log):
+        super().__init__(seed)
+        self.log, self.state = log, self.random_state()
+
+    @contextmanager
+    def active(self):
+        self.set_random_state(self.state)
+        yield
+        self.state = self.random_state()
+
+    def call(self, key, step):
+        self.log.append(self.seed)
+        step()
+
+
+def test_packs_take_turns_every_few_steps_and_keep_their_bits(monkeypatch):
+    log = []
+    monkeypatch.setattr(jobs, "stream_for", lambda device, seed, captures, slot: TakingTurns(seed, log))
+    long_epochs = toys.plan("gin", "graph", [{}], batch_size=1, dropout=0.2)
+    plans = [long_epochs, toys.plan("gat", "node", [{}] * 2, 15, dropout=0.2), toys.plan("gcn", "link", epochs=15)]
+    packs = jobs._side_by_side(plans, toys.CPU)
+    assert max(len(list(turn)) for _, turn in groupby(log)) == jobs.TURN < len(long_epochs.runs[0].split.train.items)
+    for plan, pack in zip(plans, packs, strict=True):
+        assert_same_bits(pack.outcomes.values(), toys.finish(toys.trainer(plan)))
+
+
+def test_the_speed_is_per_epoch_and_not_per_turn(monkeypatch):
+    steps, call = [], Stream.call
+    monkeypatch.setattr(Stream, "call", lambda self, key, step: steps.append(call(self, key, step)))
+    monkeypatch.setattr(jobs.time, "thread_time", lambda: len(steps) / 1000)
+    monkeypatch.setattr(jobs, "worker_device", torch.device)
+    assert jobs.time_alone(toys.plan("gin", "graph", [{}], batch_size=1), "cpu") == pytest.approx(0.019)
+
+
+@pytest.mark.parametrize(("task", "metric"), [("node", None), ("graph", "mae"), ("link", None)])
+def test_a_predictor_needs_only_weights_and_preprocessing(task, metric):
+    plan = toys.plan("gcn", task, metric=metric)
+    trainer = toys.trainer(plan)
+    outcomes = toys.finish(trainer)
+    fitted = [trainer.task.preprocessing(run.split) for run in plan.runs]
+    weights, fitted = pickle.loads(pickle.dumps((trainer.progress.best_weights(), fitted)))
+    params = plan.runs[0].params
+    pack = Pack(plan.model.build(plan.problem.shape, params), weights)
+    predictor, fresh = Predictor(plan.model, pack, LoaderConfig(fitted, params)), TASKS[task](plan.problem)
+    found = predictor.predict(fresh, [run.split.test_items for run in plan.runs])
+    for predictions, outcome in zip(found, outcomes, strict=True):
+        np.testing.assert_array_equal(predictions, outcome.predictions)
+
+
+def test_an_unknown_schedule_is_an_error():
+    with pytest.raises(KeyError, match="plateau"):
+        toys.trainer(toys.plan("gcn", "node", schedule="plateau"))

@@ -4,6 +4,7 @@ import socket
 import sys
 from contextlib import contextmanager
 
+import psutil
 import pytest
 import trials
 
@@ -98,8 +99,17 @@ def test_a_job_that_kills_every_worker_is_given_up(client, monkeypatch):
     monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)
     with cluster.cluster_workers(Execution(cluster=client)) as workers:
         with pytest.raises(WorkerDiedError):
-            workers.executor.submit(trials.die).result()
-        assert workers.executor.submit(abs, -1).result() == 1
+            workers.submit(trials.die).result()
+        assert workers.submit(abs, -1).result() == 1
+
+
+def test_a_dead_context_ends_its_worker_and_the_job_starts_again(client, tmp_path):
+    (tmp_path / "fuse").touch()
+    with cluster.cluster_workers(Execution(cluster=client)) as workers:
+        answered_by = workers.submit(trials.fault_once, tmp_path / "fuse").result()
+    faulted = int((tmp_path / "blown").read_text())
+    assert answered_by != faulted
+    trials.until(lambda: not psutil.pid_exists(faulted), 30)
 
 
 def test_workers_that_join_later_get_the_data_and_jobs(run, home, tmp_path, monkeypatch):
@@ -142,7 +152,7 @@ def test_tls_from_dasks_settings(tmp_path):
         settings = {f"distributed.comm.tls.{key}": str(tmp_path / name) for key, name in files.items()}
         with dask.config.set(settings), cluster.cluster_workers(execution) as workers:
             assert execution.cluster.startswith("tls://")
-            assert workers.executor.submit(abs, -1).result() == 1
+            assert workers.submit(abs, -1).result() == 1
 
 
 def refused(message, run, out, **settings):
@@ -169,4 +179,4 @@ def test_unfit_clusters_are_refused_before_any_work(client, run, tmp_path, monke
         refused("and this is 0.0.1", run, tmp_path, cluster=client)
     monkeypatch.setitem(sys.modules, "distributed", None)
     monkeypatch.delitem(sys.modules, cluster.__name__)
-    refused(r"pip install 'gnnbench\[cluster\]'", run, tmp_path, cluster=client)
+    refused(r"pip install '\.\[cluster\]'", run, tmp_path, cluster=client)

@@ -1,6 +1,7 @@
 """The protocol's rules, through the public interface."""
 
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -65,12 +66,28 @@ def test_each_fold_retrains_its_own_best_trial_with_fresh_seeds(tmp_path):
     assert (row.mean, row.std, row.n) == pytest.approx((by_fold.mean(), by_fold.std(ddof=1), 3))
 
 
-@pytest.mark.parametrize("benchmark", ["digits-node", "digits-link"])
-def test_a_search_run_is_handed_no_test_data(benchmark):
-    own = experiment(benchmark, trials=2)
-    assert all(run.split.test_items is None for run in next(waves(own)).runs)
-    assert not hasattr(own.evaluator.problem, "y")
-    assert (own.evaluator.problem.graphs.edges.size == 0) == (benchmark == "digits-link")
+def sent_to_a_worker(experiment):
+    """Every byte of the first wave's jobs, with the data set."""
+    return pickle.dumps(Packer(Machine(False, 10**9, {})).packs(experiment, next(waves(experiment)).runs))
+
+
+@pytest.mark.parametrize("trials", [0, 2])
+def test_no_byte_that_a_worker_gets_holds_a_test_label(trials):
+    part, y = torch.arange(90) % 3, 1000 + torch.rand(90, generator=torch.Generator().manual_seed(0))
+    masks = {f"{name}_mask": part == i for i, name in enumerate(("train", "val", "test"))}
+    data = Data(torch.ones(90, 3).cumsum(0), torch.arange(90).view(2, -1), y=y, **masks)
+    planned = experiment(gnnbench.from_pyg(data, task="node", metric="mae"), trials=trials, seeds=1)
+    sent = sent_to_a_worker(planned)
+    assert [label.tobytes() in sent for label in y.numpy()] == (part < 2).tolist()
+    assert all((run.split.test_items is None) == bool(trials) for run in next(waves(planned)).runs)
+
+
+def test_no_byte_that_a_search_run_gets_holds_a_test_link():
+    planned = experiment("digits-link", trials=2, folds=1)
+    sent, fold = sent_to_a_worker(planned), planned.evaluator.prepared.folds[0]
+    assert fold.val.positive.astype(np.int32).tobytes() in sent
+    assert not any(fold.test.positive[:4].astype(kind).tobytes() in sent for kind in (np.int32, np.int64))
+    assert planned.problem.graphs.edges.size == 0
 
 
 def test_ties_go_to_the_lower_loss_then_the_earlier_trial_and_divergence_scores_worst():
@@ -157,12 +174,12 @@ def test_runs_that_differ_in_one_searched_value_share_a_pack_and_match_their_sol
     task = MODELS[name].tasks[0]
     dimension = MODELS[name].space(task).dimensions[key]
     plan = toys.plan(name, task, [{"lr": 0.01, key: value} for value in (dimension.low, dimension.high)])
-    own = replace(experiment(f"digits-{task}", models=name), model=plan.model)
-    assert [len(pack.runs) for pack in Packer(Machine(True, 80 * 10**9, {}), None).packs(own, plan.runs)] == [2]
+    planned = replace(experiment(f"digits-{task}", models=name), model=plan.model)
+    assert [len(pack.runs) for pack in Packer(Machine(True, 80 * 10**9, {}), None).packs(planned, plan.runs)] == [2]
     packed = toys.trainer(plan, torch.float64)
     if "dropout" in key:  # masks differ between a pack and a solo run; `test_training` measures what the rates drop
         rates = {tuple(rate.tolist()) for path, rate in packed.pack.buffers.items() if path.endswith("rate")}
-        assert any(own == pytest.approx((dimension.low, dimension.high)) for own in rates)
+        assert any(planned == pytest.approx((dimension.low, dimension.high)) for planned in rates)
         return
     together = toys.finish(packed)
     for one, outcome in zip(plan.runs, together, strict=True):
@@ -176,10 +193,25 @@ def test_runs_that_differ_in_anything_else_never_share_a_pack(change):
     assert len(Packer(Machine(False, 10**9, {}), 8).packs(experiment(models="appnp"), plan.runs)) == 2
 
 
+@pytest.mark.parametrize(("model", "packs"), [("gcn", 1), ("pyg:SAGEConv", 3)])
+@pytest.mark.parametrize("task", ["node", "link"])
+def test_folds_share_a_pack_even_on_links_and_with_scaled_features_unless_the_model_is_a_users(task, model, packs):
+    data = Data(torch.randn(60, 3), torch.arange(120).view(2, -1) * 7 % 59, y=torch.arange(60) % 2)
+    planned = experiment(gnnbench.from_pyg(data, task=task), models=model, trials=0, folds=3)
+    assert planned.problem.scaled
+    assert len(Packer(Machine(True, 80 * 10**9, {})).packs(planned, next(waves(planned)).runs)) == packs
+
+
+def test_a_job_is_planned_with_each_packs_cublas_workspace():
+    plan = toys.plan("gcn", "node")
+    on_cpu, on_gpu = (Packer(Machine(cuda, 10**9, {})).memory(plan) for cuda in (False, True))
+    assert on_gpu - on_cpu == 64 * 2**20
+
+
 def test_pack_size_follows_the_devices_total_memory():
-    own = experiment(trials=0, seeds=100)
-    runs = next(waves(own)).runs
-    sizes = [len(Packer(Machine(True, gb * 10**9, {}), None).packs(own, runs)[0].runs) for gb in (0.001, 2, 80)]
+    planned = experiment(trials=0, seeds=100)
+    runs = next(waves(planned)).runs
+    sizes = [len(Packer(Machine(True, gb * 10**9, {}), None).packs(planned, runs)[0].runs) for gb in (0.001, 2, 80)]
     assert sizes[0] == 1 < sizes[1] < sizes[2] == 150
 
 

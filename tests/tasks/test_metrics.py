@@ -1,47 +1,56 @@
-from dataclasses import replace
+"""Losses and metrics on the device, held to scikit-learn and to their definitions."""
 
 import numpy as np
 import pytest
 import torch
 import toys
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn import metrics
 
-from gnnbench.metrics import METRICS
-from gnnbench.tasks.metrics import link_metric
-from gnnbench.tasks.problem import Part, Split
+from gnnbench.errors import InputError
+from gnnbench.metrics import METRICS, Metric
 from gnnbench.tasks.scoring import score
-from gnnbench.tasks.targets import Labeller
+from gnnbench.tasks.targets import Classes, Labels, Links, Numbers
 
-RANDOM = np.random.default_rng(0)
-
-
-def on_device(problem, outputs, labels):
-    """Runs with unequal numbers of items, as in a pack of several folds."""
-    splits = [Split(i, Part(own, own), Part(own, own), None) for i, own in enumerate(labels)]
-    labeller = Labeller(problem, splits, toys.CPU)
-    found = labeller.of(labels).metric(problem.metric, torch.tensor(outputs))
-    return found.tolist(), labeller.predictions(torch.tensor(outputs)).numpy()
+TARGETS = [Classes(2), Classes(5), Labels(1), Labels(4), Numbers(1), Numbers(4)]
 
 
-@pytest.mark.parametrize("classes", [2, 5])
-@pytest.mark.parametrize("metric", [name for name in METRICS if METRICS[name].targets != ("links",)])
-def test_validation_and_test_scores_agree(metric, classes):
-    regression = "numbers" in METRICS[metric].targets
-    problem = replace(toys.toy("node", metric)[0], classes=0 if regression else classes)
-    outputs = RANDOM.integers(3, size=(2, 60, 1 if regression else classes)).astype("f")  # with many ties
-    labels = [
-        RANDOM.normal(5, 3, n).astype("f") if regression else RANDOM.integers(4, size=n) % classes for n in (60, 45)
+def example(target, items, random):
+    """Return outputs with many ties, and labels. With several columns, one has no label and all have gaps."""
+    outputs = random.integers(3, size=(60, target.outputs)).astype("f")
+    if target.kind == "classes":
+        return outputs, random.integers(4, size=items) % target.outputs
+    labels = random.normal(5, 3, (items, target.outputs))
+    labels = (labels > 5 if target.kind == "labels" else labels).astype("f")
+    if target.outputs > 1:
+        labels[random.random(labels.shape) < 0.3] = labels[:, 1] = np.nan
+    return outputs, labels[:, 0] if target == Numbers(1) else labels
+
+
+def truth_of(target, labels):
+    scalers = np.stack([target.fit_scaler(row) for row in labels])
+    return target.truth(labels, scalers, toys.CPU), scalers
+
+
+@pytest.mark.parametrize(
+    ("metric", "target"), [(name, t) for name in METRICS for t in TARGETS if t.kind in METRICS[name].targets], ids=str
+)
+def test_validation_and_test_scores_agree(metric, target):
+    """The runs have unequal numbers of items, as in a pack of several folds."""
+    outputs, labels = zip(*(example(target, n, np.random.default_rng(n)) for n in (60, 45)), strict=True)
+    truth, scalers = truth_of(target, labels)
+    expected = [
+        score(target, metric, target.predictions(out[: len(y)], scaler), y)[metric]
+        for out, y, scaler in zip(outputs, labels, scalers, strict=True)
     ]
-    found, predictions = on_device(problem, outputs, labels)
-    expected = [score(problem, own[: len(y)], y)[metric] for own, y in zip(predictions, labels, strict=True)]
-    assert found == pytest.approx(expected, abs=1e-9)
+    assert truth.metric(metric, torch.tensor(np.stack(outputs))).tolist() == pytest.approx(expected, abs=1e-9)
 
 
 def test_class_scores_are_scikit_learns():
-    scores, labels = RANDOM.normal(size=(90, 3)), RANDOM.integers(3, size=90)
+    random = np.random.default_rng(0)
+    scores, labels = random.normal(size=(90, 3)), random.integers(3, size=90)
     chances, predicted = softmax(scores, 1), scores.argmax(1)
-    assert score(toys.toy("node", "ap")[0], scores, labels) == pytest.approx(
+    assert score(Classes(3), "ap", scores, labels) == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(labels, predicted),
             "precision": metrics.precision_score(labels, predicted, average="macro"),
@@ -53,10 +62,42 @@ def test_class_scores_are_scikit_learns():
     )
 
 
+def test_several_labels_are_scored_by_column_without_their_gaps():
+    """The last column has one class only, and so no AUC."""
+    labels = np.array([[1, 0, 1], [0, np.nan, 1], [np.nan, 1, 1], [0, 1, np.nan]], "f")
+    scores = np.array([[2, 0, 0], [1, 9, 0], [-9, 1, 0], [0, -1, 0]], "f")
+    truth, known = truth_of(Labels(3), [labels])[0], np.isfinite(labels)
+    assert score(Labels(3), "roc_auc", scores, labels)["roc_auc"] == (1 + 0.5) / 2
+    assert truth.metric("roc_auc", torch.tensor(scores)[None]).item() == (1 + 0.5) / 2
+    expected = metrics.log_loss(labels[known], expit(scores[known]))
+    assert truth.loss(torch.tensor(scores)[None]).item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_several_numbers_are_standardised_by_column_without_their_gaps(absolute):
+    labels, target = np.array([[1, 100], [3, np.nan], [np.nan, 500]], "f"), Numbers(2, absolute)
+    truth, (scaler,) = truth_of(target, [labels])
+    assert scaler.tolist() == [[2, 300], [1, 200]]
+    assert truth.loss(torch.ones(1, 3, 2)).item() == ((2 + 2) / 4 if absolute else (4 + 4) / 4)
+    assert score(target, "mae", target.predictions(np.ones((3, 2)), scaler), labels)["mae"] == (1 + 200) / 2
+
+
+@pytest.mark.parametrize("task", ["node", "graph"])
+@pytest.mark.parametrize("metric", ["roc_auc", "rmse"])
+def test_a_pack_with_several_columns_trains_as_its_runs_do_alone(task, metric):
+    plan = toys.plan("gcn", task, epochs=8, metric=metric, columns=3, norm="none")
+    for run, packed in zip(plan.runs, toys.finish(toys.trainer(plan, torch.float64)), strict=True):
+        (alone,) = toys.finish(toys.trainer(plan.of([run]), torch.float64))
+        assert packed.predictions.shape == (len(run.split.test_items), 3)
+        assert packed.curves[-1, 0] < packed.curves[0, 0]
+        np.testing.assert_allclose(packed.predictions, alone.predictions, atol=1e-5)
+
+
 @pytest.mark.parametrize("own_negatives", [False, True])
-@pytest.mark.parametrize("metric", [name for name in METRICS if "links" in METRICS[name].targets])
+@pytest.mark.parametrize("metric", ["roc_auc", "ap", "mrr", "hits@10", "hits@3"])
 def test_link_scores_follow_their_definitions(metric, own_negatives):
-    true, false = RANDOM.integers(2, 12, 6), RANDOM.integers(10, size=(6, 30))
+    random, target = np.random.default_rng(0), Links(own_negatives=own_negatives)
+    true, false = random.integers(2, 12, 6), random.integers(10, size=(6, 30))
     rivals = false if own_negatives else false.reshape(1, -1)
     rank = 1 + (rivals > true[:, None]).sum(1) + (rivals == true[:, None]).sum(1) / 2
     scores, labels = np.append(true, false).astype("f"), np.repeat([1, 0], [6, 180])
@@ -65,12 +106,26 @@ def test_link_scores_follow_their_definitions(metric, own_negatives):
         "ap": metrics.average_precision_score(labels, scores),
         "mrr": np.mean(1 / rank),
         "hits@10": np.mean(rank <= 10),
-    }
-    assert link_metric(metric, torch.tensor(scores)[None], 6, own_negatives).item() == pytest.approx(expected[metric])
+        "hits@3": np.mean(rank <= 3),
+    }[metric]
+    assert truth_of(target, [labels])[0].metric(metric, torch.tensor(scores)[None]).item() == pytest.approx(expected)
+    assert score(target, metric, scores, labels)[metric] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("own_negatives", [False, True])
 def test_tied_links_get_the_middle_rank(own_negatives):
-    problem = replace(toys.toy("link")[0], own_negatives=own_negatives)
-    scored = score(problem, np.zeros(100, "f"), np.repeat([1, 0], [1, 99]))
+    scored = score(Links(own_negatives=own_negatives), "mrr", np.zeros(100, "f"), np.repeat([1, 0], [1, 99]))
     assert scored == pytest.approx({"mrr": 1 / 50.5, "hits@10": 0, "roc_auc": 0.5, "ap": 0.01})
+
+
+def test_an_unknown_metric_is_an_error():
+    with pytest.raises(InputError, match="Unknown metric 'mape'"):
+        truth_of(Numbers(1), [np.ones(3)])[0].metric("mape", torch.ones(1, 3, 1))
+
+
+def test_a_new_metric_is_one_entry(monkeypatch):
+    """This is the example of docs/architecture.md."""
+    mse = Metric("MSE", ("numbers",), lambda c: c.macro(c.mean(c.errors.square())), higher_is_better=False)
+    monkeypatch.setitem(METRICS, "mse", mse)
+    values, labels = np.random.default_rng(0).normal(5, 3, (2, 30))
+    assert score(Numbers(1), "mae", values, labels)["mse"] == pytest.approx(metrics.mean_squared_error(labels, values))

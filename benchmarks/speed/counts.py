@@ -1,0 +1,107 @@
+"""Counts what a default search costs on a GPU, and needs none: python -m benchmarks.speed.counts
+
+Scores and stopping epochs are drawn at random. Everything else is the real search, packer and engine, which run on
+the null GPU of tests/nullgpu. With a CPU build of torch, only the sizes of the packs are counted.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import torch
+
+from gnnbench.api import data_folder
+from gnnbench.engine.devices import Machine
+from gnnbench.engine.jobs import open_trainer, run_job
+from gnnbench.engine.plans import Plan
+from gnnbench.engine.training import Trainer
+from gnnbench.planning.experiments import Experiment, resolve_rows
+from gnnbench.planning.requests import expand
+from gnnbench.scheduling.packing import Packer
+from gnnbench.search.selection import waves
+from gnnbench.spec.settings import DEFAULT_MODELS, Budget
+from gnnbench.store.records import RunRecord
+
+TEN_FOLDS = (
+    *("cora-cv", "citeseer-cv", "cora-link", "citeseer-link", "enzymes", "proteins", "mutag"),
+    *("imdb-binary", "imdb-binary-grouped", "imdb-multi"),
+)
+SEARCHES = {"cora-cv": "gcn", "cora-link": "gcn", "enzymes": "gin"}
+H100 = Packer(Machine(True, 80 * 2**30, {}))
+
+
+def experiment_of(benchmark: str, model: str) -> Experiment:
+    flags = Budget.parse({"models": model})
+    (row,) = resolve_rows(expand([benchmark], flags), flags, data_folder(None))
+    assert row.experiment is not None
+    return row.experiment
+
+
+def packs_of(experiment: Experiment) -> Iterator[Plan]:
+    """Yield the packs of a whole search and of its final runs."""
+    search, random = waves(experiment), np.random.default_rng(0)
+    wave = next(search)
+    while True:
+        yield from H100.packs(experiment, wave.runs)
+        if wave.stage == "final":
+            return
+        wave = search.send(
+            [RunRecord(r.key, r.seed, r.params, "ok", val=random.random(), val_loss=0) for r in wave.runs]
+        )
+
+
+def runs_a_pack() -> pd.DataFrame:
+    def mean_size(benchmark: str, model: str) -> float:
+        return np.mean([len(plan.runs) for plan in packs_of(experiment_of(benchmark, model))])
+
+    return pd.DataFrame({model: {name: mean_size(name, model) for name in TEN_FOLDS} for model in DEFAULT_MODELS})
+
+
+def still_training(trainer: Trainer) -> list[bool]:
+    """Stand in for the stop flags: each run stops at a random epoch between the patience and the limit."""
+    stopping = trainer.plan.stopping
+    trainer.stream.wait()
+    return [
+        trainer.epoch < stopping.patience + run.seed % (stopping.epochs - stopping.patience) for run in trainer.runs
+    ]
+
+
+def device_counts(benchmark: str, model: str) -> dict[str, float]:
+    import nullgpu
+
+    counters, plans = nullgpu.counters(), list(packs_of(experiment_of(benchmark, model)))
+    before = {name: counters[name] for name in nullgpu.COUNTERS}
+    with patch.object(Trainer, "still_training", still_training):
+        packs = [pack for plan in plans for pack in run_job([plan], "cuda")[0][0]]
+    assert not counters.violations and not any(pack.note or pack.path == "failed" for pack in packs)
+    counted, runs = {name: counters[name] - before[name] for name in before}, sum(len(plan.runs) for plan in plans)
+
+    with open_trainer(plans[0], torch.device("cuda", 0)) as trainer:  # The first pack holds the recipe.
+        size = next(trainer.loader.steps(1))
+        for _ in range(3):  # A step is run, then captured, and then only replayed.
+            kernels = counters.kernels
+            trainer.stream.call(size, lambda: trainer._step(size))
+    return {
+        "runs a pack": runs / len(plans),
+        "kernels a step": counters.kernels - kernels,
+        "kernels a run": counted["kernels"] / runs,
+        "synchronisations a run": counted["synchronisations"] / runs,
+        "captures a pack": counted["captures"] / len(plans),
+        "new Triton variants": counted["triton_variants"],
+    }
+
+
+if __name__ == "__main__":
+    if "NULL_GPU_COUNTERS" in os.environ:
+        table = pd.DataFrame({f"{name} {model}": device_counts(name, model) for name, model in SEARCHES.items()})
+        print(table.round(1).to_string())
+    else:
+        print(f"Runs a pack\n{runs_a_pack().round(1).to_string()}\n", flush=True)
+        if not torch.version.cuda:
+            sys.exit("The other counts need a CUDA build of torch.")
+        sys.exit(subprocess.call([sys.executable, Path(__file__).parents[2] / "tests/nullgpu", "-m", __spec__.name]))

@@ -1,0 +1,104 @@
+"""Packs in this process. All that is read from the device is zero, so the tests assert on paths and counts."""
+
+import nullgpu
+import pytest
+import torch
+import toys
+
+from gnnbench.engine import jobs
+from gnnbench.engine.devices import worker_device
+from gnnbench.engine.streams import CudaStream
+from gnnbench.engine.training import Trainer
+from gnnbench.metrics import METRICS
+from gnnbench.models.registry import MODELS
+from gnnbench.ops.pattern import Index
+from gnnbench.ops.pooling import pool
+
+pytestmark = pytest.mark.nullgpu
+RANDOM = {"dropout": 0.3, "attention_dropout": 0.2}
+TASK_OF = {"classes": "node", "labels": "graph", "numbers": "graph", "links": "link"}
+
+
+def train(*plans):
+    """Return the path and the note of each pack that these plans end as."""
+    return [(pack.path, pack.note) for pieces in jobs.run_job(plans, "cuda")[0] for pack in pieces]
+
+
+@pytest.mark.parametrize(("name", "task"), toys.TRAINED)
+def test_every_model_is_captured_on_every_task_with_each_architecture(name, task, counted, capsys):
+    architectures = [{}, *MODELS[name].space(task).architectures]
+    plans = [toys.plan(name, task, epochs=4, **RANDOM | changes) for changes in architectures]
+    assert train(*plans, toys.plan(name, task, [{}], epochs=4)) == [("packed", "")] * len(plans) + [("alone", "")]
+    assert counted().captures >= 2 * (len(plans) + 1) and counted().replays > counted().captures
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(("metric", "kind"), [(name, kind) for name in METRICS for kind in METRICS[name].targets])
+def test_every_metric_and_loss_is_captured(metric, kind, counted):
+    plan = toys.plan("gcn", TASK_OF[kind], metric=metric, columns=2 * (kind in ("labels", "numbers")))
+    assert train(plan) == [("packed", "")] and counted().captures >= 2
+
+
+def test_long_rows_are_captured(monkeypatch, counted):
+    monkeypatch.setattr(Index, "has_long_rows", True)
+    jobs.task_on.cache_clear()
+    assert train(*(toys.plan("gat", task, **RANDOM) for task in ("node", "graph", "link"))) == [("packed", "")] * 3
+
+
+@pytest.mark.parametrize("task", ["node", "graph", "link"])
+def test_a_pack_shrinks_and_captures_again(task, monkeypatch, counted):
+    sizes = []
+
+    def still_training(trainer):
+        sizes.append(len(trainer.runs))
+        return [trainer.epoch < {"run 0": 60, "run 1": 40}.get(run.key, 10 + run.seed % 2 * 20) for run in trainer.runs]
+
+    monkeypatch.setattr(Trainer, "still_training", still_training)
+    assert train(toys.plan("gin", task, [{}] * 12, epochs=50, **RANDOM)) == [("packed", "")]
+    assert sizes == [12, 12, 12, 2]  # Five of twelve are too few to drop, and so is one of two.
+    assert 4 <= counted().captures <= (10 if task == "graph" else 4)
+
+
+def test_an_epoch_makes_the_host_wait_for_nothing(counted):
+    for task in ("node", "graph", "link"):
+        with jobs.open_trainer(toys.plan("gin", task, epochs=9, batch_size=32), worker_device("cuda")) as trainer:
+            waits = [counted().synchronisations for _ in trainer.train()]
+        assert waits[2] == waits[-1]
+
+
+def test_a_trainer_is_saved_and_continued(counted):
+    plan, device = toys.plan("gin", "graph", epochs=6, **RANDOM), worker_device("cuda")
+    with jobs.open_trainer(plan, device) as trainer:
+        saved = [trainer.checkpoint() for _ in trainer.train()]
+    with jobs.open_trainer(plan, device) as trainer:
+        trainer.restore(saved[2])
+        assert len(list(trainer.train())) == 3
+        assert trainer.stream.generator.get_offset() == saved[-1].random_state[-1].view(torch.int64)[1] > 0
+
+
+def test_pooling_launches_no_program_for_the_padding(monkeypatch):
+    from gnnbench.ops.kernels import pooling
+
+    grids = []
+    monkeypatch.setattr(pooling._pool, "run", lambda *_, grid, **__: grids.append(grid))
+    members = Index(torch.zeros(2, 5000, device="cuda"), 32 + 1, ascending=True)
+    pool(members, "mean+max", torch.ones(2, 5000, 64, device="cuda"))
+    assert grids == [(2 * 32, 1)]
+
+
+def test_the_size_of_a_pack_or_of_a_layer_makes_no_new_triton_variant(counted):
+    train(*(toys.plan("gat", "graph", [{}] * runs, hidden=32, **RANDOM) for runs in (2, 9)))
+    known = counted().triton_variants
+    train(*(toys.plan("gat", "graph", [{}] * runs, hidden=64, batch_size=runs, **RANDOM) for runs in (1, 3, 16)))
+    assert counted().triton_variants == known
+
+
+def test_a_capture_that_fails_names_its_cause(monkeypatch, counted):
+    step = Trainer._step
+    monkeypatch.setattr(Trainer, "_step", lambda self, size: (step(self, size), self.progress.steps.sum().item()))
+    monkeypatch.setattr(CudaStream, "damaged", False)
+    ((path, note),) = train(toys.plan("gcn", "node"))
+    assert path == "packed" and note.startswith("with no CUDA graphs")
+    assert "not permitted when stream is capturing" in note and "previous error" not in note
+    assert counted().violations > 0
+    nullgpu.counters().violations = 0
