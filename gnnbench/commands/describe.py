@@ -1,3 +1,5 @@
+"""The command `gnnbench describe`."""
+
 import json
 from pathlib import Path
 from typing import Annotated

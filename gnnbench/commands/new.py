@@ -1,9 +1,10 @@
-"""`gnnbench new`."""
+"""The command `gnnbench new`, which reads a user's files and writes a benchmark file for them."""
 
 import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -12,7 +13,7 @@ from gnnbench.errors import InputError
 
 if TYPE_CHECKING:
     from gnnbench.data.dataset import Prepared
-    from gnnbench.spec.user_sources import UserSource
+    from gnnbench.data.user.base import FileSource
 
 FLAGS = {"edge_source": "source", "edge_target": "target"}
 CLASSES_SHOWN = 12
@@ -69,16 +70,15 @@ def new(
     data = _source(tu, npz, edges, {key: value for key, value in options.items() if value is not None})
 
     from gnnbench.data.prepare import prepare
-    from gnnbench.data.user import interpret
-    from gnnbench.data.user.reading import check_reading, default_settings, default_task, named_task, wants_regression
+    from gnnbench.data.user.defaults import check_user_data, default_settings, named_task, wants_regression
     from gnnbench.report.markup import printable
     from gnnbench.spec.benchmark import Benchmark
 
-    chosen = named_task(task) or default_task(data)
-    reading = interpret(data, chosen, wants_regression(metric))
+    chosen = named_task(task) or data.default_task()
+    reading = data.read(chosen, wants_regression(metric))
     settings = default_settings(reading.dataset, chosen, metric, folds)
     benchmark = Benchmark.parse({"name": file.stem, "data": data} | settings)
-    check_reading(reading.dataset, benchmark)
+    check_user_data(reading.dataset, benchmark)
     try:
         prepared = prepare(benchmark, None, reading.dataset)
     except InputError as error:
@@ -86,38 +86,38 @@ def new(
             raise
         raise InputError(f"{error} With --folds 10, folds are drawn in place of the data's own.") from None
 
-    _write(file, _as_yaml(settings, data, file.resolve().parent), force)
+    _write(file, _as_yaml(settings, reading.source, file.resolve().parent), force)
     for line in (*reading.notes, *_summary(prepared)):
         typer.echo(printable(line))
     typer.echo(f"Wrote {file}. Next: gnnbench run {shlex.quote(str(file))}", err=True)
 
 
-def _source(tu: Path | None, npz: Path | None, edges: Path | None, options: dict[str, Any]) -> "UserSource":
-    from gnnbench.spec.user_sources import NpzFile, Tables, TuFolder
+def _source(tu: Path | None, npz: Path | None, edges: Path | None, options: dict[str, Any]) -> "FileSource":
+    from gnnbench.spec.sources import SOURCES
 
-    kinds: list[tuple[str, type[UserSource], dict[str, Any]]] = [
-        *([("--tu", TuFolder, {"source": "tu-folder", "path": tu})] if tu else []),
-        *([("--npz", NpzFile, {"source": "npz", "path": npz})] if npz else []),
-        *([("--edges", Tables, {"source": "tables", "edges": edges})] if edges else []),
-    ]
-    if len(kinds) != 1:
+    formats = [("--tu", "tu-folder", "path", tu), ("--npz", "npz", "path", npz), ("--edges", "tables", "edges", edges)]
+    given = [entry for entry in formats if entry[-1]]
+    if len(given) != 1:
         raise InputError("Give the data with exactly one of --tu DIR, --npz FILE and --edges FILE.")
-    [(flag, kind, keys)] = kinds
+    [(flag, name, path_key, path)] = given
+    kind = resolve_name(SOURCES[name])
     for key in options:
         if key not in kind.model_fields:
             raise InputError(f"--{FLAGS.get(key, key)} is for --edges, and has no effect with {flag}. Remove it.")
-    return kind.parse(keys | options).anchored(Path())
+    return kind.parse({"source": name, path_key: path} | options).anchored(Path())
 
 
-def _as_yaml(settings: dict[str, Any], data: "UserSource", folder: Path) -> str:
-    import yaml
+def _as_yaml(settings: dict[str, Any], data: "FileSource", folder: Path) -> str:
+    from gnnbench.spec.catalog import as_yaml
 
-    keys = {"source": data.source} | data.model_dump(mode="json", exclude_defaults=True)
-    for key, path in data:
-        if isinstance(path, Path):
-            # The last step stays unresolved, so that a link to the data is kept as one.
-            keys[key] = Path(os.path.relpath(path.parent.resolve() / path.name, folder)).as_posix()
-    content = yaml.safe_dump({"task": settings["task"], "data": keys} | settings, sort_keys=False, allow_unicode=True)
+    # The last step of a path stays unresolved, so that a symbolic link to the data is kept as one.
+    paths = {
+        key: Path(os.path.relpath(path.parent.resolve() / path.name, folder)).as_posix()
+        for key, path in data
+        if isinstance(path, Path)
+    }
+    keys = {"source": data.source} | paths | data.model_dump(mode="json", exclude_defaults=True, exclude={*paths})
+    content = as_yaml({"task": settings["task"], "data": keys} | settings)
     return f"# A benchmark for `gnnbench run`. Paths are relative to this file.\n{content}"
 
 

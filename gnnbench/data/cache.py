@@ -1,9 +1,9 @@
-"""The user's cache. An entry is a JSON file that names .npy files by their SHA-256, so equal arrays are stored once."""
+"""The cache. An entry is a JSON file that names .npy files by their SHA-256, so equal arrays are stored once."""
 
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from gnnbench.data.arrays import decode, encode
+from gnnbench.data.serialize import decode, encode
 from gnnbench.digest import digest
 
 T = TypeVar("T")
@@ -27,12 +27,13 @@ def cache_folder() -> Path:
 
 
 def cached(key: str, build: Callable[[], T]) -> T:
-    """What `build` returns, from the cache if it is there and intact. An unwritable cache only costs time."""
+    """Return the intact entry for `key`, or else build and store it. An unwritable cache only costs time."""
     if (found := _load(key)) is not None:
         return found
     with ExitStack() as stack:
         with suppress(OSError):
             stack.enter_context(lock(key))
+        # Another process may have built the entry while this one waited for the lock.
         if (found := _load(key)) is not None:
             return found
         built = build()
@@ -46,7 +47,7 @@ def lock(key: str) -> FileLock:
 
 
 def file_digest(file: Path) -> str:
-    """The SHA-256 of a file's bytes."""
+    """Return the SHA-256 of a file's bytes."""
     stat = file.stat()
     if stat.st_size < LARGE_BYTES:
         return _sha256(file)
@@ -54,9 +55,13 @@ def file_digest(file: Path) -> str:
     return cached(key, lambda: _sha256(file))
 
 
+def file_digests(files: Iterable[Path]) -> list[tuple[str, str]]:
+    return sorted((file.name, file_digest(file)) for file in files)
+
+
 @contextmanager
 def scratch_file(folder: Path) -> Iterator[Path]:
-    """A name to write under before renaming, so that no reader meets half a file."""
+    """Yield a temporary path to write to and then rename, so that no reader ever sees half a file."""
     folder.mkdir(parents=True, exist_ok=True)
     file = folder / f"{uuid4().hex}.part"
     try:
@@ -90,7 +95,7 @@ def _load_array(name: str) -> np.ndarray:
     file = _array_file(name)
     if file_digest(file) != name:
         raise ValueError(f"{file} is corrupt")
-    # Copy-on-write: torch wants writable arrays, and no write may reach the file.
+    # The mapping is copy-on-write, because torch wants writable arrays and no write may reach the file.
     return np.asarray(np.load(file, mmap_mode="c" if file.stat().st_size >= LARGE_BYTES else None))
 
 
@@ -106,7 +111,7 @@ def _save_array(array: np.ndarray) -> str:
             np.save(stream, np.ascontiguousarray(array), allow_pickle=False)
         name = _sha256(scratch)
         file = _array_file(name)
-        # Another process may have an intact copy mapped.
+        # An intact copy is left in place, since another process may have it mapped.
         if not (file.exists() and file_digest(file) == name):
             scratch.replace(file)
     return name

@@ -1,26 +1,41 @@
-"""The one in-memory form that every source is read into. NumPy only."""
+"""The form that every source is read into. It holds NumPy arrays, so that reading data needs no torch."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
-from gnnbench.spec.benchmark import Benchmark
+from gnnbench.metrics import TargetKind
+
+if TYPE_CHECKING:
+    from gnnbench.spec.benchmark import Benchmark
+
+# A continuous column holds quantities, a binary one 0 or 1, and a code column whole numbers that name categories.
+# An unscaled column holds quantities that are never standardised, such as the counts in a bag of words.
+ColumnKind = Literal["continuous", "binary", "code", "unscaled"]
 
 
 @dataclass(frozen=True, eq=False)
 class Graphs:
-    """One or many graphs, with no labels: all that a model may see."""
+    """One or many graphs without their labels. This is all that a model may see.
 
-    x: np.ndarray  # float32 [nodes, features], graph after graph
-    node_ptr: np.ndarray  # int64 [graphs + 1]
-    # [2, edges] of uint8, int16 or int32: (source, target), numbered within each graph and sorted by target, then
-    # source. No self-loops and no repeats.
+    The nodes are stored graph after graph, and so are the edges. If all graphs have the same edges, as pixel grids do,
+    then `pos` and everything about the edges is stored for one graph only.
+    """
+
+    x: np.ndarray  # float32 [nodes, features]
+    node_ptr: np.ndarray  # int64 [graphs + 1]: where each graph's nodes start
+    # Rows (source, target) of uint8, int16 or int32 [2, edges]. Nodes are numbered within their graph, and edges are
+    # sorted by target, source and type. There are no self-loops, and no edge is repeated with the same type.
     edges: np.ndarray
-    edge_ptr: np.ndarray  # int64 [graphs + 1], or [2] if all graphs share one topology
+    edge_ptr: np.ndarray  # int64 [graphs + 1]: where each graph's edges start; [2] if the graphs share them
     edge_attr: np.ndarray | None = None  # float32 [edges, edge features]
     edge_weight: np.ndarray | None = None  # float32 [edges]
-    pos: np.ndarray | None = None  # float32 [nodes, 2] within [0, 1]; one graph's if the topology is shared
+    pos: np.ndarray | None = None  # float32 [nodes, 2], within [0, 1]
+    node_type: np.ndarray | None = None  # int64 [nodes], counted from 0
+    edge_type: np.ndarray | None = None  # int64 [edges], counted from 0
+    node_arrays: dict[str, np.ndarray] = field(default_factory=dict)  # further arrays by name, each [nodes, ...]
+    edge_arrays: dict[str, np.ndarray] = field(default_factory=dict)  # further arrays by name, each [edges, ...]
 
     def __len__(self) -> int:
         return len(self.node_ptr) - 1
@@ -37,10 +52,15 @@ class Graphs:
     def edge_counts(self) -> np.ndarray:
         return np.broadcast_to(np.diff(self.edge_ptr), len(self))
 
+    def without_edges(self) -> Self:
+        """Return the nodes alone, so that nothing gives away the held-out links of a link task."""
+        bare = replace(self, edges=self.edges[:, :0], edge_ptr=np.zeros_like(self.edge_ptr))
+        return replace(bare, edge_attr=None, edge_weight=None, edge_type=None, edge_arrays={})
+
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Disjoint int64 ids of labelled nodes or graphs."""
+    """One split of the labelled nodes or graphs, as three disjoint arrays of int64 ids."""
 
     train: np.ndarray
     val: np.ndarray
@@ -52,40 +72,94 @@ class Links:
     """Held-out links and the non-links that they are ranked against, as int64 node pairs."""
 
     positive: np.ndarray  # [links, 2]
-    negative: np.ndarray  # [non-links, 2] for all links together, or [links, candidates, 2] for each its own
+    negative: np.ndarray  # [non-links, 2] if all links share them, or else [links, candidates, 2]
 
 
 @dataclass(frozen=True, eq=False)
 class LinkFold:
-    train: np.ndarray  # int64 [links, 2], each undirected link once
+    """One split of a graph's links. Each undirected link is listed once."""
+
+    train: np.ndarray  # int64 [links, 2]
     val: Links
     test: Links
 
 
+Folds = tuple[Fold, ...] | tuple[LinkFold, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Graphs with their labels. An item is whatever carries a label: a node or a graph.
+
+    | `target_kind` | `y`                                          | `class_names`  |
+    | classes       | int64 [items] from 0, and -1 for no label    | one per class  |
+    | labels        | float32 [items, columns] of 0, 1 or NaN      | one per column |
+    | numbers       | float32 [items] or [items, columns], or NaN  | none           |
+    | links         | None                                         | none           |
+    """
+
     graphs: Graphs
-    # Per node or graph: int64 class from 0 (-1: unlabelled) or float32 target (NaN: unlabelled). None for links.
     y: np.ndarray | None
     class_names: tuple[str, ...] = ()
     node_names: np.ndarray | None = None  # the user's ids, as text
-    given_folds: tuple[Fold, ...] | tuple[LinkFold, ...] = ()
-    # bool [features]: the continuous columns, which `scaling: standard` scales on each fold's training part.
-    continuous: np.ndarray | None = None
+    given_folds: Folds = ()  # the splits that come with the data
+    x_kinds: tuple[ColumnKind, ...] = ()  # one per column of `graphs.x`
+    edge_attr_kinds: tuple[ColumnKind, ...] = ()  # one per column of `graphs.edge_attr`
+    # This is set if the columns of `x` were encoded from separate numbers and categories, unlike words or pixels.
+    # Row normalisation then leaves the choice of continuous columns as it is.
+    tabular: bool = False
     feature_set: str = ""  # shown with results, such as "18 attributes + 3 node labels"
     cleaned: dict[str, int] = field(default_factory=dict)  # what reading changed, such as {"self-loops dropped": 3}
-    graph_names: np.ndarray | None = None  # the user's ids; in a subset of unnamed graphs, their numbers in the whole
+    graph_names: np.ndarray | None = None  # the user's ids; a subset of unnamed graphs has their original numbers
+
+    @property
+    def continuous(self) -> np.ndarray:
+        """bool [features]: the columns that `scaling: standard` standardises on each fold's training part."""
+        return np.array([kind == "continuous" for kind in self.x_kinds or column_kinds(self.graphs.x)], bool)
+
+    @property
+    def target_kind(self) -> TargetKind:
+        if self.y is None:
+            return "links"
+        if self.y.dtype.kind != "f":
+            return "classes"
+        return "labels" if self.y.ndim == 2 and self.class_names else "numbers"
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """A benchmark with its features made and its folds drawn."""
+    """A benchmark whose features are made and whose folds are drawn."""
 
-    benchmark: Benchmark
+    benchmark: "Benchmark"
     dataset: Dataset
-    folds: tuple[Fold, ...] | tuple[LinkFold, ...]
-    data_digest: str  # of the decoded arrays
+    folds: Folds
+    data_digest: str  # of the arrays, so it does not depend on the files' format or place
     split_digests: tuple[str, ...]  # one per fold
     protocol: str  # for captions, such as "nested stratified 10-fold"
-    # How folds relate, which decides the statistical test: large overlapping training sets, few labels, or one split.
+    # This chooses the statistical test. Folds with large, overlapping training parts need the corrected one, folds
+    # with few training labels take the plain paired one, and a single fold can only compare seeds.
     pairing: Literal["corrected", "paired", "single"]
+
+
+def column_kinds(values: np.ndarray | None, otherwise: ColumnKind = "continuous") -> tuple[ColumnKind, ...]:
+    """Call each column of [rows, columns] binary if it holds only 0 and 1. Only a reader can know about codes."""
+    if values is None:
+        return ()
+    return tuple(otherwise if varied else "binary" for varied in ((values != 0) & (values != 1)).any(axis=0))
+
+
+def is_labelled(y: np.ndarray) -> np.ndarray:
+    """Return bool [items]. An item with several target columns is labelled if any of them has a value."""
+    known = ~np.isnan(y) if y.dtype.kind == "f" else y >= 0
+    return known if y.ndim == 1 else np.logical_or.reduce(known, axis=1)
+
+
+def labelled(y: np.ndarray) -> np.ndarray:
+    """Return the ids of the labelled items."""
+    return np.flatnonzero(is_labelled(y))
+
+
+def labels_vary(y: np.ndarray) -> bool:
+    """Return whether some column of the targets holds two different values."""
+    known = y[is_labelled(y)]
+    return bool(len(known) and (np.fmin.reduce(known) < np.fmax.reduce(known)).any())

@@ -1,6 +1,6 @@
-"""The base of all settings: frozen, strict about keys, and clear about what is wrong."""
+"""The base class of all settings. They are frozen, refuse unknown keys, and say plainly what is wrong."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -8,6 +8,8 @@ from gnnbench.errors import InputError, unknown
 
 Value = bool | int | float | str | None
 Params = dict[str, Value]
+Task = Literal["node", "graph", "link"]
+TASKS: tuple[Task, ...] = get_args(Task)
 
 
 class Frozen(BaseModel):
@@ -23,7 +25,7 @@ class Frozen(BaseModel):
 
     @classmethod
     def parse(cls, given: object, where: str = "") -> Self:
-        """Validate what a user wrote; `where` names the file or option that it came from."""
+        """Validate what a user wrote. `where` names the file or option that it came from."""
         try:
             return cls.model_validate(given)
         except ValidationError as error:
@@ -31,6 +33,7 @@ class Frozen(BaseModel):
 
 
 def explain(error: ValidationError) -> str:
+    """Return the first of pydantic's complaints as one sentence that starts with the key."""
     first = error.errors()[0]
     key = ".".join(map(str, first["loc"]))
     if first["type"] == "value_error":

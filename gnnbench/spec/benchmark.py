@@ -1,18 +1,25 @@
-"""A benchmark: data set + task + protocol + metric."""
+"""A benchmark is a data set, a task, a protocol that splits the data, and a metric."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self, get_args
+from collections.abc import Collection
+from pkgutil import resolve_name
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SerializationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from gnnbench.errors import unknown
 from gnnbench.metrics import check_metric, metric_named
-from gnnbench.spec.base import Frozen, Params
-from gnnbench.spec.protocols import PROTOCOLS, CrossValidation, Errica, Heart, PerClass, Protocol
-from gnnbench.spec.sources import BuiltinSource, Planetoid, TuCollection, is_one_graph
-from gnnbench.spec.user_sources import UserSource
+from gnnbench.spec.base import Frozen, Params, Task
+from gnnbench.spec.protocols import PROTOCOLS, CrossValidation, PerClass, Protocol, PublishedFolds
+from gnnbench.spec.sources import SOURCES, Source
 
-Task = Literal["node", "graph", "link"]
 Monitor = Literal["metric", "loss"]
 
 
@@ -20,14 +27,14 @@ class Features(Frozen):
     """How node features are made from what the source holds."""
 
     scaling: Literal["none", "rows", "standard"] = "none"
-    # For data with no features. A link task gets `random` for `degree`, which would give away held-out links.
+    # Data with no features gets these. A link task gets `random` in place of `degree`, which would give links away.
     fallback: Literal["degree", "constant", "random"] = "degree"
     max_degree: int = Field(64, ge=1, le=4096)
     positions: bool = True
 
 
 class Subset(Frozen):
-    """A seeded sample of the graphs, stratified for classes."""
+    """A seeded sample of the graphs, which is stratified if the labels are classes."""
 
     size: float = Field(gt=0)  # a number of graphs, or a fraction if below 1
     seed: NonNegativeInt = 0
@@ -52,15 +59,15 @@ class Benchmark(Frozen):
     version: PositiveInt = 1
     task: Task
     description: str = ""
-    data: Annotated[BuiltinSource | UserSource, Field(discriminator="source")]
+    data: Source
     subset: Subset | None = None
     features: Features = Features()
-    protocol: Protocol
+    protocol: Annotated[Protocol, Field(discriminator="kind")]
     metric: str
     epochs: PositiveInt = 200
     patience: NonNegativeInt = 50
     monitor: Monitor = "metric"
-    # Hyperparameters per model; a recipe may also set epochs, patience and monitor.
+    # A recipe holds one model's hyperparameters. It may also set epochs, patience and monitor.
     recipes: dict[str, Params] = Field(default_factory=dict)
     published: dict[str, Published] = Field(default_factory=dict)
 
@@ -70,34 +77,42 @@ class Benchmark(Frozen):
 
     @field_validator("data", mode="before")
     @classmethod
-    def _source_is_known(cls, given: Any) -> Any:
-        return _check_tag(given, "source", get_args(BuiltinSource | UserSource))
+    def _load_source(cls, given: Any) -> Any:
+        if isinstance(given, Source):
+            return given
+        return resolve_name(SOURCES[_tag(given, "source", SOURCES)]).model_validate(given)
+
+    @field_serializer("data")
+    def _dump_source(self, source: Source, info: SerializationInfo) -> dict[str, Any]:
+        """Pydantic would write only the fields of the base class, and so lose the source's options."""
+        return source.model_dump(mode=info.mode, exclude_defaults=info.exclude_defaults)
 
     @field_validator("protocol", mode="before")
     @classmethod
     def _kind_is_known(cls, given: Any) -> Any:
-        return _check_tag(given, "kind", PROTOCOLS)
+        if not isinstance(given, Frozen):
+            _tag(given, "kind", PROTOCOLS)
+        return given
 
     @model_validator(mode="after")
     def _metric_fits_task(self) -> Self:
-        check_metric(self.metric, ("links",) if self.task == "link" else ("classes", "numbers"), f"{self.task} metric")
+        kinds: tuple = ("links",) if self.task == "link" else ("classes", "labels", "numbers")
+        check_metric(self.metric, kinds, f"{self.task} metric")
         return self
 
     @model_validator(mode="after")
     def _data_fits_task(self) -> Self:
         if self.subset and self.task != "graph":
             raise ValueError(f"subset picks graphs, so it does not fit a {self.task} task. Remove it.")
-        if isinstance(self.data, BuiltinSource):
-            tasks = ("node", "link") if is_one_graph(self.data) else ("graph",)
-            if self.task not in tasks:
-                raise ValueError(f"this data does not fit a {self.task} task. Set task to {' or '.join(tasks)}.")
+        if self.task not in (tasks := self.data.tasks()):
+            raise ValueError(f"this data does not fit a {self.task} task. Set task to {' or '.join(tasks)}.")
         return self
 
     @model_validator(mode="after")
     def _protocol_fits(self) -> Self:
-        protocol, data = self.protocol, self.data
+        protocol = self.protocol
         if self.task not in protocol.tasks:
-            kinds = _tags("kind", [other for other in PROTOCOLS if self.task in other.tasks])
+            kinds = [kind for kind, other in PROTOCOLS.items() if self.task in other.tasks]
             raise ValueError(
                 f"the protocol '{protocol.kind}' does not fit a {self.task} task. Choose from: {', '.join(kinds)}."
             )
@@ -105,24 +120,15 @@ class Benchmark(Frozen):
             raise ValueError("grouped keeps isomorphic graphs together, so it needs a graph task. Remove it.")
         if isinstance(protocol, PerClass) and self.regression:
             raise ValueError(f"the protocol 'per-class' needs classes, and {self.metric} scores values. Use 'cv'.")
-        if isinstance(protocol, Errica) and not (isinstance(data, TuCollection) and data.name != "MUTAG"):
-            raise ValueError("Errica et al.'s folds are for ENZYMES, PROTEINS and the IMDB sets. Use 'cv'.")
-        if isinstance(protocol, Heart) and data != Planetoid(source="planetoid", name="CiteSeer"):
-            raise ValueError("HeaRT's files are for the whole of CiteSeer. Use 'links' with hard_negatives.")
+        if isinstance(protocol, PublishedFolds) and protocol.kind != self.data.published_protocol():
+            raise ValueError(protocol.misfit)
         return self
 
 
-def _tags(key: str, choices: Sequence[type[Frozen]]) -> list[str]:
-    return [tag for choice in choices for tag in get_args(choice.model_fields[key].annotation)]
-
-
-def _check_tag(given: Any, key: str, choices: Sequence[type[Frozen]]) -> Any:
-    """Plainer words than pydantic's for a missing or misspelt `source` or `kind`."""
-    if isinstance(given, Frozen):
-        return given
-    tags = _tags(key, choices)
+def _tag(given: Any, key: str, choices: Collection[str]) -> str:
+    """Return the `source` or the `kind`. If it is missing or misspelt, say so more plainly than pydantic would."""
     if not isinstance(given, dict) or key not in given:
-        raise ValueError(f"write it as {{{key}: NAME, ...}}, with NAME one of: {', '.join(tags)}.")
-    if given[key] not in tags:
-        raise unknown(key, given[key], tags)
-    return given
+        raise ValueError(f"write it as {{{key}: NAME, ...}}, with NAME one of: {', '.join(choices)}.")
+    if str(given[key]) not in choices:
+        raise unknown(key, given[key], choices)
+    return given[key]

@@ -1,4 +1,4 @@
-"""Finds and reads benchmark and suite files, shipped or the user's."""
+"""Finds, reads and writes benchmark and suite files."""
 
 import re
 from pathlib import Path
@@ -16,7 +16,7 @@ SHIPPED = _PACKAGE / "benchmarks" if (_PACKAGE / "benchmarks").is_dir() else _PA
 
 
 class _Loader(yaml.CSafeLoader):
-    """PyYAML's own reads 1e-3 as text, and lets the last of two equal keys win."""
+    """Refuses a key that is given twice. PyYAML would silently keep the last value."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = [key.value for key, _ in node.value]
@@ -26,7 +26,15 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
-_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^-?\d*\.?\d+[eE][-+]?\d+$"), "-.0123456789")
+class _Dumper(yaml.SafeDumper):
+    def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> yaml.SequenceNode:
+        """Write a list as [a, b], since a table may have hundreds of feature columns."""
+        return super().represent_sequence(tag, sequence, flow_style=True)
+
+
+# PyYAML takes 1e-3 for text. The dumper needs the same rule, so that it quotes text that looks like such a number.
+for _coder in (_Loader, _Dumper):
+    _coder.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^-?\d*\.?\d+[eE][-+]?\d+$"), "-.0123456789")
 
 
 def shipped() -> dict[str, Path]:
@@ -34,7 +42,7 @@ def shipped() -> dict[str, Path]:
 
 
 def locate(name: str | Path, folder: Path = Path()) -> Path:
-    """The file behind a shipped name, or a path relative to `folder`."""
+    """Return the file of a shipped name, or of a path that is relative to `folder`."""
     if Path(name).suffix.lower() in (".yaml", ".yml"):
         return folder / Path(name).expanduser()
     if str(name) not in shipped():
@@ -53,6 +61,10 @@ def read_yaml(file: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{file} should hold `key: value` lines.")
     return content
+
+
+def as_yaml(content: dict[str, Any]) -> str:
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def is_suite(content: dict[str, Any]) -> bool:

@@ -1,6 +1,6 @@
 """How a benchmark's data is split into folds."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -18,29 +18,29 @@ class Given(Frozen):
 
 
 class CrossValidation(Frozen):
-    """Nested k-fold, stratified for classes."""
+    """Nested k-fold cross-validation, which is stratified if the labels are classes."""
 
     tasks: ClassVar = ("node", "graph")
     kind: Literal["cv"]
     folds: int = Field(10, ge=2, le=1000)
-    validation: float = Field(0.1, gt=0, le=0.5)  # of what is not test data
-    grouped: bool = False  # keep isomorphic graphs in one part
+    validation: float = Field(0.1, gt=0, le=0.5)  # a share of what is not test data
+    grouped: bool = False  # True keeps isomorphic graphs in one part.
     seed: NonNegativeInt = 0
 
 
 class HoldOut(Frozen):
-    """Random splits by fractions, stratified for classes."""
+    """Random splits into parts of given shares, which are stratified if the labels are classes."""
 
     tasks: ClassVar = ("node", "graph")
     kind: Literal["holdout"]
     test: Share = 0.2
-    validation: Share = 0.1  # of what is not test data
+    validation: Share = 0.1  # a share of what is not test data
     splits: Repeats = 1
     seed: NonNegativeInt = 0
 
 
 class PerClass(Frozen):
-    """Shchur et al. 2018: so many of each class for training and validation, and the rest for testing."""
+    """A fixed number of each class trains and validates, and the rest is tested (Shchur et al. 2018)."""
 
     tasks: ClassVar = ("node", "graph")
     kind: Literal["per-class"]
@@ -50,10 +50,19 @@ class PerClass(Frozen):
     seed: NonNegativeInt = 0
 
 
-class Errica(Frozen):
+class PublishedFolds(Frozen):
+    """Folds that a paper published as files. The source that they belong to fetches and reads them."""
+
+    caption: ClassVar[str]
+    misfit: ClassVar[str]  # the message for any other data
+
+
+class Errica(PublishedFolds):
     """The ten folds that Errica et al. 2020 published for some TU data sets."""
 
     tasks: ClassVar = ("graph",)
+    caption = "nested 10-fold of Errica et al."
+    misfit = "Errica et al.'s folds are for ENZYMES, PROTEINS and the IMDB sets. Use 'cv'."
     kind: Literal["errica"]
 
 
@@ -63,9 +72,9 @@ class LinkSplits(Frozen):
     tasks: ClassVar = ("link",)
     kind: Literal["links"]
     splits: Repeats = 10
-    validation: Share = 0.05  # of all links
+    validation: Share = 0.05  # a share of all links
     test: Share = 0.1
-    # Per held-out link, by HeaRT's method. With 0, a part has as many random non-links as links.
+    # HeaRT's method draws this many for each held-out link. With 0, a part gets as many random non-links as links.
     hard_negatives: int = Field(0, ge=0, le=1000, multiple_of=2)
     seed: NonNegativeInt = 0
 
@@ -76,14 +85,14 @@ class LinkSplits(Frozen):
         return self
 
 
-class Heart(Frozen):
+class Heart(PublishedFolds):
     """The links and hard negatives that Li et al. 2023 published for CiteSeer."""
 
     tasks: ClassVar = ("link",)
+    caption = "HeaRT's split with 500 hard negatives"
+    misfit = "HeaRT's files are for the whole of CiteSeer. Use 'links' with hard_negatives."
     kind: Literal["heart"]
 
 
-PROTOCOLS = (Given, CrossValidation, HoldOut, PerClass, Errica, LinkSplits, Heart)
-Protocol = Annotated[
-    Given | CrossValidation | HoldOut | PerClass | Errica | LinkSplits | Heart, Field(discriminator="kind")
-]
+Protocol = Given | CrossValidation | HoldOut | PerClass | Errica | LinkSplits | Heart
+PROTOCOLS = {get_args(protocol.model_fields["kind"].annotation)[0]: protocol for protocol in get_args(Protocol)}

@@ -1,43 +1,31 @@
-"""Where the shipped benchmarks' data comes from."""
+"""The table of data sources, which the `source` key of a benchmark file chooses from."""
 
-from typing import Literal
+from gnnbench.spec.base import TASKS, Frozen, Task
 
-from gnnbench.spec.base import Frozen
-
-
-class Planetoid(Frozen):
-    source: Literal["planetoid"]
-    name: Literal["Cora", "CiteSeer", "PubMed"]
-    largest_component: bool = False
-
-
-class TuCollection(Frozen):
-    source: Literal["tu"]
-    name: Literal["ENZYMES", "IMDB-BINARY", "IMDB-MULTI", "MUTAG", "PROTEINS"]
-
-
-class Digits(Frozen):
-    """scikit-learn's bundled digits: one nearest-neighbour graph of the images, or a pixel grid for each."""
-
-    source: Literal["digits"]
-    form: Literal["knn", "grid"]
+# A source is a plug-in: one class with its options, its raw files and its reader. It is imported only when a benchmark
+# names it, so that listing and reporting load no reader. Its module must not import `spec.benchmark`, which loads it.
+SOURCES = {
+    "planetoid": "gnnbench.data.sources.planetoid:Planetoid",
+    "tu": "gnnbench.data.sources.tu:TuCollection",
+    "digits": "gnnbench.data.sources.digits:Digits",
+    "mnist": "gnnbench.data.sources.mnist:Mnist",
+    "mnist-superpixels": "gnnbench.data.sources.mnist_superpixels:MnistSuperpixels",
+    "tu-folder": "gnnbench.data.user.tu_folder:TuFolder",
+    "npz": "gnnbench.data.user.npz:NpzFile",
+    "tables": "gnnbench.data.user.table_files:TableFiles",
+    "memory": "gnnbench.spec.user_sources:Memory",
+}
 
 
-class Mnist(Frozen):
-    """Graphs built here from the MNIST images."""
+class Source(Frozen):
+    """The `data` of a benchmark file. The fields of a subclass are that source's options."""
 
-    source: Literal["mnist"]
-    form: Literal["clusters", "grid"]
+    source: str
 
+    def tasks(self) -> tuple[Task, ...]:
+        """Return the tasks that this data can serve."""
+        return TASKS
 
-class MnistSuperpixels(Frozen):
-    """Monti et al.'s graphs, in PyG's file."""
-
-    source: Literal["mnist-superpixels"]
-
-
-BuiltinSource = Planetoid | TuCollection | Digits | Mnist | MnistSuperpixels
-
-
-def is_one_graph(source: BuiltinSource) -> bool:
-    return isinstance(source, Planetoid) or (isinstance(source, Digits) and source.form == "knn")
+    def published_protocol(self) -> str | None:
+        """Return the `kind` of the protocol whose folds a paper published for this data, if there is one."""
+        return None

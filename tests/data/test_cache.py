@@ -7,8 +7,8 @@ import pytest
 from data_cases import benchmark
 
 from gnnbench.data import cache
-from gnnbench.data.arrays import content_digest
 from gnnbench.data.prepare import prepare
+from gnnbench.data.serialize import content_digest
 
 WORKER = """
 import sys

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gnnbench.data.dataset import Dataset
 from gnnbench.data.describe import describe, export_splits
-from gnnbench.data.twins import twin_groups
+from gnnbench.data.splits.twins import twin_groups
 from gnnbench.errors import InputError
 
 HEXAGON = [(node, (node + 1) % 6) for node in range(6)]

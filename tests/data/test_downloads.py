@@ -5,12 +5,13 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
+from urllib.parse import urlsplit
 
+import pooch
 import pytest
 
-from gnnbench.data import remotes
-from gnnbench.data.downloads import Remote, fetch
 from gnnbench.data.prepare import prepare
+from gnnbench.data.sources.downloads import RawFiles, fetch
 from gnnbench.errors import MissingDataError
 from gnnbench.spec.catalog import load_benchmark
 
@@ -44,15 +45,16 @@ def server(downloads, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.asked, server.shortfall = {}, [], 0
         server.url = f"http://127.0.0.1:{server.server_port}"
-        for host in ("GITHUB", "TU_DORTMUND", "PYG"):
-            monkeypatch.setattr(remotes, host, server.url)
+        # Whatever host an address names, the request goes to this server.
+        retrieve = pooch.retrieve
+        monkeypatch.setattr(pooch, "retrieve", lambda url, **more: retrieve(server.url + urlsplit(url).path, **more))
         Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
 
 
 def pinned(url):
-    return Remote("Set/raw", f"{url}/{{}}", {"a.txt": hashlib.sha256(CONTENT).hexdigest()})
+    return RawFiles("Set/raw", f"{url}/{{}}", {"a.txt": hashlib.sha256(CONTENT).hexdigest()})
 
 
 def zipped(files):
@@ -88,11 +90,11 @@ def test_a_failed_download_names_address_and_folder_and_leaves_nothing(server, d
 def test_offline_a_file_put_there_by_hand_is_used(downloads):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        remote = pinned(f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        files = pinned(f"http://127.0.0.1:{deaf.getsockname()[1]}")
         with pytest.raises(MissingDataError, match="connection failed"):
-            fetch(remote, None)
+            fetch(files, None)
         (downloads / "Set/raw/a.txt").write_bytes(CONTENT)
-        assert fetch(remote, None) == downloads / "Set/raw"
+        assert fetch(files, None) == downloads / "Set/raw"
 
 
 def test_an_unwritable_cache_is_named(server, tmp_path):
@@ -103,7 +105,7 @@ def test_an_unwritable_cache_is_named(server, tmp_path):
 
 def test_only_the_expected_names_leave_an_archive(server, downloads):
     server.files["/Set.zip"] = zipped({"Set/a.txt": CONTENT, "../other.txt": b""})
-    fetch(Remote("Set/raw", f"{server.url}/Set.zip", {"a.txt": None}), None)
+    fetch(RawFiles("Set/raw", f"{server.url}/Set.zip", {"a.txt": None}), None)
     assert [file for file in downloads.rglob("*") if file.is_file()] == [downloads / "Set/raw/a.txt"]
 
 
@@ -111,13 +113,13 @@ def test_only_the_expected_names_leave_an_archive(server, downloads):
 def test_a_wrong_archive_counts_for_nothing(server, downloads, body):
     server.files["/Set.zip"] = body
     with pytest.raises(MissingDataError, match=f"Unpack {server.url}/Set.zip"):
-        fetch(Remote("Set/raw", f"{server.url}/Set.zip", {"a.txt": None}), None)
+        fetch(RawFiles("Set/raw", f"{server.url}/Set.zip", {"a.txt": None}), None)
     assert not list((downloads / "Set/raw").iterdir())
 
 
 @pytest.mark.parametrize("name", ["cora", "enzymes", "mnist-75", "mnist-superpixels"])
 def test_a_data_folder_is_only_read_and_nothing_is_downloaded(server, tmp_path, name):
-    with pytest.raises(MissingDataError, match=f"is missing.*{server.url}.*{tmp_path / 'data'}"):
+    with pytest.raises(MissingDataError, match=f"is missing.*https://.*{tmp_path / 'data'}"):
         prepare(load_benchmark(name), tmp_path / "data")
     assert not server.asked
     assert not (tmp_path / "data").exists()
@@ -126,7 +128,7 @@ def test_a_data_folder_is_only_read_and_nothing_is_downloaded(server, tmp_path, 
 def test_a_file_with_another_checksum_is_never_unpickled(server, tmp_path):
     case = load_benchmark("cora")
     (tmp_path / "Cora/raw").mkdir(parents=True)
-    for name in remotes.source_files(case.data).files:
+    for name in case.data.raw_files().checksums:
         (tmp_path / "Cora/raw" / name).write_text("no pickle")
     with pytest.raises(MissingDataError, match="checksum differs"):
         prepare(case, tmp_path)
@@ -136,7 +138,9 @@ def test_downloaded_benchmarks_equal_those_of_a_data_folder(server, real_data):
     planetoid = "/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data"
     errica = "/diningphil/gnn-comparison/c524e97193e31195370efc2c3c344dd1d8f5c460/data_splits"
     server.files = {f"{planetoid}/{file.name}": file.read_bytes() for file in real_data.glob("Cora/raw/*")} | {
-        "/PROTEINS.zip": zipped({f"PROTEINS/{f.name}": f.read_bytes() for f in real_data.glob("PROTEINS/raw/*")}),
+        "/graphkerneldatasets/PROTEINS.zip": zipped(
+            {f"PROTEINS/{f.name}": f.read_bytes() for f in real_data.glob("PROTEINS/raw/*")}
+        ),
         f"{errica}/CHEMICAL/PROTEINS_full_splits.json": (real_data / "splits/errica/PROTEINS_splits.json").read_bytes(),
     }
     for case in map(load_benchmark, ["cora", "proteins"]):

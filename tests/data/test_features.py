@@ -5,14 +5,14 @@ import pytest
 from data_cases import graph, many, path, prepared
 
 from gnnbench.data.dataset import Dataset, Fold
-from gnnbench.data.features import with_features
-from gnnbench.data.subset import take_subset
+from gnnbench.data.transforms.features import with_features
+from gnnbench.data.transforms.subset import take_subset
 from gnnbench.errors import InputError
 from gnnbench.spec.benchmark import Features, Subset
 
 
-def featured(graphs, continuous=None, **features):
-    return with_features(Dataset(graphs, None, continuous=continuous), Features(**features), links=False)
+def featured(graphs, kinds=(), **features):
+    return with_features(Dataset(graphs, None, x_kinds=kinds, tabular=bool(kinds)), Features(**features), links=False)
 
 
 def test_degrees_past_the_cap_share_the_last_column():
@@ -49,7 +49,7 @@ def test_standard_scaling_is_left_to_the_folds():
 
 def test_positions_are_appended_after_row_scaling_unless_turned_off():
     graphs = replace(path(2, np.array([[2], [4]])), pos=np.float32([[0, 0.5], [1, 1]]))
-    dataset = featured(graphs, np.array([False]), scaling="rows")
+    dataset = featured(graphs, ("unscaled",), scaling="rows")
     assert dataset.graphs.x.tolist() == [[1, 0, 0.5], [1, 1, 1]]
     assert dataset.continuous.tolist() == [False, True, True]
     assert featured(graphs, positions=False).graphs.x.shape == (2, 1)

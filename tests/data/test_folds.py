@@ -5,7 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gnnbench.data.dataset import Dataset, Fold
-from gnnbench.data.folds import cross_validation, hold_outs, per_class_splits
+from gnnbench.data.splits.folds import cross_validation, hold_outs, per_class_splits
 from gnnbench.errors import InputError
 from gnnbench.spec.protocols import CrossValidation, HoldOut, PerClass
 

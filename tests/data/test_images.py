@@ -6,14 +6,14 @@ import torch
 from data_cases import edge_set
 from sklearn.datasets import load_digits
 
-from gnnbench.data.arrays import content_digest
 from gnnbench.data.prepare import prepare
-from gnnbench.data.sources import monti
+from gnnbench.data.serialize import content_digest
+from gnnbench.data.sources import mnist_superpixels
 from gnnbench.data.sources.clusters import cluster_graphs
-from gnnbench.data.sources.images import grid_graphs, read_mnist
+from gnnbench.data.sources.images import grid_graphs
+from gnnbench.data.sources.mnist import Mnist
 from gnnbench.errors import InputError
 from gnnbench.spec.catalog import load_benchmark
-from gnnbench.spec.sources import Mnist
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_mnist_files_keep_their_test_images_apart(tmp_path, images, form, nodes)
     for part, rows in (("train", slice(36)), ("t10k", slice(36, 40))):
         (tmp_path / f"{part}-images-idx3-ubyte.gz").write_bytes(gzip.compress(bytes(16) + images[rows].tobytes()))
         (tmp_path / f"{part}-labels-idx1-ubyte.gz").write_bytes(gzip.compress(bytes(8) + labels[rows].tobytes()))
-    dataset = read_mnist(Mnist(source="mnist", form=form), tmp_path)
+    dataset = Mnist(source="mnist", form=form).read(tmp_path)
     assert dataset.graphs.node_counts.tolist() == [nodes] * 40
     assert np.array_equal(dataset.y, labels)
     assert [part.tolist() for part in vars(dataset.given_folds[0]).values()][1:] == [[33, 34, 35], [36, 37, 38, 39]]
@@ -70,7 +70,7 @@ def test_mnist_files_keep_their_test_images_apart(tmp_path, images, form, nodes)
 @pytest.fixture
 def superpixels(tmp_path, monkeypatch):
     """Graphs in the format of PyG's file, and where it belongs."""
-    monkeypatch.setattr(monti, "SIZES", (12, 3))
+    monkeypatch.setattr(mnist_superpixels, "SIZES", (12, 3))
     generator = torch.Generator().manual_seed(0)
     items = [
         {

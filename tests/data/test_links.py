@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from gnnbench.data.dataset import Dataset, LinkFold, Links
 from gnnbench.data.edges import build_graphs
-from gnnbench.data.hard_negatives import MAX_NODES, hard_negatives
-from gnnbench.data.links import NonLinks
+from gnnbench.data.splits.hard_negatives import MAX_NODES, hard_negatives
+from gnnbench.data.splits.links import NonLinks
 from gnnbench.errors import InputError
 
 

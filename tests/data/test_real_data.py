@@ -8,8 +8,8 @@ from data_cases import edge_set, unordered
 from gnnbench.data.dataset import LinkFold, Links
 from gnnbench.data.describe import describe
 from gnnbench.data.edges import adjacency
-from gnnbench.data.hard_negatives import hard_negatives
 from gnnbench.data.prepare import prepare
+from gnnbench.data.splits.hard_negatives import hard_negatives
 from gnnbench.errors import InputError
 from gnnbench.spec.catalog import load_benchmark
 

@@ -1,4 +1,4 @@
-"""75 superpixels for each 28 × 28 image, by k-means on the coordinates of its ink and of its background.
+"""Finds 75 superpixels in each 28 × 28 image, by k-means on the coordinates of its ink and of its background.
 
 These resemble the graphs of Monti et al. 2017, but are another data set. Centres are kept in whole sixteenths of a
 pixel, so that every sum is exact in float32 and every machine builds the same graphs.
@@ -13,12 +13,12 @@ _NODES = _INK + _BACKGROUND
 _SIDE, _UNIT = 28, 16
 _RADIUS = 8.67 * _UNIT
 _ROUNDS, _CHUNK = 8, 16
-_APART = 2**21  # more than any squared distance, so that ink and background never share a cluster
+_APART = 2**21  # This exceeds any squared distance, so that ink and background never share a cluster.
 _PIXELS = np.indices((_SIDE, _SIDE))[::-1].reshape(2, -1).T * _UNIT
 
 
 def cluster_graphs(images: np.ndarray) -> Graphs:
-    """From uint8 [images, 28, 28]. A node has its pixels' mean intensity and place; near nodes are joined."""
+    """Turn uint8 [images, 28, 28] into graphs. A node holds its pixels' means, and near nodes are joined."""
     flat = images.reshape(len(images), -1)
     x, pos = np.empty((len(flat), _NODES), np.float32), np.empty((len(flat), _NODES, 2), np.float32)
     edges, edge_counts = [], []
@@ -41,7 +41,7 @@ def cluster_graphs(images: np.ndarray) -> Graphs:
 
 
 def _cluster(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Centres [images, 75, 2] and their mean intensities [images, 75]."""
+    """Return the centres [images, 75, 2] and their mean intensities [images, 75]."""
     count, area = pixels.shape
     ink = pixels > 0
     # The first centres are evenly spaced in reading order.

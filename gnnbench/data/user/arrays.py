@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gnnbench.data.dataset import Dataset
+from gnnbench.data.dataset import Dataset, column_kinds
 from gnnbench.data.edges import build_graphs
 from gnnbench.data.user.encoding import (
     Locate,
@@ -17,17 +17,19 @@ from gnnbench.data.user.encoding import (
 )
 from gnnbench.data.user.limits import check_size
 from gnnbench.errors import InputError
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.base import Task
 
 
 @dataclass(frozen=True, eq=False)
 class Arrays:
-    where: str  # for messages
+    """A user's arrays as they were given, before any check."""
+
+    where: str  # This names the data in messages.
     node_ptr: np.ndarray
     edge_index: np.ndarray  # [2, edges]
     x: np.ndarray | None = None
     y: np.ndarray | None = None
-    masks: Sequence[np.ndarray | None] = ()  # train, validation, test: [splits, rows] or [rows]
+    masks: Sequence[np.ndarray | None] = ()  # training, validation and test masks, each [splits, rows] or [rows]
     class_names: Sequence[str] = ()  # indexed by label
     edge_attr: np.ndarray | None = None
     edge_weight: np.ndarray | None = None
@@ -63,7 +65,9 @@ class Arrays:
             y,
             class_names,
             given_folds=() if y is None else folds_from_masks(self._masks(len(y)), y),
-            continuous=features.continuous,
+            x_kinds=features.kinds,
+            edge_attr_kinds=column_kinds(graphs.edge_attr),
+            tabular=True,
             feature_set=name_features({"feature": numbers.shape[1]}),
             cleaned=cleaned | features.cleaned,
         )
@@ -117,7 +121,7 @@ class Arrays:
         return y, class_names
 
     def _masks(self, rows: int) -> list[np.ndarray]:
-        """An absent mask is empty, and one that is given once serves all splits."""
+        """Return three bool [splits, rows] masks. An absent mask is empty, and a single one serves all splits."""
         if all(mask is None for mask in self.masks):
             return []
         masks = [np.zeros((1, rows)) if mask is None else np.atleast_2d(mask) for mask in self.masks]

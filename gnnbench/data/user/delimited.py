@@ -1,4 +1,8 @@
-"""Finds the table in a text file: its separator, header and decimal mark. Arrow parses the rows."""
+"""Finds the separator, the header and the decimal mark of a text file, and lets Arrow parse its rows.
+
+The libraries' sniffers always return a guess, and a wrong one silently turns a header into an edge or drops an edge.
+This module uses what is known about graph tables instead, and stops where a file can be read in two ways.
+"""
 
 import csv
 import re
@@ -15,12 +19,12 @@ import pyarrow.csv
 from gnnbench.data.user.table import MISSING, Table, plain
 from gnnbench.errors import InputError
 
-SEPARATORS = "\t;,| "  # of two that fit equally well, the earlier wins
+SEPARATORS = "\t;,| "  # Of two that fit equally well, the earlier one wins.
 HEAD_ROWS = 200
-TITLE_ROWS = 5  # at most so many rows as wide as the table may stand above a header that is found by its usual names
+TITLE_ROWS = 5  # At most this many full-width rows may stand above a header that is found by its usual names.
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-LATE_QUOTES = r'^\s+"(.*)"\s*$'  # parsers take quotes that follow a space for text
+LATE_QUOTES = r'^\s+"(.*)"\s*$'  # Parsers keep the quotes of a cell that starts with a space.
 COMMENT = re.compile(r"[#%]+(\s|$)|```|sep=")
 
 
@@ -38,7 +42,7 @@ class Hints:
 @dataclass(frozen=True)
 class _Row:
     line: int
-    last_line: int  # later than `line` if a quoted cell has a line break
+    last_line: int  # This is later than `line` if a quoted cell has a line break.
     cells: list[str]
 
     @property
@@ -70,7 +74,7 @@ def read_delimited(file: Path, hints: Hints) -> Table:
 
 
 def _rows(file: Path, separator: str, strict: bool = False) -> Iterator[_Row]:
-    """The slow way through a file, for its head and for the line that a message names."""
+    """Yield the rows with their line numbers. This is slow, so it serves only for the head and for messages."""
     line = 1
     try:
         with file.open(encoding="utf-8-sig", newline="") as stream:
@@ -90,7 +94,7 @@ def _head(file: Path, separator: str) -> list[_Row]:
 
 
 def _usual_width(head: list[_Row]) -> tuple[int, int]:
-    """The most common number of cells in a row, and how many rows have it."""
+    """Return the most common number of cells in a row, and how many rows have it."""
     widths = Counter(len(row.cells) for row in head if not row.is_comment)
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
 
@@ -101,6 +105,7 @@ def _fit(head: list[_Row]) -> int:
 
 
 def _find_header(file: Path, rows: list[_Row], hints: Hints) -> _Row | None:
+    """Return the header among the first full-width rows, or None if the file has none."""
     named = set(map(plain, hints.named))
     best = max(rows, key=lambda row: len(named.intersection(map(plain, row.cells))))
     if named.intersection(map(plain, best.cells)):
@@ -144,7 +149,7 @@ def _find_header(file: Path, rows: list[_Row], hints: Hints) -> _Row | None:
 
 
 def _only_header(file: Path, first: _Row, rest: list[_Row], numeric: list[int]) -> _Row:
-    """`first`, unless a second row of words follows it, which would silently become data."""
+    """Return `first`, unless a second row of words follows it, which would silently become data."""
     second = rest[0]
     if len(rest) > 1 and not any(_is_number(second.cells[column]) for column in numeric):
         raise InputError(
@@ -159,7 +164,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _decimal(rows: list[_Row], separator: str) -> str:
-    """The separator's usual partner, unless the numbers show otherwise. 1,234 shows nothing: it may be thousands."""
+    """Return the mark that most numbers use, or else the separator's usual one. 1,234 is no evidence either way."""
     clear = "".join(
         cell for row in rows for cell in row.cells if NUMBER.fullmatch(cell) and not THOUSANDS.fullmatch(cell)
     )

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gnnbench.data.dataset import Fold
-from gnnbench.data.sampling import labelled
+from gnnbench.data.dataset import ColumnKind, Fold, column_kinds, labelled
 from gnnbench.data.user.limits import check_size
 from gnnbench.errors import InputError
 
-# Names a row for a message, such as "nodes.csv, line 7".
+# Such a function names a row for a message, as in "nodes.csv, line 7".
 Locate = Callable[[int], str]
 
 REGRESSION_FIX = "If the label is a quantity, choose the metric mae or rmse."
@@ -18,13 +17,13 @@ REGRESSION_FIX = "If the label is a quantity, choose the metric mae or rmse."
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    x: np.ndarray
-    continuous: np.ndarray
+    x: np.ndarray  # float32 [rows, features]
+    kinds: tuple[ColumnKind, ...]
     cleaned: dict[str, int]
 
 
 def as_float32(values: np.ndarray, locate: Locate) -> np.ndarray:
-    """NaN, which means missing, passes; what would become infinite does not."""
+    """Convert to float32, and refuse a value that would become infinite. NaN passes, since it marks a gap."""
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32, copy=False)
     if len(huge := np.argwhere(np.isinf(narrow))):
@@ -34,10 +33,10 @@ def as_float32(values: np.ndarray, locate: Locate) -> np.ndarray:
 
 
 def encode_features(numbers: np.ndarray, categories: Sequence[np.ndarray], where: object) -> Encoded:
-    """Numbers, then a 0/1 flag for each of their columns with gaps, then the categories one-hot.
+    """Join the numbers, a 0/1 flag for each of their columns that has gaps, and the one-hot categories.
 
-    `numbers` is float32 [rows, columns]; NaN becomes 0 and sets the flag. Each category array holds codes from 0, or
-    -1 for a missing value, which sets none of its columns.
+    `numbers` is float32 [rows, columns], in which NaN becomes 0 and sets the flag. Each category array holds codes
+    from 0, or -1 for a missing value, which sets none of its columns.
     """
     gaps = np.isnan(numbers)
     flags = gaps[:, gaps.any(axis=0)]
@@ -52,20 +51,20 @@ def encode_features(numbers: np.ndarray, categories: Sequence[np.ndarray], where
         known = np.flatnonzero(codes >= 0)
         x[known, start + codes[known]] = 1
 
-    # Centring would fill a bag of words, and so lose both its meaning and its speed.
+    # Centring would fill the zeros of a bag of words, which would lose both its meaning and its speed.
     bag_of_words = width >= 100 and np.count_nonzero(x) < x.size / 4 and x.min() >= 0
-    continuous = ((x != 0) & (x != 1)).any(axis=0) & (not bag_of_words)
+    kinds = column_kinds(x, "unscaled" if bag_of_words else "continuous")
     missing = int(flags.sum()) + sum(int((codes < 0).sum()) for codes in categories)
-    return Encoded(x, continuous, {"missing feature values": missing} if missing else {})
+    return Encoded(x, kinds, {"missing feature values": missing} if missing else {})
 
 
 def category_codes(values: np.ndarray) -> np.ndarray:
-    """The rank of each number among the distinct ones, and -1 for NaN."""
+    """Return the rank of each number among the distinct ones, and -1 for NaN."""
     return np.where(np.isnan(values), -1, np.unique(values, return_inverse=True)[1])
 
 
 def encode_labels(values: np.ndarray, regression: bool | None, locate: Locate) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Targets and class names from numbers, NaN being unlabelled. With None, fractions make it a regression."""
+    """Return `y` and the class names. NaN is unlabelled. If `regression` is None, any fraction makes it one."""
     values = values.astype(np.float64)
     targets = as_float32(values, locate)
     fractions = np.flatnonzero(values % 1 > 0)
@@ -79,7 +78,7 @@ def encode_labels(values: np.ndarray, regression: bool | None, locate: Locate) -
 
 
 def folds_from_masks(masks: Sequence[np.ndarray], y: np.ndarray) -> tuple[Fold, ...]:
-    """From the train, validation and test masks, each [splits, rows]. Unlabelled rows are in no part."""
+    """Turn training, validation and test masks, each [splits, rows], into folds. Unlabelled rows are left out."""
     known = labelled(y)
     return tuple(Fold(*(known[mask[known]] for mask in parts)) for parts in zip(*masks, strict=True))
 
@@ -89,5 +88,5 @@ def count(number: int, noun: str) -> str:
 
 
 def name_features(counts: dict[str, int]) -> str:
-    """Such as "18 attributes + 3 node labels"."""
+    """Return a description such as "18 attributes + 3 node labels"."""
     return " + ".join(count(number, noun) for noun, number in counts.items() if number)

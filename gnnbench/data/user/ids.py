@@ -1,4 +1,4 @@
-"""Ids are text. Matches them between tables, and catches those that a spreadsheet or an export has spoilt."""
+"""Matches ids between tables, and catches those that a spreadsheet or an export has spoilt. Ids are always text."""
 
 import logging
 
@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 
 def in_natural_order(names: pa.Array) -> pa.Array:
-    """9 before 10, so that the order of the edges changes nothing, and ids from 0 keep their place."""
+    """Sort ids with 9 before 10, so that the order of the edges changes nothing and ids from 0 keep their place."""
     keys = pa.table({"length": pc.binary_length(names), "text": names})
     return names.take(pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")]))
 
@@ -29,14 +29,14 @@ def refuse_repeats(table: Table, column: int, keys: pa.Array) -> None:
 
 
 def refuse_totals(table: Table, column: int, referenced: np.ndarray) -> None:
-    """`referenced` holds the rows that other tables point to."""
+    """Refuse a last row called "total", unless it is among the `referenced` rows that other tables point to."""
     last = len(table) - 1
     if among(table.text(column)[last:], ("total", "totals", "sum"))[0] and referenced.max() < last:
         table.refuse(np.arange(len(table)) == last, column, "looks like a row of totals. Remove the row.")
 
 
 def check_unlisted(edges: Table, ends: list[int], ids: pa.Array) -> None:
-    """With no table of nodes to check the distinct `ids` against, any slip becomes a node."""
+    """Look for mistakes among the distinct `ids`. With no table of nodes, each mistake would become a node."""
     _refuse_stray_lines(edges, ends, ids)
     whole = pc.match_substring_regex(ids, r"^-?\d+$")
     others = ids.filter(pc.invert(whole))
@@ -52,7 +52,7 @@ def check_unlisted(edges: Table, ends: list[int], ids: pa.Array) -> None:
 
 
 def _refuse_stray_lines(edges: Table, ends: list[int], ids: pa.Array) -> None:
-    """Files that were joined end to end keep their headers and comments."""
+    """Refuse the headers and comments that stay in the middle of files that were joined end to end."""
     source, target = map(edges.text, ends)
     fix = "Remove the line, or if it is an edge, list the nodes with --nodes."
     if len(comments := ids.filter(pc.match_substring_regex(ids, r"^[#%]+(\s|$)"))):

@@ -1,4 +1,4 @@
-"""Sizes past which data is refused. All lie well above what full-batch training can use."""
+"""Data beyond these sizes is refused. They all lie well above what full-batch training can use."""
 
 from pathlib import Path
 

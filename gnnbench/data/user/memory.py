@@ -1,4 +1,4 @@
-"""Benchmarks on data that is already in Python: PyG objects and pandas frames."""
+"""Makes benchmarks from data that is already in Python, as PyG objects or as pandas frames."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -11,13 +11,12 @@ import pyarrow as pa
 
 from gnnbench.data.dataset import Dataset
 from gnnbench.data.user.arrays import Arrays
-from gnnbench.data.user.reading import check_reading, default_settings, named_task, table_task, wants_regression
-from gnnbench.data.user.roles import LEFT_OUT
-from gnnbench.data.user.table import Table, plain
-from gnnbench.data.user.tables import IDS, join_tables
+from gnnbench.data.user.defaults import check_user_data, default_settings, named_task, wants_regression
+from gnnbench.data.user.join import IDS, Join
+from gnnbench.data.user.roles import LEFT_OUT, ColumnOptions
+from gnnbench.data.user.table import Column, Table, plain
 from gnnbench.errors import InputError
 from gnnbench.spec.benchmark import Benchmark, Task
-from gnnbench.spec.user_sources import Column, Columns
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -43,11 +42,11 @@ def from_pyg(
     directed: bool | None = None,
     **settings: Any,
 ) -> InMemory:
-    """A benchmark on a PyG `Data`, `Dataset` or list of graphs.
+    """Make a benchmark from a PyG `Data`, `Dataset` or list of graphs.
 
-    Several graphs make a graph task, one with `y` a node task, and one without a link task. Its masks are used unless
-    `folds` asks for drawn ones. Edges stay as they are, except for links or with `directed=False`. `settings` are
-    further keys of a benchmark file, such as `epochs=100`.
+    Several graphs make a graph task. A single graph makes a node task if it has `y`, and a link task if it has not.
+    The data's masks are the folds, unless `folds` asks for drawn ones. Reverse edges are added only for a link task or
+    with `directed=False`. `settings` are further keys of a benchmark file, such as `epochs=100`.
     """
     graphs = _as_graphs(data)
     task = named_task(task) or ("graph" if len(graphs) > 1 else "link" if graphs[0].y is None else "node")
@@ -72,37 +71,36 @@ def from_frames(
     target: Column | None = None,
     **settings: Any,
 ) -> InMemory:
-    """A benchmark on pandas frames, which are read like the tables of `gnnbench new`.
+    """Make a benchmark from pandas frames, which are read like the tables of `gnnbench new`.
 
     `settings` give the columns' roles (`id`, `label`, `graph`, `split`, `weight`, and the lists `features`,
     `categorical` and `ignore`), `directed`, and further keys of a benchmark file. Without an id column, the nodes'
     index holds the ids.
     """
     # A dictionary under `features` is the benchmark file's key, not a list of columns.
-    keys = [key for key, value in settings.items() if key in Columns.model_fields and not isinstance(value, dict)]
+    keys = [key for key, value in settings.items() if key in ColumnOptions.model_fields and not isinstance(value, dict)]
     roles = {key: settings.pop(key) for key in keys}
-    spec = Columns.parse({"edge_source": source, "edge_target": target} | roles, "from_frames")
-    task = named_task(task) or table_task(spec, has_nodes=nodes is not None, has_graphs=graphs is not None)
-    if isinstance(nodes, pd.DataFrame) and spec.id is None and not set(IDS) & set(map(plain, nodes.columns)):
+    options = ColumnOptions.parse({"edge_source": source, "edge_target": target} | roles, "from_frames")
+    task = named_task(task) or options.task_for(has_nodes=nodes is not None, has_graphs=graphs is not None)
+    if isinstance(nodes, pd.DataFrame) and options.id is None and not set(IDS) & set(map(plain, nodes.columns)):
         _refuse_rival_ids(nodes)
         nodes = nodes.rename_axis("id")
-    reading = join_tables(
+    join = Join(
         _as_table(edges, "edges"),
         None if nodes is None else _as_table(nodes, "nodes"),
         None if graphs is None else _as_table(graphs, "graphs"),
-        spec,
+        options,
         task,
-        wants_regression(metric),
     )
-    for note in map(str.strip, reading.notes):
+    dataset = join.dataset(wants_regression(metric))
+    for note in map(str.strip, join.notes()):
         if note.startswith(LEFT_OUT):
             logger.warning("Node columns %s. `features` chooses the columns.", note)
-    dataset = reading.dataset
-    return _benchmark(dataset, name, spec.directed, default_settings(dataset, task, metric, folds) | settings)
+    return _benchmark(dataset, name, options.directed, default_settings(dataset, task, metric, folds) | settings)
 
 
 def _refuse_rival_ids(nodes: pd.DataFrame) -> None:
-    """Ids that are shuffled, or count from 1, would match an unnamed index too, but to the wrong rows."""
+    """Refuse a column that may hold the ids. If it does, the unnamed index would join edges to the wrong rows."""
     for name, column in nodes.items() if nodes.index.name is None else ():
         distinct = pd.api.types.is_integer_dtype(column) and column.is_unique and not column.hasnans
         if distinct and column.isin(nodes.index).mean() > 0.5 and (column.to_numpy() != nodes.index.to_numpy()).any():
@@ -114,7 +112,7 @@ def _refuse_rival_ids(nodes: pd.DataFrame) -> None:
 
 def _benchmark(dataset: Dataset, name: str, directed: bool, settings: dict[str, Any]) -> InMemory:
     benchmark = Benchmark.parse(settings | {"name": name, "data": {"source": "memory", "directed": directed}})
-    check_reading(dataset, benchmark)
+    check_user_data(dataset, benchmark)
     return InMemory(benchmark, dataset)
 
 
@@ -132,7 +130,7 @@ def _as_arrow(column: pd.Series | pd.Index) -> pa.Array:
     try:
         cells = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        cells = pa.array(column.astype("string"), from_pandas=True)  # it mixes types, such as the ids 7 and "a"
+        cells = pa.array(column.astype("string"), from_pandas=True)  # The column mixes types, such as 7 and "a".
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
@@ -163,7 +161,7 @@ def _join_graphs(graphs: Sequence["Data"], task: Task) -> Arrays:
             raise InputError(f"Graph {number}: edge_index should be [2, edges], of node numbers below {nodes}.")
 
     def per_row(key: str, counts: Sequence[int]) -> np.ndarray | None:
-        """An attribute of all graphs, one after the other. A graph with no such rows need not have it."""
+        """Concatenate an attribute of all graphs. A graph with no such rows need not have it."""
         given = {number: getattr(graphs[number], key, None) for number, rows in enumerate(counts) if rows}
         if all(value is None for value in given.values()):
             return None

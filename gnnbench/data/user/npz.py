@@ -6,31 +6,36 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
 from scipy.sparse import csr_array
 
-from gnnbench.data.dataset import Dataset
 from gnnbench.data.user.arrays import Arrays
+from gnnbench.data.user.base import FileSource, Reading
 from gnnbench.data.user.limits import check_file, check_size
 from gnnbench.errors import InputError
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.base import Task
 
 
-def read_npz(file: Path, task: Task, *, regression: bool | None, directed: bool) -> Dataset:
-    if task == "graph":
-        raise InputError("An .npz file holds one graph, so its task is node or link, not graph.")
-    check_file(file)
-    try:
-        with file.open("rb") as stream, ZipFile(stream) as zipped:
-            check_size(f"{file}, unpacked,", sum(entry.file_size for entry in zipped.infolist()), "bytes")
-            arrays = _Archive(file, NpzFile(stream, allow_pickle=False)).arrays()
-    except (BadZipFile, OSError) as error:
-        raise InputError(f"Cannot read {file}: {error}. Save it again with numpy.savez.") from None
-    return arrays.to_dataset(task, regression, directed)
+class NpzFile(FileSource):
+    path: Path
+
+    def default_task(self) -> Task:
+        return "node"
+
+    def read(self, task: Task, regression: bool | None) -> Reading:
+        if task == "graph":
+            raise InputError("An .npz file holds one graph, so its task is node or link, not graph.")
+        check_file(self.path)
+        try:
+            with self.path.open("rb") as stream, ZipFile(stream) as zipped:
+                check_size(f"{self.path}, unpacked,", sum(entry.file_size for entry in zipped.infolist()), "bytes")
+                arrays = _Archive(self.path, np.lib.npyio.NpzFile(stream, allow_pickle=False)).arrays()
+        except (BadZipFile, OSError) as error:
+            raise InputError(f"Cannot read {self.path}: {error}. Save it again with numpy.savez.") from None
+        return Reading(arrays.to_dataset(task, regression, self.directed), self)
 
 
 class _Archive:
-    def __init__(self, file: Path, archive: NpzFile) -> None:
+    def __init__(self, file: Path, archive: np.lib.npyio.NpzFile) -> None:
         self.file, self.archive = file, archive
 
     def arrays(self) -> Arrays:
@@ -85,7 +90,7 @@ class _Archive:
         return matrix.toarray()
 
     def class_names(self) -> list[str]:
-        # Some published files hold them as Python objects; the classes then go by their numbers.
+        # Some published files hold the names as Python objects. The classes then go by their numbers.
         with suppress(InputError):
             if (names := self.get("class_names")) is not None:
                 return [str(name) for name in names.ravel()]

@@ -3,16 +3,18 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
-from gnnbench.data.sampling import labelled
+from gnnbench.data.dataset import labelled
 from gnnbench.data.user.encoding import Encoded, encode_features, encode_labels, name_features
-from gnnbench.data.user.table import BOOLEANS, MISSING, TRUE, Table, among, plain, to_numpy
+from gnnbench.data.user.table import BOOLEANS, MISSING, TRUE, Column, Table, among, plain, to_numpy
 from gnnbench.errors import InputError
-from gnnbench.spec.user_sources import Column, Columns
+from gnnbench.spec.base import Frozen, Task
 
 PARTS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
 NO_PART = (*MISSING, "unused", "unlabeled", "unlabelled")
@@ -23,34 +25,68 @@ LEFT_OUT = "left out"
 logger = logging.getLogger(__name__)
 
 
+class ColumnOptions(Frozen):
+    """What the columns of the edge, node and graph tables mean. A role that is left open is guessed."""
+
+    directed: bool = False
+    edge_source: Column | None = None
+    edge_target: Column | None = None
+    weight: Column | None = None
+    id: Column | None = None
+    graph: Column | None = None
+    label: Column | None = None
+    # This is one column that names each row's part, or the three columns of training, validation and test masks.
+    split: Column | tuple[Column | None, Column | None, Column | None] | None = None
+    features: tuple[Column, ...] | None = None  # None takes every node column that has no other role.
+    categorical: tuple[Column, ...] = ()
+    ignore: tuple[Column, ...] = ()
+    # With False, there is no weight or split unless one is named, and `features` are numbers unless `categorical`.
+    guess: bool = True
+
+    @model_serializer(mode="wrap")
+    def _omit_default_guess(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A ledger keeps each benchmark's definition, and one that never had this key must not gain it."""
+        return {key: value for key, value in dump(self).items() if key != "guess" or not value}
+
+    def task_for(self, *, has_nodes: bool, has_graphs: bool) -> Task:
+        if has_graphs or self.graph is not None:
+            return "graph"
+        return "node" if has_nodes or self.label is not None else "link"
+
+
 class Roles:
     """Each column has at most one role, so an id, a label or a split can never be a feature as well."""
 
-    def __init__(self, table: Table, spec: Columns, *, by_number: bool) -> None:
+    def __init__(self, table: Table, options: ColumnOptions, *, by_number: bool) -> None:
         """`by_number` says whether the positions in `ignore` and `categorical` mean this table."""
-
-        def find(choices: Sequence[Column]) -> set[int | None]:
-            return {table.find(choice) for choice in choices if by_number or not str(choice).isdecimal()}
-
-        self.table, self.spec = table, spec
+        self.table, self.options, self.by_number = table, options, by_number
         self.taken: dict[int, str] = {}
-        self.ignored, self.categorical = find(spec.ignore), find(spec.categorical)
+        self.ignored, self.categorical = self.find(options.ignore), self.find(options.categorical)
         self.left_out: dict[int, str] = {}
+        self.masks: list[int | None] = []
+
+    def find(self, choices: Sequence[Column]) -> set[int | None]:
+        return {self.table.find(choice) for choice in choices if self.by_number or not str(choice).isdecimal()}
 
     def free(self) -> list[int]:
         return sorted(set(range(len(self.table.columns))).difference(self.taken, self.ignored))
 
     def assign(self, role: str, column: int) -> int:
-        if column in self.taken:
+        earlier = self.taken.get(column, "ignored" if column in self.ignored and not self.options.guess else None)
+        if earlier:
             raise InputError(
-                f"{self.table.name}: column {self.table.title(column)} cannot be both {self.taken[column]} and {role}. "
+                f"{self.table.name}: column {self.table.title(column)} cannot be both {earlier} and {role}. "
                 f"{self.table.describe_columns()}"
             )
         self.taken[column] = role
         return column
 
+    def having(self, *roles: str) -> list[int]:
+        """Return the columns that have one of these roles, in the order in which they were assigned."""
+        return [column for column, role in self.taken.items() if role in roles]
+
     def take(self, role: str, choice: Column | None, usual: Sequence[str] = ()) -> int | None:
-        """The column that the user chose, else a free one with a usual name."""
+        """Give the role to the column that the user chose, or else to a free one with a usual name."""
         if choice is not None:
             return self.assign(role, self.table.require(choice))
         free = self.free()
@@ -60,7 +96,7 @@ class Roles:
     def take_or_first(
         self, role: str, choice: Column | None, usual: Sequence[str], fits: Callable[[int], bool] = lambda _: True
     ) -> int:
-        """Else the first free column with a name; or, if only that `fits`, one without, such as pandas' index."""
+        """Like `take`, but fall back on the first free column. An unnamed one is taken only if it alone `fits`."""
         if (column := self.take(role, choice, usual)) is not None:
             return column
         if not (free := self.free()):
@@ -69,7 +105,7 @@ class Roles:
         return self.assign(role, unnamed if unnamed != named and not fits(named) and fits(unnamed) else named)
 
     def notes(self) -> list[str]:
-        """What each column was taken for."""
+        """Return lines that tell the user what each column was taken for."""
         table, groups = self.table, dict[str, list[int]]()
         for column in range(len(table.columns)):
             if column in self.taken or not table.is_blank(column):
@@ -84,7 +120,7 @@ class Roles:
         return cells
 
     def weights(self) -> np.ndarray | None:
-        table, column = self.table, self.take("weight", self.spec.weight, ("weight",))
+        table, column = self.table, self.take("weight", self.options.weight, ["weight"] * self.options.guess)
         if column is None:
             return None
         values = table.numbers(column, "leave it out with --ignore")
@@ -115,22 +151,25 @@ class Roles:
         return y, names
 
     def split_masks(self) -> list[np.ndarray]:
-        """Train, validation and test masks, each [1, rows], from a split column or three mask columns; or none."""
-        table, words = self.table, [word for part in PARTS for word in part]
-        column = self.take("split", self.spec.split, ("split",))
-        if column is None:
-            column = next((self.assign("split", free) for free in self.free() if self._holds_parts(free, words)), None)
-        if column is not None:
-            cells = table.text(column)
-            problem = "is not train, val, test or blank. Correct it, or leave the column out with --ignore."
-            table.refuse(~among(cells, (*words, *NO_PART)), column, problem)
-            return [among(cells, part)[None] for part in PARTS]
-        masks = [
-            self.take("split", None, [form.format(w) for w in part for form in ("{}_mask", "is_{}")]) for part in PARTS
-        ]
-        if masks == [None] * len(PARTS):
+        """Return the training, validation and test masks, each [1, rows], or nothing if the table has no split."""
+        table, choice, words = self.table, self.options.split, [word for part in PARTS for word in part]
+        if isinstance(choice, tuple):
+            self.masks = [self.take("split", mask) for mask in choice]
+        elif choice is not None or self.options.guess:
+            column = self.take("split", choice, ("split",))
+            if column is None:
+                holding = (free for free in self.free() if self._holds_parts(free, words))
+                column = next((self.assign("split", free) for free in holding), None)
+            if column is not None:
+                cells = table.text(column)
+                problem = "is not train, val, test or blank. Correct it, or leave the column out with --ignore."
+                table.refuse(~among(cells, (*words, *NO_PART)), column, problem)
+                return [among(cells, part)[None] for part in PARTS]
+            usual = [[form.format(word) for word in part for form in ("{}_mask", "is_{}")] for part in PARTS]
+            self.masks = [self.take("split", None, names) for names in usual]
+        if not self.having("split"):
             return []
-        return [np.zeros((1, len(table)), bool) if mask is None else self._flags(mask)[None] for mask in masks]
+        return [np.zeros((1, len(table)), bool) if mask is None else self._flags(mask)[None] for mask in self.masks]
 
     def _holds_parts(self, column: int, words: list[str]) -> bool:
         if self.table.columns[column].type != pa.large_string():
@@ -144,8 +183,8 @@ class Roles:
         return among(cells, yes)
 
     def features(self, y: np.ndarray | None) -> tuple[Encoded, str]:
-        """Of the chosen columns, else of all that are still free. `y`, per row, only serves to warn of a leak."""
-        table, chosen = self.table, self.spec.features
+        """Encode the chosen columns, or else all free ones. `y` has a label per row, and serves to warn of leaks."""
+        table, chosen = self.table, self.options.features
         numbers, categories = [], []
         for column in self.free() if chosen is None else map(table.require, chosen):
             if table.is_blank(column):
@@ -156,6 +195,11 @@ class Roles:
             fix = "name the column in --categorical or --ignore"
             values = None if column in self.categorical | table.factors else table.numbers(column, fix)
             is_category = values is None
+            if is_category and chosen and not self.options.guess and column not in self.categorical:
+                raise InputError(
+                    f"{table.name}: column {table.title(column)} holds categories, but the benchmark file takes it for "
+                    "numbers. Correct the column, or add it to `categorical`."
+                )
             if values is None:
                 values = _encode_words(table.text(column))[0]
             if (
@@ -180,7 +224,7 @@ class Roles:
         return encode_features(matrix, categories, table.name), name
 
     def _unfit(self, column: int, values: np.ndarray, is_category: bool) -> str | None:
-        """Why a column is no feature unless the user says so. Row numbers give away the class of sorted data."""
+        """Return why a column is no feature by default. Row numbers, for one, give away the class of sorted data."""
         header = self.table.header
         if self.table.is_unnamed(column):
             return "no name"
@@ -193,13 +237,13 @@ class Roles:
 
 
 def _encode_words(cells: pa.Array) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Each cell's rank among the distinct words, -1 for a blank, and those words."""
+    """Return each cell's rank among the distinct words, with -1 for a blank, and the words themselves."""
     words = pc.unique(cells.filter(pc.not_equal(cells, ""))).sort()
     return to_numpy(pc.index_in(cells, words).fill_null(-1)).astype(np.int64), tuple(words.to_pylist())
 
 
 def _gives_away(values: np.ndarray, y: np.ndarray) -> bool:
-    """Whether a column equals the target, or has few values that each go with one label."""
+    """Return whether a column equals the target, or has few values that each go with one label."""
     rows = labelled(y)
     rows = rows[:: len(rows) // LEAK_SAMPLE + 1]
     values, y = values[rows].astype(np.float32), y[rows]

@@ -1,7 +1,8 @@
-"""A table of the user's, whatever it came from: finds its columns, and reads them as text or as numbers."""
+"""One table from a file or a pandas frame. It finds columns by name, and reads them as text or as numbers."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -9,17 +10,18 @@ import pyarrow.compute as pc
 
 from gnnbench.data.user.encoding import Locate, as_float32
 from gnnbench.errors import InputError
-from gnnbench.spec.user_sources import Column
+
+Column = str | int  # A user names a column by its header, or by its position counted from 1.
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "<na>")
 TRUE = ("true", "yes")
 BOOLEANS = (*TRUE, "false", "no")
-# What a person would call a number, with thousands, brackets, currency or per cent.
+# This matches what a person would call a number, even with thousands, brackets, currency or per cent.
 NUMBER_LIKE = r"^[-+−(]?[$€£]?[.,]?\p{Nd}[\p{Nd}\p{Zs}.,']*([eE][-+]?\d+)?[-)%$€£]?$"
 
 
 def plain(name: object) -> str:
-    """A column's name without what varies between files that mean the same."""
+    """Return a column's name without the case, spaces and comment marks that vary from file to file."""
     return unicodedata.normalize("NFKC", str(name)).strip().lstrip("#% ").casefold()
 
 
@@ -28,12 +30,12 @@ def to_numpy(values: pa.Array) -> np.ndarray:
 
 
 def among(cells: pa.Array, words: Iterable[str]) -> np.ndarray:
-    """Which cells are one of the lower-case `words`, in any letter case."""
+    """Return which cells are one of the lower-case `words`, in any letter case."""
     return to_numpy(pc.is_in(pc.utf8_lower(cells), pa.array(list(words), cells.type)))
 
 
 class Table:
-    """Columns are addressed by their position from 0. Empty rows are gone, and text is trimmed."""
+    """The methods take a column's position, counted from 0. Empty rows are dropped, and text is trimmed."""
 
     def __init__(
         self,
@@ -44,6 +46,9 @@ class Table:
         decimal: str = ".",
     ) -> None:
         self.name, self.header, self.decimal = name, header, decimal
+        self._named: dict[str, list[int]] = {}
+        for column, title in enumerate(header or ()):
+            self._named.setdefault(plain(title), []).append(column)
         self.factors = {column for column, cells in enumerate(columns) if pa.types.is_dictionary(cells.type)}
         tidy = [_tidy(cells) for cells in columns]
         filled = np.zeros(len(tidy[0]) if tidy else 0, bool)
@@ -62,13 +67,13 @@ class Table:
         return self._locate(int(np.flatnonzero(self._kept)[row]))
 
     def title(self, column: int) -> str:
-        """How messages name a column, which is also how the user can."""
+        """Return how messages name a column: by its header, or else by its position from 1."""
         return repr(self.header[column]) if self.header and self.header[column] else str(column + 1)
 
     def find(self, *choices: Column) -> int | None:
-        """The first of `choices` that the table has. A name wins over a position."""
+        """Return the first of `choices` that the table has. A name wins over a position."""
         for choice in choices:
-            matches = [column for column, name in enumerate(self.header or ()) if plain(name) == plain(choice)]
+            matches = self._named.get(plain(choice), [])
             if self.header and len(matches) > 1:
                 matches = [column for column in matches if self.header[column] == choice] or matches
             if len(matches) > 1:
@@ -77,6 +82,16 @@ class Table:
                 return matches[0]
             if str(choice).isdecimal() and 1 <= int(choice) <= len(self.columns):
                 return int(choice) - 1
+        return None
+
+    def reference(self, column: int, by_name: bool = True) -> Column | None:
+        """Return a name or a position that `find` takes for this very column, or None if both are ambiguous."""
+        names = [self.header[column]] if self.header else []
+        choices: list[Column] = [*names, column + 1] if by_name and any(names) else [column + 1, *names]
+        for choice in choices:
+            with suppress(InputError):
+                if self.find(choice) == column:
+                    return choice
         return None
 
     def require(self, choice: Column) -> int:
@@ -95,7 +110,7 @@ class Table:
         return ", ".join(map(self.title, columns[:most])) + more
 
     def is_unnamed(self, column: int) -> bool:
-        """Whether the header skips it, as it does the row numbers that pandas and R write."""
+        """Return whether the header skips a column, as it does the row numbers that pandas and R write."""
         name = self.header[column] if self.header else "any"
         return not name or name.startswith(("Unnamed: ", "__index_level_"))
 
@@ -107,7 +122,7 @@ class Table:
         return _is_text(cells) or _is_numeric(cells)
 
     def refuse(self, faulty: np.ndarray, column: int, problem: str) -> None:
-        """Stop at the first faulty row, if there is one; `problem` continues a sentence about its cell."""
+        """Stop at the first faulty row, if there is one. `problem` continues a sentence about its cell."""
         if faulty.any():
             row = int(faulty.argmax())
             cell = self.text(column)[row].as_py()
@@ -115,14 +130,14 @@ class Table:
             raise InputError(f"{self.locate(row)}: {shown} in column {self.title(column)} {problem}")
 
     def text(self, column: int) -> pa.Array:
-        """The cells as text, a missing one being blank."""
+        """Return the cells as text. A missing cell is blank."""
         cells = self.columns[column]
         if not self.is_scalar(column):
             raise InputError(f"{self.name}: column {self.title(column)} holds {cells.type}, not text or numbers.")
         return cells if _is_text(cells) else cells.cast(pa.large_string()).fill_null("")
 
     def numbers(self, column: int, fix: str) -> np.ndarray | None:
-        """float64 with NaN for missing cells, or None for a column of words. One that mixes the two is refused."""
+        """Return float64 with NaN for gaps, or None for a column of words. A column that mixes both is refused."""
         cells = self.columns[column]
         values = self._parse(column, fix) if _is_text(cells) else to_numpy(cells.cast(pa.float64(), safe=False))
         if values is not None:
@@ -163,7 +178,7 @@ def _is_numeric(cells: pa.Array) -> bool:
 
 
 def _tidy(cells: pa.Array) -> pa.Array:
-    """Text as `large_string` with no nulls, and numbers with null for NaN."""
+    """Return text as `large_string` with no nulls, and numbers with null for NaN."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if pa.types.is_floating(cells.type):
@@ -172,7 +187,7 @@ def _tidy(cells: pa.Array) -> pa.Array:
         return cells
     cells = pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
     if pc.string_is_ascii(cells).false_count:
-        # macOS stores an accent as a character of its own. Arrow's own function does not compose them.
+        # macOS stores an accent as a character of its own. Arrow's normalisation does not compose them.
         encoded = cells.dictionary_encode()
         composed = [unicodedata.normalize("NFC", word) for word in encoded.dictionary.to_pylist()]
         cells = pa.array(composed, cells.type).take(encoded.indices)

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from gnnbench.commands.new import new
 from gnnbench.data.prepare import prepare
 from gnnbench.errors import InputError
-from gnnbench.spec.catalog import load_benchmark
+from gnnbench.spec.catalog import load_benchmark, read_yaml
 
 ROWS = np.arange(40)
 TABLES = "--edges data/edges.csv --nodes data/nodes.csv"
@@ -19,6 +19,10 @@ def run(line):
     app = typer.Typer()
     app.command()(new)
     return CliRunner().invoke(app, line, catch_exceptions=False).stdout
+
+
+def data_digest(file):
+    return prepare(load_benchmark(file), None).data_digest
 
 
 @pytest.fixture(autouse=True)
@@ -69,6 +73,39 @@ def test_defaults(options, task, metric, folds):
     run(f"my.yaml {options}")
     benchmark = load_benchmark("my.yaml")
     assert (benchmark.task, benchmark.metric, len(prepare(benchmark, None).folds)) == (task, metric, folds)
+
+
+def test_the_file_records_every_role_so_that_later_columns_change_nothing():
+    nodes = pd.read_csv("data/nodes.csv").assign(kind=np.array(["x", "y"])[ROWS % 2], **{"1e3": ROWS % 5})
+    nodes.to_csv("data/nodes.csv", index=False)
+    run(f"my.yaml {TABLES} --label no")
+    assert read_yaml(Path("my.yaml"))["data"] == {
+        **{"source": "tables", "edges": "data/edges.csv", "nodes": "data/nodes.csv", "guess": False},
+        **{"edge_source": "source", "edge_target": "target", "id": "id", "label": "no"},
+        **{"features": ["size", "code", "kind", "1e3"], "categorical": ["kind"]},
+    }
+    Path("open.yaml").write_text(
+        "{task: node, metric: accuracy, protocol: {kind: cv},"
+        " data: {source: tables, edges: data/edges.csv, nodes: data/nodes.csv, label: 'no'}}"
+    )
+    before = data_digest("my.yaml")
+    assert data_digest("open.yaml") == before
+
+    nodes.assign(split="unknown", extra=ROWS % 4).to_csv("data/nodes.csv", index=False)
+    pd.read_csv("data/edges.csv").assign(weight=ROWS).to_csv("data/edges.csv", index=False)
+    assert data_digest("my.yaml") == before
+    with pytest.raises(InputError, match="is not train, val, test"):
+        data_digest("open.yaml")
+
+
+def test_a_recorded_role_is_never_silently_overruled():
+    run(f"my.yaml {TABLES} --label no")
+    Path("edited.yaml").write_text(Path("my.yaml").read_text().replace("  guess:", "  ignore: [size]\n  guess:"))
+    with pytest.raises(InputError, match="'size' cannot be both ignored and numeric features"):
+        data_digest("edited.yaml")
+    pd.read_csv("data/nodes.csv").assign(size="large").to_csv("data/nodes.csv", index=False)
+    with pytest.raises(InputError, match=r"'size' holds categories, but .* takes it for numbers"):
+        data_digest("my.yaml")
 
 
 def test_a_different_file_is_kept_unless_forced():

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from gnnbench.data.user import limits
-from gnnbench.data.user.npz import read_npz
+from gnnbench.data.user.npz import NpzFile
 from gnnbench.errors import InputError
 
 X = np.arange(8.0).reshape(4, 2)
@@ -19,7 +19,7 @@ def csr(name, dense):
 
 def read(folder, arrays, task="node", regression=None):
     np.savez(folder / "g.npz", **arrays)
-    return read_npz(folder / "g.npz", task, regression=regression, directed=False)
+    return NpzFile(source="npz", path=folder / "g.npz").read(task, regression).dataset
 
 
 @pytest.mark.parametrize("layout", [np.array, np.transpose])
@@ -103,14 +103,14 @@ def test_a_cut_file_is_refused(tmp_path):
     file = tmp_path / "g.npz"
     file.write_bytes(file.read_bytes()[:200])
     with pytest.raises(InputError, match="Cannot read"):
-        read_npz(file, "node", regression=None, directed=False)
+        NpzFile(source="npz", path=file).read("node", None)
 
 
 def test_the_unpacked_size_counts(tmp_path, monkeypatch):
     monkeypatch.setitem(limits.LIMITS, "bytes", 10_000)
     np.savez_compressed(tmp_path / "g.npz", edges=np.zeros((10_000, 2), int))
     with pytest.raises(InputError, match="unpacked, has 160,128 bytes"):
-        read_npz(tmp_path / "g.npz", "node", regression=None, directed=False)
+        NpzFile(source="npz", path=tmp_path / "g.npz").read("node", None)
 
 
 def test_a_bag_of_words_is_not_standardised(tmp_path):

@@ -1,17 +1,21 @@
 import csv
 import io
+import logging
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gnnbench.data.arrays import content_digest
 from gnnbench.data.edges import global_edges
-from gnnbench.data.user import interpret, limits
+from gnnbench.data.serialize import content_digest
+from gnnbench.data.user import limits
+from gnnbench.data.user.table_files import TableFiles
 from gnnbench.errors import InputError
-from gnnbench.spec.user_sources import Tables
+from gnnbench.spec.catalog import as_yaml
 
 NODES = "id,label,size,colour\n10,dög,1.5,red\n007,cat,-2,blue\n7,,,\nNA,cat,1200,red\n"
 EDGES = "source,target\n10,007\n7,007\n007,7\n7,7\n10,007\n"
@@ -23,8 +27,24 @@ def read_in(folder, edges=EDGES, nodes=None, graphs=None, task=None, regression=
     }
     for name, text in files.items():
         (folder / f"{name}.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    source = Tables(source="tables", **{name: folder / f"{name}.csv" for name in files}, **options)
-    return interpret(source, task or ("graph" if graphs else "node" if nodes else "link"), regression).dataset
+    source = TableFiles(source="tables", **{name: folder / f"{name}.csv" for name in files}, **options)
+    task = task or ("graph" if graphs else "node" if nodes else "link")
+    reading = source.read(task, regression)
+    assert_settled_options_read_the_same(reading, task, regression)
+    return reading.dataset
+
+
+def assert_settled_options_read_the_same(reading, task, regression):
+    """Every table that a test reads is read again with the options that `gnnbench new` would write."""
+    saved = yaml.safe_load(as_yaml(reading.source.model_dump(mode="json", exclude_defaults=True)))
+    logging.disable()
+    try:
+        again = TableFiles.parse(saved).read(task, regression).dataset
+    except InputError as error:
+        pytest.fail(f"{saved}: {error}")
+    finally:
+        logging.disable(logging.NOTSET)
+    assert content_digest(replace(again, cleaned={})) == content_digest(replace(reading.dataset, cleaned={})), saved
 
 
 @pytest.fixture
@@ -46,7 +66,7 @@ def test_ids_are_text_and_gaps_are_flagged(read):
     assert named_edges(dataset) == {("10", "007"), ("007", "10"), ("7", "007"), ("007", "7")}
     assert (dataset.y.tolist(), dataset.class_names) == ([1, 0, -1, 0], ("cat", "dög"))
     assert dataset.graphs.x.tolist() == [[1.5, 0, 0, 1], [-2, 0, 1, 0], [0, 1, 0, 0], [1200, 0, 0, 1]]
-    assert dataset.continuous.tolist() == [True, False, False, False]
+    assert dataset.x_kinds == ("continuous", "binary", "binary", "binary")
     assert dataset.cleaned == {
         "self-loops dropped": 1,
         "repeated edges dropped": 1,
@@ -105,8 +125,8 @@ def test_parquet_equals_csv(read, tmp_path):
         ids = dict.fromkeys(("id", "source", "target"), str)
         frame = pd.read_csv(io.StringIO(text), dtype=ids, keep_default_na=False, na_values=[""])
         frame.to_parquet(tmp_path / f"{name}.parquet")
-    source = Tables(source="tables", edges="edges.parquet", nodes="nodes.parquet").anchored(tmp_path)
-    assert content(interpret(source, "node", None).dataset) == content(read(EDGES, NODES))
+    source = TableFiles(source="tables", edges="edges.parquet", nodes="nodes.parquet").anchored(tmp_path)
+    assert content(source.read("node", None).dataset) == content(read(EDGES, NODES))
 
 
 @pytest.mark.parametrize(
@@ -299,6 +319,11 @@ def test_labelled_non_links_are_not_taken_for_links(read):
         read(pairs, label="label")
     assert len(named_edges(read(pairs, ignore=["label"]))) == 4
     assert len(named_edges(read(pairs.replace("0", "cites")))) == 4
+
+
+def test_a_node_feature_may_be_named_like_the_graphs_label(read):
+    dataset = read("source,target\np,q\n", "graph,id,label\na,p,C\na,q,N\nb,r,C\n", "graph,label\na,10\nb,9\n")
+    assert (dataset.class_names, dataset.graphs.x.tolist()) == (("9", "10"), [[1, 0], [0, 1], [1, 0]])
 
 
 def test_graphs_keep_their_ids(read):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gnnbench.data.edges import global_edges
-from gnnbench.data.user.tu import read_tu
+from gnnbench.data.user.tu_folder import read_tu
 from gnnbench.errors import InputError
 
 FILES = {"A": "1, 2\n2, 1\n4, 3\n", "graph_indicator": "1\n1\n3\n3\n4\n", "graph_labels": "-1\n7\n7\n2\n"}
@@ -37,6 +37,7 @@ def test_attributes_come_before_one_hot_labels(tmp_path):
     assert dataset.graphs.x[:3].tolist() == [[1.5, 0, 0, 1], [2, 0, 1, 0], [0, 1, 0, 1]]
     assert dataset.continuous.tolist() == [True, False, False, False]
     assert dataset.graphs.edge_attr.tolist() == [[0.5, 0, 1]] * 2 + [[2, 1, 0]] * 2
+    assert dataset.edge_attr_kinds == ("continuous", "binary", "binary")
     assert dataset.feature_set == "1 attribute + 2 node labels"
 
 

@@ -1,4 +1,4 @@
-"""Finds twins: graphs that are isomorphic, node features included. Edge values are not compared."""
+"""Finds twins, which are isomorphic graphs with equal node features and node types. Edge values are not compared."""
 
 from collections import defaultdict
 
@@ -8,7 +8,7 @@ from gnnbench.data.dataset import Graphs
 
 
 def twin_groups(graphs: Graphs) -> np.ndarray:
-    """For each graph, the number of the first graph that is its twin."""
+    """Return, for each graph, the number of the first graph that is its twin."""
     groups = np.arange(len(graphs))
     # Most graphs are told apart by their features alone, without a look at their edges.
     outlines = np.array([_feature_colours(graphs, graph).sum() for graph in range(len(graphs))])
@@ -27,7 +27,7 @@ def twin_groups(graphs: Graphs) -> np.ndarray:
 
 
 def _mix(values: np.ndarray) -> np.ndarray:
-    """SplitMix64's scrambling of uint64 values."""
+    """Hash uint64 values, as SplitMix64 does."""
     values = values + 0x9E3779B97F4A7C15
     values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
     values = (values ^ (values >> 27)) * 0x94D049BB133111EB
@@ -35,13 +35,17 @@ def _mix(values: np.ndarray) -> np.ndarray:
 
 
 def _feature_colours(graphs: Graphs, graph: int) -> np.ndarray:
-    x = graphs.x[slice(*graphs.node_ptr[graph : graph + 2])] + np.float32(0)  # -0.0 becomes 0.0
+    """Hash each node's features and type into one uint64."""
+    nodes = slice(*graphs.node_ptr[graph : graph + 2])
+    x = graphs.x[nodes] + np.float32(0)  # Adding zero turns -0.0 into 0.0, which has other bits.
+    if graphs.node_type is not None:
+        x = np.column_stack([x, graphs.node_type[nodes].astype(np.float32)])
     columns = np.arange(x.shape[1], dtype=np.uint64) << 32
     return _mix(_mix(x.view(np.uint32) + columns).sum(axis=1))
 
 
 def _refined(colours: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Weisfeiler-Lehman rounds, until no colour splits."""
+    """Run rounds of Weisfeiler-Lehman colour refinement until no colour splits any more."""
     source, target = edges
     while True:
         heard = np.zeros_like(colours)
@@ -52,7 +56,7 @@ def _refined(colours: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 def _isomorphic(colours: np.ndarray, edges: np.ndarray, other: np.ndarray) -> bool:
-    """Equal colours do not prove it: a hexagon and two triangles have them."""
+    """Test exactly. Equal colours are no proof, since a hexagon has the same ones as two triangles."""
     if np.array_equal(edges, other):
         return True
     import networkx as nx

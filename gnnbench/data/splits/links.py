@@ -1,19 +1,20 @@
-"""Splits of a graph's links, with the non-links that held-out ones are ranked against."""
+"""Splits a graph's links, and draws the non-links that the held-out ones are ranked against."""
 
 import numpy as np
 
 from gnnbench.data.dataset import Graphs, LinkFold, Links
 from gnnbench.data.edges import link_pairs, pair_keys, sorted_distinct
-from gnnbench.data.hard_negatives import hard_negatives
-from gnnbench.data.sampling import stream
+from gnnbench.data.splits.sampling import stream
 from gnnbench.errors import InputError
 from gnnbench.spec.protocols import LinkSplits
 
 
 def link_splits(graphs: Graphs, protocol: LinkSplits) -> tuple[LinkFold, ...]:
-    """A link and its reverse are one link, so no held-out pair stays in training."""
+    """Draw the splits. A link and its reverse count as one, so no held-out pair stays in training."""
+    from gnnbench.data.splits.hard_negatives import hard_negatives  # It imports SciPy, which is slow.
+
     links = link_pairs(graphs)
-    # Rounded down, as by Kipf and Welling; the small term keeps 0.29 × 100 from becoming 28.
+    # The sizes are rounded down, as by Kipf and Welling. The small term keeps 0.29 × 100 from becoming 28.
     val, test = (max(1, int(len(links) * share + 1e-6)) for share in (protocol.validation, protocol.test))
     if len(links) <= val + test:
         raise InputError(f"{len(links)} links are too few for training, validation and test parts. Check the edges.")
@@ -24,7 +25,7 @@ def link_splits(graphs: Graphs, protocol: LinkSplits) -> tuple[LinkFold, ...]:
         held_out = _distinct_draws(len(links), val + test, rng)
         kept = np.ones(len(links), bool)
         kept[held_out] = False
-        train, positive = links.compress(kept, axis=0), links[held_out]  # faster than np.delete
+        train, positive = links.compress(kept, axis=0), links[held_out]  # This is faster than np.delete.
         if protocol.hard_negatives:
             negative = hard_negatives(graphs.x, train, positive, protocol.hard_negatives, rng)
         else:
@@ -68,7 +69,7 @@ def check_link_fold(fold: LinkFold, nodes: int) -> None:
 
 
 def _distinct_draws(population: int, count: int, rng: np.random.RandomState) -> np.ndarray:
-    """In random order, with memory for `count` numbers only."""
+    """Return `count` different numbers below `population` in random order, using memory in proportion to `count`."""
     if population <= 2 * count:
         return rng.permutation(population)[:count]
     drawn = np.empty(0, np.int64)

@@ -1,26 +1,22 @@
 """Joins a table of edges, and those of nodes and graphs if there are any, into a data set."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
 
-from gnnbench.data.dataset import Dataset
-from gnnbench.data.edges import build_graphs
-from gnnbench.data.user.delimited import Hints, read_delimited
+from gnnbench.data.dataset import Dataset, column_kinds
+from gnnbench.data.edges import build_graphs, sort_by_graph
 from gnnbench.data.user.encoding import encode_features, folds_from_masks
 from gnnbench.data.user.ids import check_unlisted, in_natural_order, look_up, refuse_repeats, refuse_totals
-from gnnbench.data.user.limits import check_file, check_size
-from gnnbench.data.user.reading import Reading
-from gnnbench.data.user.roles import Roles
-from gnnbench.data.user.table import BOOLEANS, TRUE, Table, among, to_numpy
+from gnnbench.data.user.limits import check_size
+from gnnbench.data.user.roles import ColumnOptions, Roles
+from gnnbench.data.user.table import BOOLEANS, TRUE, Column, Table, among, plain, to_numpy
 from gnnbench.errors import InputError
-from gnnbench.spec.benchmark import Task
-from gnnbench.spec.user_sources import Column, Columns, Tables
+from gnnbench.spec.base import Task
 
+# These are the usual names of the columns, by which their roles are guessed.
 ENDS = (
     ("source", "target"),
     ("src", "dst"),
@@ -39,86 +35,50 @@ GRAPHS = ("graph", "graph_id")
 LABELS = ("label", "class")
 
 
-def read_tables(source: Tables, task: Task, regression: bool | None) -> Reading:
-    def read(
-        file: Path, unit: str, columns: Sequence[Column | None], usual: Sequence[Sequence[str]], ids: pa.Array | None
-    ) -> Table:
-        check_file(file)
-        if file.suffix.lower() in (".parquet", ".pq"):
-            return _read_parquet(file, unit)
-        named = [str(column) for column in (*columns, source.graph) if column and not str(column).isdecimal()]
-        return read_delimited(file, Hints(named, usual, ids, source.header, source.decimal))
+class Join:
+    """Call `dataset` first. `notes` and `settled` then tell what the columns were taken for."""
 
-    labels = (source.label, source.split)
-    nodes = graphs = ids = None
-    if source.nodes:
-        columns = (source.id, *labels, *(source.features or ()))
-        nodes = read(source.nodes, "nodes", columns, [(name,) for name in IDS + LABELS], None)
-        ids = nodes.text(nodes.find(*(IDS if source.id is None else [source.id])) or 0)
-    if source.graphs:
-        graphs = read(source.graphs, "nodes", labels, [(name,) for name in GRAPHS + LABELS], None)
-    edges = read(source.edges, "edges", (source.edge_source, source.edge_target, source.weight), ENDS, ids)
-    return join_tables(edges, nodes, graphs, source, task, regression)
-
-
-def _read_parquet(file: Path, unit: str) -> Table:
-    try:
-        with pyarrow.parquet.ParquetFile(file) as parquet:
-            check_size(file, parquet.metadata.num_rows, unit)
-            check_size(file, parquet.metadata.num_rows * parquet.metadata.num_columns, "feature values")
-            table = parquet.read()
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {file} as Parquet: {error}") from None
-    columns = [column.combine_chunks() for column in table.columns]
-    return Table(str(file), table.column_names, columns, lambda row: f"{file}, row {row + 1}")
-
-
-def join_tables(
-    edges: Table, nodes: Table | None, graphs: Table | None, spec: Columns, task: Task, regression: bool | None
-) -> Reading:
-    return _Join(edges, nodes, graphs, spec, task).reading(regression)
-
-
-class _Join:
-    def __init__(self, edges: Table, nodes: Table | None, graphs: Table | None, spec: Columns, task: Task) -> None:
-        self.spec, self.task = spec, task
-        self.edges = Roles(edges, spec, by_number=not nodes and not graphs)
-        self.nodes = Roles(nodes, spec, by_number=True) if nodes else None
-        self.graphs = Roles(graphs, spec, by_number=not nodes) if graphs else None
+    def __init__(
+        self, edges: Table, nodes: Table | None, graphs: Table | None, options: ColumnOptions, task: Task
+    ) -> None:
+        self.options, self.task = options, task
+        self.edges = Roles(edges, options, by_number=not nodes and not graphs)
+        self.nodes = Roles(nodes, options, by_number=True) if nodes else None
+        self.graphs = Roles(graphs, options, by_number=not nodes) if graphs else None
         self.all = [roles for roles in (self.edges, self.nodes, self.graphs) if roles]
-        # Labels and splits come from the coarsest table.
+        # Labels and splits come from the table of graphs, or else of nodes, or else of edges.
         self.labelled = self.all[-1]
         self._check_settings()
         check_size(edges.name, len(edges), "edges")
 
         # Columns that the user chose are taken before any is guessed.
-        self.label = self.labelled.take("label", spec.label)
+        self.label = self.labelled.take("label", options.label)
         self.graph_columns = self._take_graph_columns() if task == "graph" else {}
         self.ends = self._take_ends()
-        self.id = self.nodes.take_or_first("id", spec.id, IDS, self._could_be_ids) if self.nodes else 0
+        self.id = self.nodes.take_or_first("id", options.id, IDS, self._could_be_ids) if self.nodes else 0
 
     def _check_settings(self) -> None:
-        spec, table = self.spec, self.labelled.table
-        if self.task != "graph" and (self.graphs or spec.graph is not None):
+        options, table = self.options, self.labelled.table
+        if self.task != "graph" and (self.graphs or options.graph is not None):
             raise InputError(f"--graph and --graphs are for graph tasks, but the task is {self.task}.")
         if self.task == "node" and not self.nodes:
             raise InputError("A node task needs labels: add --nodes FILE --label COLUMN, or choose --task link.")
-        if not self.nodes and (spec.id is not None or spec.features):
+        if not self.nodes and (options.id is not None or options.features):
             raise InputError("--id and --features name columns of the node table. Add --nodes FILE.")
-        if self.task == "link" and spec.split is not None:
+        if self.task == "link" and options.split is not None:
             raise InputError("Links are split at random, so --split has no effect. Remove it.")
-        if self.task == "link" and spec.label is not None and not self.nodes:
+        if self.task == "link" and options.label is not None and not self.nodes:
             raise InputError(
                 f"Every row of {table.name} counts as a link, and non-links are drawn, so --label has no effect. "
                 "Keep only the true links and remove --label."
             )
-        for choice in (*spec.ignore, *spec.categorical):
+        for choice in (*options.ignore, *options.categorical):
             if all(roles.table.find(choice) is None for roles in self.all):
                 table.require(choice)
 
     def _take_graph_columns(self) -> dict[Roles, int]:
-        """The edges need none if the nodes have one; node ids must then differ between graphs."""
-        choices = GRAPHS if self.spec.graph is None else (self.spec.graph,)
+        """Find each table's graph column. The edges need none if the nodes have one and no id is used twice."""
+        choices = GRAPHS if self.options.graph is None else (self.options.graph,)
         columns = {}
         for roles in self.all:
             if (column := roles.table.find(*choices)) is not None:
@@ -131,7 +91,7 @@ class _Join:
         return columns
 
     def _take_ends(self) -> list[int]:
-        edges, choices = self.edges, {"source": self.spec.edge_source, "target": self.spec.edge_target}
+        edges, choices = self.edges, {"source": self.options.edge_source, "target": self.options.edge_target}
         usual = next((pair for pair in ENDS if all(edges.table.find(name) is not None for name in pair)), ())
         columns = {role: edges.take(role, choice) for role, choice in choices.items()}
         self.weights = edges.weights()
@@ -145,7 +105,7 @@ class _Join:
         return ends
 
     def _check_guess(self, role: str, column: int, names: list[str]) -> None:
-        """An end that was taken by its position, although the header points elsewhere."""
+        """Refuse an end that was taken by its position if the header suggests another column."""
         table = self.edges.table
         rival = table.find(*names) not in (None, column, *self.edges.ignored)
         if rival or (self.edges.free() and column in map(table.find, NO_ENDS)):
@@ -160,7 +120,7 @@ class _Join:
         distinct = self.task == "graph" or len(pc.unique(ids)) == len(ids)
         return distinct and not pc.is_in(self.edges.table.text(self.ends[0]), ids).false_count
 
-    def reading(self, regression: bool | None) -> Reading:
+    def dataset(self, regression: bool | None) -> Dataset:
         names, edge_index = self._connect()
         check_size(self.labelled.table.name, len(names), "nodes")
         y, class_names, masks = self._read_labels(regression)
@@ -175,38 +135,75 @@ class _Join:
 
         no_features = encode_features(np.zeros((len(names), 0), np.float32), (), ""), ""
         features, feature_set = self.nodes.features(node_y) if self.nodes else no_features
-        order = np.argsort(graph_of, kind="stable")
         graphs, cleaned = build_graphs(
-            features.x[order] if count > 1 else features.x,
-            np.argsort(order)[edge_index] if count > 1 else edge_index,
-            np.searchsorted(graph_of[order], np.arange(count + 1)),
-            undirected=not self.spec.directed,
+            *sort_by_graph(features.x, edge_index, graph_of, count),
+            undirected=not self.options.directed,
             edge_attr=None if self.weights is None else self.weights[:, None],
             edge_weight=self.weights,
         )
         left_out = {"columns left out": len(self.nodes.left_out)} if self.nodes and self.nodes.left_out else {}
-        dataset = Dataset(
+        return Dataset(
             graphs,
             y,
             class_names,
             node_names=None if self.task == "graph" else to_numpy(names),
             given_folds=() if y is None else folds_from_masks(masks, y),
-            continuous=features.continuous,
+            x_kinds=features.kinds,
+            edge_attr_kinds=column_kinds(graphs.edge_attr),
+            tabular=True,
             feature_set=feature_set,
             cleaned=cleaned | features.cleaned | left_out,
             graph_names=graph_names,
         )
-        return Reading(dataset, tuple(line for roles in self.all for line in roles.notes()))
+
+    def notes(self) -> tuple[str, ...]:
+        return tuple(line for roles in self.all for line in roles.notes())
+
+    def settled(self) -> dict[str, Any]:
+        """Return the options under which these files give the same data set, with every role spelt out."""
+        names = {roles: {column: roles.table.reference(column) for column in roles.taken} for roles in self.all}
+        if any(None in found.values() for found in names.values()):
+            return {}
+
+        def named(roles: Roles, role: str) -> Any:
+            return next((names[roles][column] for column in roles.having(role)), None)
+
+        options = {f"edge_{end}": named(self.edges, end) for end in ("source", "target")}
+        options |= {"weight": named(self.edges, "weight"), "label": None, "guess": False}
+        options["ignore"] = tuple(choice for choice in self.options.ignore if not self._is_used(choice))
+        if self.task != "link":
+            masks = tuple(None if mask is None else names[self.labelled][mask] for mask in self.labelled.masks)
+            options["label"] = named(self.labelled, "label")
+            options["split"] = masks if any(masks) else named(self.labelled, "split")
+        if nodes := self.nodes:
+            features = nodes.having("numeric features", "categorical features")
+            options |= {"id": named(nodes, "id"), "features": tuple(names[nodes][column] for column in features)}
+            # A name in `categorical` counts in every table, so a feature that is named like the label goes by position.
+            options["categorical"] = self.options.categorical + tuple(
+                nodes.table.reference(column, by_name=plain(names[nodes][column]) != plain(options["label"]))
+                for column in nodes.having("categorical features")
+                if column not in nodes.categorical
+            )
+        with_header = [roles for roles in self.all if roles.table.header]
+        if with_header == self.all:
+            graph = {named(roles, "graph") for roles in self.graph_columns}
+            return options | ({"graph": graph.pop()} if len(graph) == 1 else {})
+        # `header: false` spares a file only if one of its columns is given by a name that is not a number.
+        spared = (any(name and not str(name).isdecimal() for name in names[roles].values()) for roles in with_header)
+        return options | ({"header": False} if all(spared) else {})
+
+    def _is_used(self, choice: Column) -> bool:
+        return any(not roles.find([choice]).isdisjoint(roles.taken) for roles in self.all)
 
     def _keys(self, roles: Roles, column: int) -> pa.Array:
-        """What tells nodes apart: their id, and their graph where edges name theirs."""
+        """Return a key for each row's node. It is the id, together with the graph if the edges name theirs."""
         ids = roles.ids(column)
         if self.edges not in self.graph_columns:
             return ids
         return pc.binary_join_element_wise(roles.ids(self.graph_columns[roles]), ids, pa.scalar("\x1f", ids.type))
 
     def _connect(self) -> tuple[pa.Array, np.ndarray]:
-        """The nodes' keys, and the [2, edges] positions among them."""
+        """Return the nodes' keys, and the edges as [2, edges] positions among them."""
         edges, local = self.edges.table, self.edges in self.graph_columns
         ends = {column: self._keys(self.edges, column) for column in self.ends}
         if self.nodes:
@@ -223,12 +220,13 @@ class _Join:
         return names, edge_index
 
     def _read_labels(self, regression: bool | None) -> tuple[np.ndarray | None, tuple[str, ...], list[np.ndarray]]:
-        """Per row of the labelled table. For links, the nodes' labels and splits are only kept from the features."""
+        """Return `y`, the class names and the masks, with one entry per row of the labelled table."""
         roles = self.labelled
         if self.task == "link":
+            # The nodes' labels and splits get their roles only so that they do not become features.
             if self.nodes:
                 roles.split_masks()
-                if self.label is None and self.spec.features is None:
+                if self.label is None and self.options.features is None:
                     roles.take("label", None, LABELS)
             self._refuse_non_links()
             return None, (), []
@@ -241,7 +239,7 @@ class _Join:
         return *roles.labels(self.label, regression), roles.split_masks()
 
     def _refuse_non_links(self) -> None:
-        """Pair lists often hold non-links too, under the label 0."""
+        """Refuse the rows with the label 0, under which lists of pairs often hold their non-links."""
         table, column = self.edges.table, self.edges.table.find("label")
         if column is not None and column in self.edges.free() and table.is_scalar(column):
             cells = table.text(column)
@@ -250,14 +248,16 @@ class _Join:
                 table.refuse(~among(cells, (*TRUE, "1")), column, problem)
 
     def _number_graphs(self) -> tuple[dict[Roles, np.ndarray], np.ndarray]:
-        """The graph of every row of every table that has a graph column, and the graphs' ids."""
+        """Return the graph of every row of every table that has a graph column, and the graphs' ids."""
         table, column = self.labelled.table, self.graph_columns[self.labelled]
         names = self.labelled.ids(column)
         if self.graphs:
             refuse_repeats(table, column, names)
         names, where = pc.unique(names), f"column {table.title(column)} of {table.name}"
-        columns = self.graph_columns.items()
-        rows = {roles: look_up(roles.table, own, roles.ids(own), names, where) for roles, own in columns}
+        rows = {
+            roles: look_up(roles.table, graph, roles.ids(graph), names, where)
+            for roles, graph in self.graph_columns.items()
+        }
         if self.graphs:
             refuse_totals(table, column, rows[self.nodes or self.edges])
         return rows, to_numpy(names)
@@ -272,7 +272,7 @@ class _Join:
         return graph_of
 
     def _per_graph(self, graph_of_row: np.ndarray, y: np.ndarray, masks: list[np.ndarray]) -> list[np.ndarray]:
-        """The label and the masks, which all of a graph's rows must agree on."""
+        """Return each graph's label and masks, which all of its rows must agree on."""
         first = np.unique(graph_of_row, return_index=True)[1]
         for role, values in [("label", y), *(("split", mask[0]) for mask in masks)]:
             differs = ~np.isclose(values, values[first][graph_of_row], rtol=0, atol=0, equal_nan=True)

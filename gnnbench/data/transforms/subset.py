@@ -1,17 +1,17 @@
-"""A seeded sample of a data set's graphs."""
+"""Takes a seeded sample of a data set's graphs."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from gnnbench.data.dataset import Dataset, Fold, Graphs
-from gnnbench.data.sampling import stratified_pick, stream
+from gnnbench.data.splits.sampling import stratified_pick, stream
 from gnnbench.errors import InputError
 from gnnbench.spec.benchmark import Subset
 
 
 def take_subset(dataset: Dataset, subset: Subset) -> Dataset:
-    """Chosen graphs keep their order, and their part in the folds that come with the data."""
+    """The chosen graphs keep their order, and they keep their part in the folds that come with the data."""
     assert dataset.y is not None
     total = len(dataset.graphs)
     count = round(subset.size * total if subset.size < 1 else subset.size)
@@ -25,7 +25,13 @@ def take_subset(dataset: Dataset, subset: Subset) -> Dataset:
 
 def _take(graphs: Graphs, ids: np.ndarray) -> Graphs:
     nodes = _members(graphs.node_ptr, ids)
-    taken = replace(graphs, x=graphs.x[nodes], node_ptr=np.cumsum(np.r_[0, graphs.node_counts[ids]]))
+    taken = replace(
+        graphs,
+        x=graphs.x[nodes],
+        node_ptr=np.cumsum(np.r_[0, graphs.node_counts[ids]]),
+        node_type=_rows(graphs.node_type, nodes),
+        node_arrays={name: values[nodes] for name, values in graphs.node_arrays.items()},
+    )
     if graphs.shares_topology:
         return taken
     edges = _members(graphs.edge_ptr, ids)
@@ -35,6 +41,8 @@ def _take(graphs: Graphs, ids: np.ndarray) -> Graphs:
         edge_ptr=np.cumsum(np.r_[0, graphs.edge_counts[ids]]),
         edge_attr=_rows(graphs.edge_attr, edges),
         edge_weight=_rows(graphs.edge_weight, edges),
+        edge_type=_rows(graphs.edge_type, edges),
+        edge_arrays={name: values[edges] for name, values in graphs.edge_arrays.items()},
         pos=_rows(graphs.pos, nodes),
     )
 

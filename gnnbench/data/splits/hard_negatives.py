@@ -1,4 +1,4 @@
-"""Non-links that resemble links, by the method of HeaRT (Li et al. 2023)."""
+"""Finds non-links that resemble links, by the method of HeaRT (Li et al. 2023)."""
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
@@ -6,7 +6,7 @@ from scipy.sparse import csr_array, diags_array
 from gnnbench.data.edges import adjacency
 from gnnbench.errors import InputError
 
-# Every end of a held-out link is compared with every node.
+# The size is limited because every end of a held-out link is compared with every node.
 MAX_NODES, MAX_LINKS = 20_000, 200_000
 _RESTART, _WALK_STEPS, _CHUNK = 0.15, 30, 256
 
@@ -14,7 +14,7 @@ _RESTART, _WALK_STEPS, _CHUNK = 0.15, 30, 256
 def hard_negatives(
     x: np.ndarray, train: np.ndarray, held_out: np.ndarray, per_link: int, rng: np.random.RandomState
 ) -> np.ndarray:
-    """[held-out links, per_link, 2]: for (a, b), first a's likeliest false partners, then b's.
+    """Return [held-out links, per_link, 2]. A link (a, b) gets a's likeliest false partners, and then b's.
 
     A candidate counts by its best rank under resource allocation, personalised PageRank and feature cosine, all on
     the training graph. Unlike in HeaRT's files, no true link of any part is ever a negative.
@@ -49,7 +49,7 @@ def hard_negatives(
 
 
 def _structural_scores(known: csr_array, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Resource allocation and personalised PageRank, each [ends, nodes]."""
+    """Return the scores of resource allocation and of personalised PageRank, each [ends, nodes]."""
     step = known @ diags_array(1 / known.sum(axis=0).clip(1))
     restart = np.zeros((known.shape[0], len(ends)))
     restart[ends, np.arange(len(ends))] = _RESTART
@@ -60,7 +60,7 @@ def _structural_scores(known: csr_array, ends: np.ndarray) -> tuple[np.ndarray, 
 
 
 def _ranks(scores: np.ndarray) -> np.ndarray:
-    """How many in its row score higher; last place for no score at all."""
+    """Count, for each score, the higher ones in its row. A score of 0 or less gets the last place."""
     # float32 hides the rounding noise between machines, which would otherwise break ties.
     costs = -scores.astype(np.float32)
     ahead = [np.searchsorted(np.sort(row), row) for row in costs]

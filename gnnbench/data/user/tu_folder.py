@@ -6,9 +6,11 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from pydantic import PositiveInt
 
-from gnnbench.data.dataset import Dataset
-from gnnbench.data.edges import build_graphs
+from gnnbench.data.dataset import Dataset, column_kinds
+from gnnbench.data.edges import build_graphs, sort_by_graph
+from gnnbench.data.user.base import FileSource, Reading
 from gnnbench.data.user.encoding import (
     Encoded,
     as_float32,
@@ -19,11 +21,25 @@ from gnnbench.data.user.encoding import (
 )
 from gnnbench.data.user.limits import check_file, check_size
 from gnnbench.errors import InputError
+from gnnbench.spec.base import Task
+
+
+class TuFolder(FileSource):
+    path: Path
+    label: PositiveInt | None = None  # This picks one of several target columns, counting from 1.
+
+    def default_task(self) -> Task:
+        return "graph"
+
+    def read(self, task: Task, regression: bool | None) -> Reading:
+        if task != "graph":
+            raise InputError(f"A TU data set holds labelled graphs, so its task is graph, not {task}.")
+        return Reading(read_tu(self.path, regression=regression, target=self.label, directed=self.directed), self)
 
 
 @dataclass(frozen=True)
 class _File:
-    """Rows of comma-separated numbers."""
+    """One file of the format, which holds rows of comma-separated numbers."""
 
     path: Path
 
@@ -37,7 +53,7 @@ class _File:
         return f"{self.path}, line {next(islice(self.lines(), row, None))[0]}"
 
     def read(self, columns: int | None = None) -> np.ndarray:
-        """float64 [rows, columns]."""
+        """Return the numbers as float64 [rows, columns]."""
         check_file(self.path)
         if not any(self.lines()):
             return np.zeros((0, columns or 0))
@@ -45,7 +61,7 @@ class _File:
 
         def texts() -> Iterator[str]:
             nonlocal number, text
-            for number, text in self.lines():  # noqa: B007 - the line that NumPy stops at is named below
+            for number, text in self.lines():  # noqa: B007 - The message below names the line that NumPy stops at.
                 yield text
 
         try:
@@ -60,7 +76,7 @@ class _File:
         return values
 
     def read_rows(self, rows: int, noun: str) -> np.ndarray:
-        """One row for each node or edge; an absent file has no columns."""
+        """Read a file with one row for each node or edge. An absent file gives no columns."""
         if not self.path.exists():
             return np.zeros((rows, 0))
         values = self.read()
@@ -69,7 +85,7 @@ class _File:
         return values
 
     def read_ids(self, columns: int, last: int, noun: str) -> np.ndarray:
-        """The file's numbers from 1 to `last`, as indices from 0."""
+        """Read numbers from 1 to `last`, and return them as indices from 0."""
         values = self.read(columns)
         if len(bad := np.argwhere(~((values >= 1) & (values <= last) & (values == np.floor(values))))):
             raise InputError(
@@ -82,7 +98,7 @@ class _File:
 def read_tu(
     folder: Path, *, regression: bool | None = False, target: int | None = None, directed: bool = False
 ) -> Dataset:
-    """Features are the attributes, then the one-hot labels; so are `edge_attr`'s.
+    """Read a folder. The features of nodes and of edges are their attributes, followed by their one-hot labels.
 
     A regression takes its targets from the graph attributes, if there are any. With `regression=None` the files
     decide. `target` picks one of several target columns, counting from 1.
@@ -101,21 +117,25 @@ def read_tu(
 
     nodes, feature_set = _read_features(prefix, "node", len(graph_of))
     edge_attr = _read_features(prefix, "edge", edges.shape[1])[0].x
-    order = np.argsort(graph_of, kind="stable")
     graphs, cleaned = build_graphs(
-        nodes.x[order],
-        np.argsort(order)[edges],
-        np.searchsorted(graph_of[order], np.arange(len(y) + 1)),
+        *sort_by_graph(nodes.x, edges, graph_of, len(y)),
         undirected=not directed,
         edge_attr=edge_attr if edge_attr.size else None,
     )
     return Dataset(
-        graphs, y, class_names, continuous=nodes.continuous, feature_set=feature_set, cleaned=cleaned | nodes.cleaned
+        graphs,
+        y,
+        class_names,
+        x_kinds=nodes.kinds,
+        edge_attr_kinds=column_kinds(graphs.edge_attr),
+        tabular=True,
+        feature_set=feature_set,
+        cleaned=cleaned | nodes.cleaned,
     )
 
 
 def _prefix(folder: Path) -> Path:
-    """FOLDER/NAME of the files FOLDER/NAME_*.txt, which may lie one folder down, as in PyG's `raw`."""
+    """Return FOLDER/NAME for the files FOLDER/NAME_*.txt. They may lie one folder down, as in PyG's `raw`."""
     found = sorted(folder.glob("[!.]*_A.txt")) or sorted(folder.glob("*/[!.]*_A.txt"))
     if not found:
         raise InputError(f"There is no NAME_A.txt in {folder}. Give the folder of an unzipped TU data set.")

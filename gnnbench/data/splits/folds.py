@@ -1,9 +1,9 @@
-"""Splits of labelled nodes or graphs."""
+"""Splits labelled nodes or graphs into folds."""
 
 import numpy as np
 
-from gnnbench.data.dataset import Fold
-from gnnbench.data.sampling import labelled, shuffled_by_stratum, strata, stratified_pick, stream
+from gnnbench.data.dataset import Fold, labelled
+from gnnbench.data.splits.sampling import shuffled_by_stratum, strata, stratified_pick, stream
 from gnnbench.errors import InputError
 from gnnbench.spec.protocols import CrossValidation, HoldOut, PerClass
 
@@ -15,12 +15,12 @@ def cross_validation(y: np.ndarray, protocol: CrossValidation, groups: np.ndarra
     if units < protocol.folds:
         raise InputError(f"{protocol.folds} folds need at least as many {unit}, and there are {units}. Lower `folds`.")
     folds = []
-    for test in _deal(ids, y, protocol.folds, rng, groups):
+    for test in _partition(ids, y, protocol.folds, rng, groups):
         rest = np.setdiff1d(ids, test, assume_unique=True)
         if groups is None:
             val, train = stratified_pick(rest, y, _share(rest, protocol.validation), rng)
         else:
-            parts = [part for part in _deal(rest, y, round(1 / protocol.validation), rng, groups) if len(part)]
+            parts = [part for part in _partition(rest, y, round(1 / protocol.validation), rng, groups) if len(part)]
             val = parts[rng.randint(len(parts))]
             train = np.setdiff1d(rest, val, assume_unique=True)
         folds.append(Fold(train, val, test))
@@ -58,20 +58,20 @@ def _share(ids: np.ndarray, fraction: float) -> int:
     return max(1, round(len(ids) * fraction))
 
 
-def _deal(
-    ids: np.ndarray, y: np.ndarray, hands: int, rng: np.random.RandomState, groups: np.ndarray | None
+def _partition(
+    ids: np.ndarray, y: np.ndarray, parts: int, rng: np.random.RandomState, groups: np.ndarray | None
 ) -> list[np.ndarray]:
-    """Parts that are as equal as they can be in size and in classes, with no group in two of them."""
+    """Divide `ids` as equally as possible in size and in classes, without dividing any group."""
     if groups is None:
         ids = shuffled_by_stratum(ids, y, rng)
-        return [np.sort(ids[hand::hands]) for hand in range(hands)]
+        return [np.sort(ids[part::parts]) for part in range(parts)]
     group_of, stratum = np.unique(groups[ids], return_inverse=True)[1], strata(y[ids])
     members = np.zeros((group_of.max() + 1, stratum.max() + 1), np.int64)
     np.add.at(members, (group_of, stratum), 1)
-    held = np.zeros((hands, members.shape[1]), np.int64)
-    hand_of = np.empty(len(members), np.int64)
-    # Large groups first, each to the part that has least of its classes.
+    held = np.zeros((parts, members.shape[1]), np.int64)
+    part_of = np.empty(len(members), np.int64)
+    # The largest groups are placed first, each in the part that so far has the fewest items of its classes.
     for group in np.lexsort((rng.permutation(len(members)), -members.sum(axis=1))):
-        hand_of[group] = np.lexsort((held.sum(axis=1), held @ members[group]))[0]
-        held[hand_of[group]] += members[group]
-    return [ids[hand_of[group_of] == hand] for hand in range(hands)]
+        part_of[group] = np.lexsort((held.sum(axis=1), held @ members[group]))[0]
+        held[part_of[group]] += members[group]
+    return [ids[part_of[group_of] == part] for part in range(parts)]

@@ -1,0 +1,1 @@
+"""Splits of nodes, graphs or links into training, validation and test parts."""

@@ -1,0 +1,1 @@
+"""Changes that a benchmark makes to its data before the folds are drawn."""
