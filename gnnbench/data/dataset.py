@@ -25,9 +25,9 @@ class Graphs:
 
     x: np.ndarray  # float32 [nodes, features]
     node_ptr: np.ndarray  # int64 [graphs + 1]: where each graph's nodes start
-    # Rows (source, target) of uint8, int16 or int32 [2, edges]. Nodes are numbered within their graph, and edges are
-    # sorted by target, source and type. There are no self-loops, and no edge is repeated with the same type.
-    edges: np.ndarray
+    # This is like PyG's `edge_index`, but nodes are numbered within their graph. The edges are sorted by target, source
+    # and type. There are no self-loops, and no edge is repeated with the same type.
+    edges: np.ndarray  # uint8, int16 or int32 [2, edges]
     edge_ptr: np.ndarray  # int64 [graphs + 1]: where each graph's edges start; [2] if the graphs share them
     edge_attr: np.ndarray | None = None  # float32 [edges, edge features]
     edge_weight: np.ndarray | None = None  # float32 [edges]
@@ -91,11 +91,12 @@ Folds = tuple[Fold, ...] | tuple[LinkFold, ...]
 class Dataset:
     """Graphs with their labels. An item is whatever carries a label: a node or a graph.
 
-    | `target_kind` | `y`                                          | `class_names`  |
-    | classes       | int64 [items] from 0, and -1 for no label    | one per class  |
-    | labels        | float32 [items, columns] of 0, 1 or NaN      | one per column |
-    | numbers       | float32 [items] or [items, columns], or NaN  | none           |
-    | links         | None                                         | none           |
+    `y` takes one of four forms, which `target_kind` names:
+
+    - Classes are int64 [items], counted from 0, with -1 for no label. `class_names` has a name for each.
+    - Yes-or-no labels are float32 [items, columns] of 0, 1 and NaN. `class_names` must name the columns.
+    - Numbers are float32 [items] or [items, columns], with NaN for gaps. `class_names` is empty.
+    - For links it is None, since the edges themselves are predicted.
     """
 
     graphs: Graphs
@@ -133,7 +134,7 @@ class Prepared:
     benchmark: "Benchmark"
     dataset: Dataset
     folds: Folds
-    data_digest: str  # of the arrays, so it does not depend on the files' format or place
+    data_digest: str  # This hashes the arrays, so it does not depend on the files' format or place.
     split_digests: tuple[str, ...]  # one per fold
     protocol: str  # for captions, such as "nested stratified 10-fold"
     # This chooses the statistical test. Folds with large, overlapping training parts need the corrected one, folds

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gnnbench.data.dataset import Dataset, column_kinds
+from gnnbench.data.dataset import Dataset
 from gnnbench.data.edges import build_graphs
 from gnnbench.data.user.encoding import (
     Locate,
@@ -60,17 +60,9 @@ class Arrays:
             pos=self._complete(self.pos, nodes, "positions"),
         )
         y, class_names = (None, ()) if task == "link" else self._labels(task, regression, len(graphs), nodes)
-        return Dataset(
-            graphs,
-            y,
-            class_names,
-            given_folds=() if y is None else folds_from_masks(self._masks(len(y)), y),
-            x_kinds=features.kinds,
-            edge_attr_kinds=column_kinds(graphs.edge_attr),
-            tabular=True,
-            feature_set=name_features({"feature": numbers.shape[1]}),
-            cleaned=cleaned | features.cleaned,
-        )
+        folds = () if y is None else folds_from_masks(self._masks(len(y)), y)
+        name = name_features({"feature": numbers.shape[1]})
+        return features.dataset(graphs, cleaned, y=y, class_names=class_names, given_folds=folds, feature_set=name)
 
     def _locate(self, name: str) -> Locate:
         return lambda row: f"{self.where}, row {row} of the {name}"

@@ -1,6 +1,6 @@
 """Finds the separator, the header and the decimal mark of a text file, and lets Arrow parse its rows.
 
-The libraries' sniffers always return a guess, and a wrong one silently turns a header into an edge or drops an edge.
+A library's sniffer knows nothing about ids, so it may silently turn a title into an edge, or an edge into the header.
 This module uses what is known about graph tables instead, and stops where a file can be read in two ways.
 """
 

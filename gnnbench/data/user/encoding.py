@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from gnnbench.data.dataset import ColumnKind, Fold, column_kinds, labelled
+from gnnbench.data.dataset import ColumnKind, Dataset, Fold, Graphs, column_kinds, labelled
 from gnnbench.data.user.limits import check_size
 from gnnbench.errors import InputError
 
@@ -20,6 +21,11 @@ class Encoded:
     x: np.ndarray  # float32 [rows, features]
     kinds: tuple[ColumnKind, ...]
     cleaned: dict[str, int]
+
+    def dataset(self, graphs: Graphs, cleaned: dict[str, int], **fields: Any) -> Dataset:
+        """Return a data set that has these node features, given what `build_graphs` made from them."""
+        kinds: dict[str, Any] = {"x_kinds": self.kinds, "edge_attr_kinds": column_kinds(graphs.edge_attr)}
+        return Dataset(graphs, **kinds, tabular=True, cleaned=cleaned | self.cleaned, **fields)
 
 
 def as_float32(values: np.ndarray, locate: Locate) -> np.ndarray:

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gnnbench.data.dataset import Dataset, column_kinds
+from gnnbench.data.dataset import Dataset
 from gnnbench.data.edges import build_graphs, sort_by_graph
 from gnnbench.data.user.encoding import encode_features, folds_from_masks
 from gnnbench.data.user.ids import check_unlisted, in_natural_order, look_up, refuse_repeats, refuse_totals
 from gnnbench.data.user.limits import check_size
-from gnnbench.data.user.roles import ColumnOptions, Roles
-from gnnbench.data.user.table import BOOLEANS, TRUE, Column, Table, among, plain, to_numpy
+from gnnbench.data.user.roles import CATEGORICAL, NUMERIC, ColumnOptions, Roles
+from gnnbench.data.user.table import BOOLEANS, TRUE, Table, among, plain, to_numpy
 from gnnbench.errors import InputError
 from gnnbench.spec.base import Task
 
@@ -142,17 +142,14 @@ class Join:
             edge_weight=self.weights,
         )
         left_out = {"columns left out": len(self.nodes.left_out)} if self.nodes and self.nodes.left_out else {}
-        return Dataset(
+        return features.dataset(
             graphs,
-            y,
-            class_names,
+            cleaned | left_out,
+            y=y,
+            class_names=class_names,
             node_names=None if self.task == "graph" else to_numpy(names),
             given_folds=() if y is None else folds_from_masks(masks, y),
-            x_kinds=features.kinds,
-            edge_attr_kinds=column_kinds(graphs.edge_attr),
-            tabular=True,
             feature_set=feature_set,
-            cleaned=cleaned | features.cleaned | left_out,
             graph_names=graph_names,
         )
 
@@ -160,40 +157,41 @@ class Join:
         return tuple(line for roles in self.all for line in roles.notes())
 
     def settled(self) -> dict[str, Any]:
-        """Return the options under which these files give the same data set, with every role spelt out."""
-        names = {roles: {column: roles.table.reference(column) for column in roles.taken} for roles in self.all}
-        if any(None in found.values() for found in names.values()):
+        """Return the options that spell out every role, and under which these files give the same data set.
+
+        If some column cannot be told from another by its name or by its position, nothing is spelt out.
+        """
+        if any(None in roles.references() for roles in self.all):
             return {}
-
-        def named(roles: Roles, role: str) -> Any:
-            return next((names[roles][column] for column in roles.having(role)), None)
-
-        options = {f"edge_{end}": named(self.edges, end) for end in ("source", "target")}
-        options |= {"weight": named(self.edges, "weight"), "label": None, "guess": False}
-        options["ignore"] = tuple(choice for choice in self.options.ignore if not self._is_used(choice))
+        edges, labelled = self.edges, self.labelled
+        # A column that the user both chose and ignored was used, and `guess: false` would refuse it.
+        unused = [name for name in self.options.ignore if not any(roles.uses(name) for roles in self.all)]
+        options: dict[str, Any] = {"guess": False, "ignore": tuple(unused), "weight": edges.reference("weight")}
+        options |= {"edge_source": edges.reference("source"), "edge_target": edges.reference("target"), "label": None}
         if self.task != "link":
-            masks = tuple(None if mask is None else names[self.labelled][mask] for mask in self.labelled.masks)
-            options["label"] = named(self.labelled, "label")
-            options["split"] = masks if any(masks) else named(self.labelled, "split")
+            masks = tuple(None if mask is None else labelled.table.reference(mask) for mask in labelled.masks)
+            options["label"] = labelled.reference("label")
+            options["split"] = masks if any(masks) else labelled.reference("split")
         if nodes := self.nodes:
-            features = nodes.having("numeric features", "categorical features")
-            options |= {"id": named(nodes, "id"), "features": tuple(names[nodes][column] for column in features)}
+            options |= {"id": nodes.reference("id"), "features": nodes.references(NUMERIC, CATEGORICAL)}
             # A name in `categorical` counts in every table, so a feature that is named like the label goes by position.
+            reference = nodes.table.reference
             options["categorical"] = self.options.categorical + tuple(
-                nodes.table.reference(column, by_name=plain(names[nodes][column]) != plain(options["label"]))
-                for column in nodes.having("categorical features")
-                if column not in nodes.categorical
+                reference(column, by_name=plain(reference(column)) != plain(options["label"]))
+                for column, role in nodes.taken.items()
+                if role == CATEGORICAL and column not in nodes.categorical
             )
+        return options | self._settled_across_files()
+
+    def _settled_across_files(self) -> dict[str, Any]:
+        """Return `graph` or `header`. Each holds for all files, so it is left open unless one value suits them all."""
         with_header = [roles for roles in self.all if roles.table.header]
         if with_header == self.all:
-            graph = {named(roles, "graph") for roles in self.graph_columns}
-            return options | ({"graph": graph.pop()} if len(graph) == 1 else {})
+            names = {roles.reference("graph") for roles in self.graph_columns}
+            return {"graph": names.pop()} if len(names) == 1 else {}
         # `header: false` spares a file only if one of its columns is given by a name that is not a number.
-        spared = (any(name and not str(name).isdecimal() for name in names[roles].values()) for roles in with_header)
-        return options | ({"header": False} if all(spared) else {})
-
-    def _is_used(self, choice: Column) -> bool:
-        return any(not roles.find([choice]).isdisjoint(roles.taken) for roles in self.all)
+        spared = all(any(name and not str(name).isdecimal() for name in roles.references()) for roles in with_header)
+        return {"header": False} if spared else {}
 
     def _keys(self, roles: Roles, column: int) -> pa.Array:
         """Return a key for each row's node. It is the id, together with the graph if the edges name theirs."""

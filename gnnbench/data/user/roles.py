@@ -20,7 +20,7 @@ PARTS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", 
 NO_PART = (*MISSING, "unused", "unlabeled", "unlabelled")
 MAX_LEVELS = 256
 LEAK_SAMPLE = 2_000
-LEFT_OUT = "left out"
+NUMERIC, CATEGORICAL, LEFT_OUT = "numeric features", "categorical features", "left out"
 
 logger = logging.getLogger(__name__)
 
@@ -81,9 +81,15 @@ class Roles:
         self.taken[column] = role
         return column
 
-    def having(self, *roles: str) -> list[int]:
-        """Return the columns that have one of these roles, in the order in which they were assigned."""
-        return [column for column, role in self.taken.items() if role in roles]
+    def uses(self, choice: Column) -> bool:
+        return not self.find([choice]).isdisjoint(self.taken)
+
+    def references(self, *roles: str) -> tuple[Column | None, ...]:
+        """Return what a benchmark file calls the columns that have these roles, or any role if none is given."""
+        return tuple(self.table.reference(column) for column, role in self.taken.items() if role in roles or not roles)
+
+    def reference(self, role: str) -> Column | None:
+        return next(iter(self.references(role)), None)
 
     def take(self, role: str, choice: Column | None, usual: Sequence[str] = ()) -> int | None:
         """Give the role to the column that the user chose, or else to a free one with a usual name."""
@@ -167,7 +173,7 @@ class Roles:
                 return [among(cells, part)[None] for part in PARTS]
             usual = [[form.format(word) for word in part for form in ("{}_mask", "is_{}")] for part in PARTS]
             self.masks = [self.take("split", None, names) for names in usual]
-        if not self.having("split"):
+        if "split" not in self.taken.values():
             return []
         return [np.zeros((1, len(table)), bool) if mask is None else self._flags(mask)[None] for mask in self.masks]
 
@@ -209,7 +215,7 @@ class Roles:
             ):
                 self.left_out[column] = reason
                 continue
-            self.assign("categorical features" if is_category else "numeric features", column)
+            self.assign(CATEGORICAL if is_category else NUMERIC, column)
             if is_category:
                 categories.append(values)
             else:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import PositiveInt
 
-from gnnbench.data.dataset import Dataset, column_kinds
+from gnnbench.data.dataset import Dataset
 from gnnbench.data.edges import build_graphs, sort_by_graph
 from gnnbench.data.user.base import FileSource, Reading
 from gnnbench.data.user.encoding import (
@@ -122,16 +122,7 @@ def read_tu(
         undirected=not directed,
         edge_attr=edge_attr if edge_attr.size else None,
     )
-    return Dataset(
-        graphs,
-        y,
-        class_names,
-        x_kinds=nodes.kinds,
-        edge_attr_kinds=column_kinds(graphs.edge_attr),
-        tabular=True,
-        feature_set=feature_set,
-        cleaned=cleaned | nodes.cleaned,
-    )
+    return nodes.dataset(graphs, cleaned, y=y, class_names=class_names, feature_set=feature_set)
 
 
 def _prefix(folder: Path) -> Path:
