@@ -12,7 +12,7 @@ recipes:
   gcn: {hidden: 16, dropout: 0.5, lr: 0.01, weight_decay: 0.0005, decay_on: first}
   gat: &gat {hidden: 64, heads: 8, dropout: 0.6, attention_dropout: 0.6, lr: 0.005, weight_decay: 0.0005, epochs: 1000}
   gatv2: *gat
-  sgc: {hops: 2, lr: 0.2, weight_decay: 0.0001, epochs: 100}  # the L2 weight is tuned on validation data, as in the paper
+  sgc: {hops: 2, lr: 0.2, weight_decay: 0.0001, epochs: 100}  # The L2 weight was tuned on validation data, as in the paper.
   appnp: {hidden: 64, hops: 10, alpha: 0.1, dropout: 0.5, lr: 0.01, weight_decay: 0.0005}
   gcnii: {layers: 32, hidden: 256, theta: 0.6, dropout: 0.7, alpha: 0.1, lr: 0.01, conv_decay: 0.01, weight_decay: 0.0005,
     epochs: 1500, monitor: loss}

@@ -7,4 +7,4 @@ metric: mrr
 epochs: 300
 patience: 100
 monitor: metric
-# No published scores: these are not the links and negatives of the HeaRT paper.
+# No published score applies, because these are not the links and negatives of the HeaRT paper.

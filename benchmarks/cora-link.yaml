@@ -7,7 +7,7 @@ metric: roc_auc
 epochs: 300
 patience: 100
 monitor: metric
-recipes:  # the models' defaults are the paper's
+recipes:  # The models' defaults are the paper's.
   gae: {epochs: 200, patience: 0}
   vgae: {epochs: 200, patience: 0}
 published:

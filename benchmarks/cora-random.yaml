@@ -7,7 +7,7 @@ metric: accuracy
 epochs: 1000
 patience: 50
 monitor: loss
-recipes:  # Shchur et al. 2018
+recipes:  # These are from Shchur et al. 2018.
   gcn: {hidden: 64, lr: 0.01, dropout: 0.8, weight_decay: 0.001, decay_on: first}
   gat: {hidden: 64, heads: 8, lr: 0.01, dropout: 0.6, attention_dropout: 0.3, weight_decay: 0.01}
   monet: {hidden: 32, kernels: 2, lr: 0.003, dropout: 0.7, weight_decay: 0.05}

@@ -8,4 +8,4 @@ metric: accuracy
 epochs: 300
 patience: 50
 monitor: metric
-# No published scores: Errica et al. give the degree as one number, not one-hot.
+# No published score applies, because Errica et al. give the degree as one number, not one-hot.

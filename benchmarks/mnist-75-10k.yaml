@@ -8,4 +8,4 @@ metric: accuracy
 epochs: 50
 patience: 10
 monitor: metric
-# No published scores: these graphs are built here, and are not MNISTSuperpixels.
+# No published score applies, because these graphs are built here, and are not MNISTSuperpixels.

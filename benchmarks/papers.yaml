@@ -7,6 +7,6 @@ benchmarks:
   - {benchmark: citeseer-link, models: [gae, vgae]}
   - {benchmark: citeseer-heart, models: [cn, aa, ra], seeds: 1}
   - {benchmark: cora-random, models: [gcn, gat, mlp, labelprop], seeds: 1}
-  # Dozens of layers for up to 1,500 epochs: minutes per run on a CPU.
+  # These train dozens of layers for up to 1,500 epochs, so a run takes minutes on a CPU.
   - {benchmark: cora, models: [gcnii], seeds: 2}
   - {benchmark: citeseer, models: [gcnii], seeds: 2}

@@ -1,5 +1,5 @@
 description: The classic tutorials' models beside our baselines, on a small budget
-# Sized for a laptop. --trials, --seeds, --folds and --epochs raise the budget of every entry.
+# The budget suits a laptop. --trials, --seeds, --folds and --epochs raise it for every entry.
 trials: 4
 seeds: 3
 benchmarks:
@@ -7,7 +7,7 @@ benchmarks:
     models:
       - ./tutorials/citations.py:SmallGcn
       - ./tutorials/stacks.py:GcnStack
-      - &normalised {model: ./tutorials/layers.py:NormalisedConv, params: {head: linear}}  # it gives unit vectors
+      - &normalised {model: ./tutorials/layers.py:NormalisedConv, params: {head: linear}}  # It gives unit vectors.
       - ./tutorials/layers.py:SumConv
       - gcn
   - benchmark: citeseer
