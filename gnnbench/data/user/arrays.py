@@ -17,17 +17,19 @@ from gnnbench.data.user.encoding import (
 )
 from gnnbench.data.user.limits import check_size
 from gnnbench.errors import InputError
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.base import Task
 
 
 @dataclass(frozen=True, eq=False)
 class Arrays:
-    where: str  # for messages
+    """A user's arrays as they were given, before any check."""
+
+    where: str  # This names the data in messages.
     node_ptr: np.ndarray
     edge_index: np.ndarray  # [2, edges]
     x: np.ndarray | None = None
     y: np.ndarray | None = None
-    masks: Sequence[np.ndarray | None] = ()  # train, validation, test: [splits, rows] or [rows]
+    masks: Sequence[np.ndarray | None] = ()  # training, validation and test masks, each [splits, rows] or [rows]
     class_names: Sequence[str] = ()  # indexed by label
     edge_attr: np.ndarray | None = None
     edge_weight: np.ndarray | None = None
@@ -58,15 +60,9 @@ class Arrays:
             pos=self._complete(self.pos, nodes, "positions"),
         )
         y, class_names = (None, ()) if task == "link" else self._labels(task, regression, len(graphs), nodes)
-        return Dataset(
-            graphs,
-            y,
-            class_names,
-            given_folds=() if y is None else folds_from_masks(self._masks(len(y)), y),
-            continuous=features.continuous,
-            feature_set=name_features({"feature": numbers.shape[1]}),
-            cleaned=cleaned | features.cleaned,
-        )
+        folds = () if y is None else folds_from_masks(self._masks(len(y)), y)
+        name = name_features({"feature": numbers.shape[1]})
+        return features.dataset(graphs, cleaned, y=y, class_names=class_names, given_folds=folds, feature_set=name)
 
     def _locate(self, name: str) -> Locate:
         return lambda row: f"{self.where}, row {row} of the {name}"
@@ -117,7 +113,7 @@ class Arrays:
         return y, class_names
 
     def _masks(self, rows: int) -> list[np.ndarray]:
-        """An absent mask is empty, and one that is given once serves all splits."""
+        """Return three bool [splits, rows] masks. An absent mask is empty, and a single one serves all splits."""
         if all(mask is None for mask in self.masks):
             return []
         masks = [np.zeros((1, rows)) if mask is None else np.atleast_2d(mask) for mask in self.masks]
