@@ -16,14 +16,13 @@ from typing import Literal
 import torch
 
 from gnnbench.data.cache import cache_folder
-from gnnbench.data.downloads import Remote, fetch
-from gnnbench.data.remotes import source_files, split_files
+from gnnbench.data.prepare import needed_files
+from gnnbench.data.sources.downloads import fetch
 from gnnbench.engine.jobs import run_job
 from gnnbench.errors import MissingDataError
 from gnnbench.models.registry import MODELS
 from gnnbench.planning.samples import Sample
 from gnnbench.spec import catalog
-from gnnbench.spec.user_sources import UserSource
 from gnnbench.workers.calls import GpuError, WorkerDiedError
 from gnnbench.workers.driver import OLDER_BUILD, driver_version, missing_gpu_cause
 from gnnbench.workers.local import LocalWorkers
@@ -114,14 +113,16 @@ def _data(data: Path | None) -> Iterator[Finding]:
         yield Finding("data", "problem", f"{data} is not a folder. Correct --data or GNNBENCH_DATA, or leave it out.")
         return
     ready, absent, faults = [], [], {}
-    for name, remotes in _shipped_files().items():
+    for name, path in catalog.shipped().items():
+        if catalog.is_suite(catalog.read_yaml(path)):
+            continue
         try:
-            for remote in remotes:
-                fetch(remote, root)
+            for raw in needed_files(catalog.load_benchmark(name)):
+                fetch(raw, root)
             ready.append(name)
         except MissingDataError as error:
-            if data and any((data / remote.folder / file).exists() for file in remote.files):
-                faults[remote.folder] = str(error)
+            if data and any((data / raw.folder / file).exists() for file in raw.checksums):
+                faults[raw.folder] = str(error)
             else:
                 absent.append(name)
     yield Finding("data", "ok", f"Ready: {', '.join(ready)}.")
@@ -130,15 +131,3 @@ def _data(data: Path | None) -> Iterator[Finding]:
         yield Finding("data", "note", f"Not in {root}: {', '.join(absent)}. {fate}.")
     for fault in faults.values():
         yield Finding("data", "problem", fault)
-
-
-def _shipped_files() -> dict[str, list[Remote]]:
-    needs = {}
-    for name, file in catalog.shipped().items():
-        if catalog.is_suite(catalog.read_yaml(file)):
-            continue
-        benchmark = catalog.load_benchmark(name)
-        assert not isinstance(benchmark.data, UserSource)
-        remotes = source_files(benchmark.data), split_files(benchmark.data, benchmark.protocol)
-        needs[name] = [remote for remote in remotes if remote]
-    return needs

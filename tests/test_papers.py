@@ -5,7 +5,6 @@ import pytest
 import gnnbench
 
 LONG = pytest.mark.slow
-OUTSIDE = pytest.mark.xfail(reason="outside its tolerance: see results/README.md")
 
 
 @pytest.mark.parametrize(
@@ -13,8 +12,6 @@ OUTSIDE = pytest.mark.xfail(reason="outside its tolerance: see results/README.md
     [
         ("cora", "gcn", 20, 1.0),
         ("citeseer", "gcn", 20, 1.5),
-        pytest.param("cora", "sgc", 20, 1.0, marks=[LONG, OUTSIDE]),
-        pytest.param("cora-random", "mlp", 1, 1.0, marks=[LONG, OUTSIDE]),
         ("citeseer", "sgc", 5, 2.0),
         ("citeseer-heart", "cn", 1, 0.005),
         ("citeseer-heart", "aa", 1, 0.005),
@@ -33,3 +30,12 @@ def test_a_recipe_reproduces_its_paper(benchmark, model, seeds, tolerance, real_
     results = gnnbench.run(benchmark, models=model, trials=0, seeds=seeds, data=real_data, out=tmp_path, mlflow=False)
     (row,) = results.leaderboard().itertuples()
     assert 100 * row.mean == pytest.approx(100 * row.published, abs=tolerance)
+
+
+@LONG
+@pytest.mark.parametrize(("benchmark", "model", "seeds"), [("cora", "sgc", 20), ("cora-random", "mlp", 1)])
+def test_a_recipe_that_misses_its_paper_misses_it_by_no_more(benchmark, model, seeds, real_data, tmp_path):
+    """These two are outside their tolerance of one point. results/README.md says how the papers' procedures differ."""
+    results = gnnbench.run(benchmark, models=model, trials=0, seeds=seeds, data=real_data, out=tmp_path, mlflow=False)
+    (row,) = results.leaderboard().itertuples()
+    assert -1.6 < 100 * (row.mean - row.published) < -0.7

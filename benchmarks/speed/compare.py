@@ -10,10 +10,13 @@ import sys
 import tempfile
 import time
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Annotated, Any
+from unittest.mock import patch
 
 import joblib
 import numpy as np
@@ -29,6 +32,7 @@ from benchmarks.speed.memory import peak_memory
 from gnnbench.api import data_folder
 from gnnbench.data.prepare import prepare
 from gnnbench.spec.catalog import load_benchmark
+from gnnbench.workers.local import LocalWorkers
 
 PEERS = ("plain", "processes", "compiled", "sparse")
 SHORT = 5  # where no score is needed, a sampled run trains for 1/SHORT of its epochs
@@ -40,6 +44,7 @@ class Timing:
     gigabytes: float
     score: float = np.nan  # of the sampled runs
     our_score: float = np.nan  # gnnbench's, on the same runs
+    planned: float = np.nan  # the seconds that engine/cost.py estimates
 
 
 @cache
@@ -49,9 +54,23 @@ def prepared(benchmark: str) -> Any:
 
 def plain_run(benchmark: str, model: str, device: str, style: str, epochs: int, run: plain.Run) -> tuple[float, float]:
     warnings.simplefilter("ignore")
-    if style != "compiled":  # warm, as gnnbench's workers are
+    if style != "compiled":  # The peer is warmed up, as gnnbench's workers are.
         plain.train(prepared(benchmark), model, run, 1, device, style)
     return plain.train(prepared(benchmark), model, run, epochs, device, style)
+
+
+@contextmanager
+def lasting_gpu_worker(device: str) -> Iterator[None]:
+    """Let the commands in here share one GPU worker, so that its imports stay out of the time, as a peer's do."""
+    if device != "cuda":
+        yield
+        return
+    with (
+        LocalWorkers([0]) as worker,
+        patch.object(worker, "shutdown"),
+        patch("gnnbench.workers.pool.LocalWorkers", return_value=worker),
+    ):
+        yield
 
 
 def time_gnnbench(case: Case, device: str, mlflow: bool) -> tuple[Timing, str, list[plain.Run]]:
@@ -59,18 +78,20 @@ def time_gnnbench(case: Case, device: str, mlflow: bool) -> tuple[Timing, str, l
     benchmark = size.benchmark or case.benchmark
     settings = {"trials": size.trials, "seeds": size.seeds, "folds": size.folds, "set": case.settings}
     prepared(benchmark)
-    with tempfile.TemporaryDirectory() as out, peak_memory(device) as peak:
+    settings |= {"models": [case.users_file or case.model], "patience": 0, "device": device.replace("cuda", "cuda:0")}
+    with tempfile.TemporaryDirectory() as out, peak_memory(device) as peak, lasting_gpu_worker(device):
+        planned = gnnbench.plan(benchmark, epochs=case.epochs, out=out, **settings)["seconds"].sum()
+        if device == "cuda":  # Triton's compilation is warm-up too.
+            brief = settings | {"trials": min(size.trials, 8), "epochs": 1}
+            gnnbench.run(benchmark, out=f"{out}/warm-up", mlflow=False, **brief)
         start = time.perf_counter()
-        results = gnnbench.run(
-            benchmark, models=[case.users_file or case.model], epochs=case.epochs, patience=0, device=device,
-            out=out, mlflow=mlflow, **settings,
-        )  # fmt: skip
+        results = gnnbench.run(benchmark, epochs=case.epochs, out=out, mlflow=mlflow, **settings)
         seconds, table = time.perf_counter() - start, results.runs
     runs = [
         plain.Run(row.fold, row.seed, case.twin | json.loads(row.params), row.stage == "final", row.seconds, row.test)
         for row in table.itertuples()
     ]
-    return Timing(seconds, peak()), benchmark, runs
+    return Timing(seconds, peak(), planned=planned), benchmark, runs
 
 
 def time_peer(peer: str, case: Case, benchmark: str, runs: list[plain.Run], device: str, sample: int) -> Timing:
@@ -80,12 +101,12 @@ def time_peer(peer: str, case: Case, benchmark: str, runs: list[plain.Run], devi
     chosen = [runs[i] for i in np.random.default_rng(0).permutation(len(runs))[:count]]
     epochs = case.epochs if peer == "plain" and not searching else max(3, case.epochs // SHORT)
     task = partial(plain_run, benchmark, case.model, device, peer)
-    context = multiprocessing.get_context("forkserver")
+    context = multiprocessing.get_context("spawn" if device == "cuda" else "forkserver")
     pool = ProcessPoolExecutor(processes, context, torch.set_num_threads, (max(1, cores // processes),))
     with peak_memory(device) as peak, pool:
         seconds, scores = zip(*pool.map(partial(task, epochs), chosen), strict=True)
         scored = chosen
-        if peer == "plain" and searching:  # a score needs a final run at its full length
+        if peer == "plain" and searching:  # A score needs a final run at its full length.
             scored = [next(run for run in runs if run.final)]
             scores = (pool.submit(task, case.epochs, scored[0]).result()[1],)
     # A search's runs differ in size, so the sample counts by its share of gnnbench's own time.
@@ -97,7 +118,8 @@ def time_peer(peer: str, case: Case, benchmark: str, runs: list[plain.Run], devi
 def measure(name: str, device: str, peers: list[str], sample: int, mlflow: bool) -> dict[str, Any]:
     case = CASES[name]
     ours, benchmark, runs = time_gnnbench(case, device, mlflow)
-    row = {"case": name, "runs": len(runs), "seconds": ours.seconds, "target": getattr(case, device).target}
+    row = {"case": name, "runs": len(runs), "seconds": ours.seconds, "planned": ours.planned}
+    row["target"] = getattr(case, device).target
     for peer in peers:
         if peer != "sparse" or (device == "cpu" and benchmark.startswith("cora")):
             theirs = time_peer(peer, case, benchmark, runs, device, sample)
@@ -121,6 +143,10 @@ def main(
     start_up = time.time() - psutil.Process().create_time()
     table = pd.DataFrame([measure(name, device, peers.split(","), sample, mlflow) for name in cases or CASES])
     ratios = [column for column in table if column.startswith("×")]
-    print(table[["case", "runs", "seconds", "target", *ratios]].round(1).to_string(index=False, na_rep="-"))
-    print(table.drop(columns=["runs", "seconds", "target", *ratios]).round(2).to_string(index=False, na_rep="-"))
+    print(table[["case", "runs", "seconds", "planned", "target", *ratios]].round(1).to_string(index=False, na_rep="-"))
+    print(
+        table.drop(columns=["runs", "seconds", "planned", "target", *ratios])
+        .round(2)
+        .to_string(index=False, na_rep="-")
+    )
     print(f"Not in the table: {start_up:.1f} s of imports and warm-up. Peers' times are scaled up from a sample.")

@@ -52,6 +52,17 @@ class Graphs:
     def edge_counts(self) -> np.ndarray:
         return np.broadcast_to(np.diff(self.edge_ptr), len(self))
 
+    @property
+    def per_node(self) -> dict[str, np.ndarray]:
+        """All the arrays that have a row for each node, by name."""
+        return _present({"x": self.x, "pos": self.pos, "node_type": self.node_type}) | self.node_arrays
+
+    @property
+    def per_edge(self) -> dict[str, np.ndarray]:
+        """All the arrays that have a row for each edge, by name."""
+        arrays = {"edge_attr": self.edge_attr, "edge_weight": self.edge_weight, "edge_type": self.edge_type}
+        return _present(arrays) | self.edge_arrays
+
     def without_edges(self) -> Self:
         """Return the nodes alone, so that nothing gives away the held-out links of a link task."""
         bare = replace(self, edges=self.edges[:, :0], edge_ptr=np.zeros_like(self.edge_ptr))
@@ -140,6 +151,10 @@ class Prepared:
     # This chooses the statistical test. Folds with large, overlapping training parts need the corrected one, folds
     # with few training labels take the plain paired one, and a single fold can only compare seeds.
     pairing: Literal["corrected", "paired", "single"]
+
+
+def _present(arrays: dict[str, np.ndarray | None]) -> dict[str, np.ndarray]:
+    return {name: array for name, array in arrays.items() if array is not None}
 
 
 def column_kinds(values: np.ndarray | None, otherwise: ColumnKind = "continuous") -> tuple[ColumnKind, ...]:

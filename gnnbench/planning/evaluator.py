@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gnnbench.data.dataset import Prepared
+from gnnbench.data.dataset import Prepared, labels_vary
 from gnnbench.errors import InputError
 from gnnbench.metrics import metric_named
 from gnnbench.store.records import DataRecord, Stage
@@ -32,7 +32,7 @@ class Evaluator:
         """Describe the first so many folds for the ledger, and refuse them if the metric is undefined on one."""
         prepared, used = self.prepared, self._parts[:folds]
         for fold, (_, *held) in enumerate(used if metric_named(self.problem.metric).needs_two_classes else ()):
-            if not all(_has_two_classes(part.labels) for part in held):
+            if not all(labels_vary(part.labels) for part in held):
                 raise InputError(
                     f"{prepared.benchmark.name}: {self.problem.metric} needs two classes, and the validation or "
                     f"test part of fold {fold} has one. Use fewer folds, or another metric."
@@ -48,8 +48,3 @@ class Evaluator:
             feature_set=prepared.dataset.feature_set,
             class_names=list(prepared.dataset.class_names),
         )
-
-
-def _has_two_classes(labels: np.ndarray) -> bool:
-    """Tell whether the known labels of any column differ."""
-    return bool((np.fmax.reduce(labels) > np.fmin.reduce(labels)).any())

@@ -71,7 +71,7 @@ class Task(ABC):
     def problem_of(cls, prepared: Prepared) -> Problem:
         """Return what workers may know of a benchmark."""
         benchmark, continuous = prepared.benchmark, prepared.dataset.continuous
-        columns = [] if continuous is None else continuous.nonzero()[0].tolist()
+        columns = continuous.nonzero()[0].tolist()
         scaled = benchmark.features.scaling == "standard" and bool(columns)
         key = digest(prepared.data_digest, prepared.split_digests, benchmark.task, benchmark.metric, columns, scaled)
         graphs, target = prepared.dataset.graphs, cls.target_of(prepared)
@@ -81,9 +81,9 @@ class Task(ABC):
     def target_of(cls, prepared: Prepared) -> Target:
         dataset = prepared.dataset
         assert dataset.y is not None
-        if prepared.benchmark.regression:
+        if dataset.target_kind == "numbers":
             return Numbers(dataset.y[0].size, absolute=prepared.benchmark.metric == "mae")
-        return Classes(len(dataset.class_names)) if dataset.y.ndim == 1 else Labels(dataset.y.shape[1])
+        return (Classes if dataset.target_kind == "classes" else Labels)(len(dataset.class_names))
 
     @classmethod
     def parts_of(cls, prepared: Prepared, fold: int) -> list[Part]:

@@ -20,17 +20,17 @@ class NotPackableError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """A model names the attributes that it wants, and only those are computed."""
+    """A model names the attributes and stored arrays that it wants, and only those are computed."""
 
     x: Tensor | SparseInput  # [runs, nodes, features]
     graph: Graph
     picked: Index | None = None  # the output rows that are scored, if not all
     pairs: Index | None = None  # the sources, then the targets, of the node pairs that are scored
-    # This fetches the data's edge_attr, edge_weight or pos, which most models never ask for.
+    # This fetches a further array of the data by its name, such as pos or node_type. Most models ask for none.
     stored: Callable[[str], Tensor | None] = lambda name: None
 
     def inputs(self, names: Iterable[str]) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) if hasattr(self, name) else self.stored(name) for name in names}
 
     def scored(self, outputs: Tensor) -> Tensor:
         return outputs if self.picked is None else sparse.take(self.picked, outputs)

@@ -91,12 +91,10 @@ class GraphTask(Task):
     @cached_property
     def _arrays(self) -> dict[str, Tensor]:
         graphs = self.problem.graphs
-        arrays = {name: getattr(graphs, name) for name in ("x", "edge_attr", "edge_weight", "pos")}
-        arrays |= {"sources": graphs.edges[0], "targets": graphs.edges[1]}
+        arrays = graphs.per_node | graphs.per_edge | {"(sources)": graphs.edges[0], "(targets)": graphs.edges[1]}
         return {  # Spare slots read row 0, so there must be one.
             name: self.tensor(array if len(array) else np.zeros((1, *array.shape[1:]), array.dtype))
             for name, array in arrays.items()
-            if array is not None
         }
 
     @cached_property
@@ -112,8 +110,9 @@ class GraphTask(Task):
         node_shifts, edge_shifts = first_rows[:2] - starts
         nodes, edges = _Slots(ends[0], size.nodes, is_padded), _Slots(ends[1], size.edges, is_padded)
         edge_rows, offset = edges.rows(edge_shifts), edges.of_graph(node_starts)
-        targets, sources = (_fetch(arrays[end], edge_rows) + offset for end in ("targets", "sources"))
-        x, live, real = _fetch(arrays["x"], nodes.rows(node_shifts)), None, None
+        targets, sources = (_fetch(arrays[end], edge_rows) + offset for end in ("(targets)", "(sources)"))
+        node_rows = nodes.rows(node_shifts)
+        x, live, real = _fetch(arrays["x"], node_rows), None, None
         if scalers is not None:
             x = (x - scalers[:, :1]) * scalers[:, 1:]
         if nodes.real is not None and edges.real is not None:
@@ -127,7 +126,8 @@ class GraphTask(Task):
         def stored(name: str) -> Tensor | None:
             if name not in arrays:
                 return None
-            return _fetch(arrays[name], nodes.rows(first_rows[2] - node_starts) if name == "pos" else edge_rows)
+            rows = node_rows if name in self.problem.graphs.per_node else edge_rows
+            return _fetch(arrays[name], nodes.rows(first_rows[2] - node_starts) if name == "pos" else rows)
 
         longest = self._longest_row
         pattern = Pattern(Index(targets, size.nodes, True, longest), Index(sources, size.nodes, False, longest))

@@ -25,8 +25,7 @@ class LinkTask(SingleGraphTask):
     def problem_of(cls, prepared: Prepared) -> Problem:
         # The data set's edges include the held-out links, so a worker must not get them.
         problem, graphs = super().problem_of(prepared), prepared.dataset.graphs
-        graphs = replace(graphs, edges=graphs.edges[:, :0], edge_ptr=np.zeros(2, np.int64))
-        return replace(problem, graphs=replace(graphs, edge_attr=None, edge_weight=None, pos=None))
+        return replace(problem, graphs=replace(graphs.without_edges(), pos=None))
 
     @classmethod
     def target_of(cls, prepared: Prepared) -> Links:
@@ -97,11 +96,12 @@ class LinkLoader(Loader):
         ends = torch.cat([self.positive.expand(runs, -1, -1), negative], 2).flatten(1)
         pairs = Index(ends, self.nodes, longest=graph.edges.targets.longest)
         truth = self.target.weighted(torch.cat([weights, self._unlinked(negative)], 1), weights.shape[1])
-        return Batch(self.features, graph, pairs=pairs), truth
+        return Batch(self.features, graph, pairs=pairs, stored=self.task.stored), truth
 
     def held_out(self, items: Sequence[np.ndarray]) -> Iterator[Batch]:
         ends = np.stack(items).mT.reshape(len(items), -1)
-        yield Batch(self.features, self.graph, pairs=Index(self.task.tensor(ends), self.nodes))
+        pairs = Index(self.task.tensor(ends), self.nodes)
+        yield Batch(self.features, self.graph, pairs=pairs, stored=self.task.stored)
 
     def _unlinked(self, pairs: Tensor) -> Tensor:
         """Tell which pairs [runs, 2, pairs] are no training link. Asking the held-out links too would reveal them."""

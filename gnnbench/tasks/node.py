@@ -37,6 +37,10 @@ class SingleGraphTask(Task):
             return SparseInput(pattern, nonzeros if scalers is None else nonzeros * scalers[:, 1, pattern.columns.flat])
         return self._dense if scalers is None else (self._dense - scalers[:, :1]).mul_(scalers[:, 1:])
 
+    def stored(self, name: str) -> Tensor | None:
+        array = (self.problem.graphs.per_node | self.problem.graphs.per_edge).get(name)
+        return None if array is None else self.tensor(array)[None]
+
     @cached_property
     def _dense(self) -> Tensor:
         return self.tensor(self.problem.graphs.x)[None]
@@ -66,10 +70,6 @@ class NodeTask(SingleGraphTask):
     def graph(self) -> Graph:
         (sources, targets), nodes = self.problem.graphs.edges[:, None], len(self.problem.graphs.x)
         return Graph(self.pattern(targets, sources, (nodes, nodes)), self.dtype)
-
-    def stored(self, name: str) -> Tensor | None:
-        array = getattr(self.problem.graphs, name)
-        return None if array is None else self.tensor(array)[None]
 
 
 class NodeLoader(Loader):
