@@ -13,8 +13,20 @@ POLL_SECONDS = 3
 RETRY_SECONDS = 120
 
 
-def listen(finished: threading.Event) -> None:
-    while os.read(0, 1):
+def take_standard_input() -> int:
+    """Return a duplicate of the parent's pipe, and point descriptor 0 at the null device.
+
+    On Windows, importing NumPy hangs while another thread waits in a read of standard input
+    (https://github.com/numpy/numpy/issues/24290), so this must come before any heavy import.
+    """
+    pipe = os.dup(0)
+    with Path(os.devnull).open("rb") as null:
+        os.dup2(null.fileno(), 0)
+    return pipe
+
+
+def listen(pipe: int, finished: threading.Event) -> None:
+    while os.read(pipe, 1):
         finished.set()
     os._exit(1)
 
@@ -44,7 +56,7 @@ def follow(folder: Path, tracking_uri: str | None, log_trials: bool, finished: t
 
 def main() -> None:
     finished = threading.Event()
-    threading.Thread(target=listen, args=[finished], daemon=True).start()
+    threading.Thread(target=listen, args=[take_standard_input(), finished], daemon=True).start()
     with suppress(AttributeError):  # Windows
         os.nice(10)
     folder, tracking_uri, log_trials = json.loads(os.environ["GNNBENCH_MIRROR"])

@@ -132,3 +132,14 @@ def test_credentials_reach_the_server(fresh, capsys):
         server.shutdown()
     assert "401" in line
     assert set(received) == {f"Basic {base64.b64encode(b'ann:s3cret').decode()}"}
+
+
+def test_the_follower_imports_numpy_with_the_null_device_as_standard_input(fresh, tmp_path, monkeypatch):
+    """On Windows that import hangs while another thread waits in a read of standard input."""
+    seen = tmp_path / "seen"
+    is_null = "os.path.samestat(os.fstat(0), os.stat(os.devnull))"
+    (tmp_path / "numpy.py").write_text(f"import os, pathlib\npathlib.Path({str(seen)!r}).write_text(str({is_null}))")
+    monkeypatch.syspath_prepend(tmp_path)
+    with mirroring(fresh, None, False):
+        pass
+    assert seen.read_text() == "True"
