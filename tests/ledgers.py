@@ -23,6 +23,7 @@ def data(folds=1, **fields):
         "pairing": "corrected" if folds > 1 else "single",
         "test_train_ratio": 0.125,
         "feature_set": "8 attributes",
+        "standardised": False,
         "class_names": ["a", "b", "c"],
     }
     return DataRecord(**defaults | fields)

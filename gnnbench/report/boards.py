@@ -160,5 +160,5 @@ def _traits(result: Result) -> list[str]:
         f"{record.trials} trials" if record.trials else "recipes",
         *(f"{key}={value}" for key, value in sorted(record.overrides.items())),
         f"data {record.data.digest[:6]}" if record.data else "no data",
-        *["standardised"] * result.standardised,
+        *["standardised"] * bool(record.data and record.data.standardised),
     ]

@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path, PurePath
+from typing import Any
 
 import pandas as pd
 
@@ -13,6 +14,7 @@ from gnnbench.report.folders import EXPORT_VERSION, EXPORTED_RESULTS, EXPORTED_R
 from gnnbench.report.formats import render, write_file
 from gnnbench.report.result import Result
 from gnnbench.report.results import Results
+from gnnbench.store.records import standardised_in_format_1
 
 # The folders of an absolute path, but not those of a web address.
 FOLDERS = re.compile(r"(?<![\w:/.~])/(?:[^\s/]+(?: [^\s/]+)*?(?<![.,:;])/)+")
@@ -35,7 +37,7 @@ def export(results: Results, folder: Path) -> list[Path]:
         "leaderboard.csv": render(results, "csv"),
         "hyperparameters.csv": markup.csv(choices),
         EXPORTED_RUNS: gzip.compress(markup.csv(runs).encode(), mtime=0),
-        EXPORTED_RESULTS: json.dumps({"format": EXPORT_VERSION, "results": list(map(_entry, public))}, indent=1) + "\n",
+        EXPORTED_RESULTS: json.dumps(_document(list(map(_entry, public))), indent=1) + "\n",
     }
     return [write_file(folder / name, content) for name, content in files.items()]
 
@@ -48,8 +50,18 @@ def _public(result: Result) -> Result:
     return replace(result, record=record.model_copy(update=changes), runs=runs)
 
 
-def _entry(result: Result) -> dict[str, object]:
+def _entry(result: Result) -> dict[str, Any]:
     provenance = result.folder.provenance(result)
     provenance = provenance.model_copy(update={"execution": [FOLDERS.sub("", own) for own in provenance.execution]})
     entry = Exported(record=result.record, requested=result.requested, provenance=provenance)
     return entry.model_dump(mode="json", exclude_defaults=True)
+
+
+def _document(entries: list[dict[str, Any]]) -> dict[str, object]:
+    """Use format 1 wherever it loses nothing, so that exporting the same results again changes no committed file."""
+    records = [entry["record"]["data"] for entry in entries if "data" in entry["record"]]
+    if any(data["standardised"] != standardised_in_format_1(data["feature_set"]) for data in records):
+        return {"format": EXPORT_VERSION, "results": entries}
+    for data in records:
+        del data["standardised"]
+    return {"format": 1, "results": entries}

@@ -15,7 +15,7 @@ from gnnbench.store import ledger
 from gnnbench.store.records import ResultRecord
 
 EXPORTED_RESULTS, EXPORTED_RUNS = "results.json", "runs.csv.gz"
-EXPORT_VERSION = 1
+EXPORT_VERSION = 2
 RUN_FIELDS = {
     **dict.fromkeys(("result", "stage", "params", "status", "reason", "metrics", "key", "pack"), "O"),
     **dict.fromkeys(("fold", "position", "seed", "epochs", "parameters"), "i8"),

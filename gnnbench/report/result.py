@@ -40,12 +40,7 @@ class Result:
     def ground(self) -> tuple[object, ...] | None:
         """What it was scored on, or None if it never saw data."""
         record, data = self.record, self.record.data
-        return (record.version, record.metric, data.digest, self.standardised, *data.split_digests) if data else None
-
-    @property
-    def standardised(self) -> bool:
-        """Scaling is fitted per fold, so the data's digest does not show it."""
-        return self.record.data is not None and self.record.data.feature_set.endswith(", standardised")
+        return (record.version, record.metric, data.digest, data.standardised, *data.split_digests) if data else None
 
     @property
     def folds(self) -> int:

@@ -1,1 +1,1 @@
-"""The ledger and its MLflow mirror."""
+"""The ledger, which records every run of an output folder, and the records that it holds."""

@@ -1,4 +1,4 @@
-"""The record of every run in an output folder: one SQLite file with one writer."""
+"""The ledger: one SQLite file that records every run of an output folder, and has one writer at a time."""
 
 import io
 import json
@@ -18,7 +18,7 @@ from gnnbench.errors import InputError, StorageError
 from gnnbench.store.records import PackRecord, ResultRecord, RunRecord, Stage
 
 FILE = "ledger.db"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Format 1 has the same tables, and its records are migrated as they are read.
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE results (key TEXT PRIMARY KEY, requested REAL NOT NULL, record TEXT NOT NULL);
@@ -36,7 +36,7 @@ COMMIT;
 """
 
 
-def _pack(array: np.ndarray | None) -> bytes | None:
+def _blob(array: np.ndarray | None) -> bytes | None:
     if array is None:
         return None
     np.save(buffer := io.BytesIO(), array, allow_pickle=False)
@@ -44,22 +44,22 @@ def _pack(array: np.ndarray | None) -> bytes | None:
 
 
 class Ledger:
-    """Read access. `read` and `write` open one."""
+    """An open ledger that can be read. The functions `read` and `write` open one."""
 
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
         self.folder, self._db = folder, connection
 
     def results(self) -> list[ResultRecord]:
-        """In the order in which they were last asked for."""
+        """Return every result, in the order in which they were last asked for."""
         rows = self._db.execute("SELECT record FROM results ORDER BY requested, rowid")
         return [ResultRecord.model_validate_json(record) for (record,) in rows]
 
     def requested(self) -> dict[str, float]:
-        """When each result was last asked for, in seconds since 1970."""
+        """Return when each result was last asked for, in seconds since 1970."""
         return dict(self._db.execute("SELECT key, requested FROM results"))
 
     def runs(self, result: str | None = None) -> pd.DataFrame:
-        """One row per finished run of each result. `position` is the trial's number, or the final run's."""
+        """Return a row for each ended run of one result, or of all. `position` numbers a fold's trials or finals."""
         return pd.read_sql(
             "SELECT result, stage, fold, position, runs.* FROM members JOIN runs ON run = key"
             + (" WHERE result = ?" if result else "")
@@ -70,7 +70,7 @@ class Ledger:
         )
 
     def packs(self) -> pd.DataFrame:
-        """One row per pack; `manifest` and `environment` are JSON."""
+        """Return a row for each pack. Its `manifest` and `environment` are JSON."""
         return pd.read_sql(
             "SELECT packs.key, manifest, path, note, finished, record AS environment"
             " FROM packs JOIN environments ON environment = environments.key ORDER BY packs.rowid",
@@ -84,18 +84,18 @@ class Ledger:
         return self._array("SELECT predictions FROM arrays WHERE run = ?", run)
 
     def targets(self, data: str, split: str) -> tuple[np.ndarray, np.ndarray]:
-        """A fold's test items (ids, or node pairs) and their labels, in the order of its predictions."""
+        """Return a fold's test items (ids, or node pairs) and their labels, in the order of its predictions."""
         key = digest(data, split)
         items, labels = (self._array(f"SELECT {c} FROM targets WHERE split = ?", key) for c in ("items", "labels"))
         return items, labels
 
     def with_failures(self) -> set[str]:
-        """The results that have a failed run."""
+        """Return the keys of the results that have a failed run."""
         rows = self._db.execute("SELECT DISTINCT result FROM members JOIN runs ON run = key WHERE status = 'failed'")
         return {result for (result,) in rows}
 
     def settled(self, run: str) -> RunRecord | None:
-        """The run's validation scores if it needs no training: it finished or diverged. Failures are retried."""
+        """Return a run's validation scores if it finished or diverged, and None if it must be trained (again)."""
         row = self._db.execute(
             "SELECT seed, params, status, val, val_loss FROM runs WHERE key = ? AND status != 'failed'", [run]
         ).fetchone()
@@ -107,11 +107,15 @@ class Ledger:
 
 
 class WritableLedger(Ledger):
+    """An open ledger that can also be written. Each method is one transaction."""
+
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
             with self._db:
                 yield self._db
+                # A ledger of an older format may now hold a record that an older gnnbench cannot read.
+                self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         except sqlite3.OperationalError as error:
             raise StorageError(
                 f"Cannot write to {self.folder / FILE}: {error}. Finished work is safe: "
@@ -139,11 +143,11 @@ class WritableLedger(Ledger):
         with self._transaction() as db:
             db.executemany(
                 "INSERT OR IGNORE INTO targets VALUES (?, ?, ?)",
-                [(digest(data, split), _pack(items), _pack(labels)) for split, items, labels in folds],
+                [(digest(data, split), _blob(items), _blob(labels)) for split, items, labels in folds],
             )
 
     def commit(self, packs: Iterable[PackRecord]) -> None:
-        """Record whole packs with their runs, or nothing. Where two results trained one run, the first record stays."""
+        """Record packs with their runs. If two results trained the same run, its first record stays."""
         with self._transaction() as db:
             for pack in packs:
                 environment, runs = digest(pack.environment), [run for run in pack.runs if not self.settled(run.key)]
@@ -157,21 +161,19 @@ class WritableLedger(Ledger):
                     [pack.key, environment, json.dumps(pack.manifest), pack.path, pack.note, time.time()],
                 )
                 db.executemany(
-                    "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    "REPLACE INTO runs VALUES (:key, :pack, :seed, :params, :status, :reason, :epochs, :best_epoch,"
+                    " :val, :val_loss, :test, :metrics, :parameters, :seconds)",
                     [_run_row(pack.key, run) for run in runs],
                 )
                 db.executemany(
                     "REPLACE INTO arrays VALUES (?, ?, ?)",
-                    [(run.key, _pack(run.curves), _pack(run.predictions)) for run in runs],
+                    [(run.key, _blob(run.curves), _blob(run.predictions)) for run in runs],
                 )
 
 
-def _run_row(pack: str, run: RunRecord) -> tuple[object, ...]:
-    return (
-        *(run.key, pack, run.seed, json.dumps(run.params, sort_keys=True), run.status, run.reason),
-        *(run.epochs, run.best_epoch, run.val, run.val_loss, run.test, json.dumps(run.metrics)),
-        *(run.parameters, run.seconds),
-    )
+def _run_row(pack: str, run: RunRecord) -> dict[str, object]:
+    params, metrics = json.dumps(run.params, sort_keys=True), json.dumps(run.metrics)
+    return vars(run) | {"pack": pack, "params": params, "metrics": metrics}
 
 
 @contextmanager

@@ -1,31 +1,50 @@
-"""What the ledger holds. Changing a record changes the ledger's format."""
+"""The records that the ledger holds.
+
+Records refuse unknown keys. A new key therefore needs a higher `ledger.FORMAT_VERSION`, so that an older gnnbench
+refuses the folder with a clear message, and a migration that fills the key in for older records.
+"""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import model_validator
 
 from gnnbench.spec.base import Frozen, Params
 from gnnbench.spec.benchmark import Published, Task
-
-if TYPE_CHECKING:
-    import numpy as np
 
 Stage = Literal["search", "final"]
 CURVES = ("train_loss", "val_loss", "val")
 
 
+def standardised_in_format_1(feature_set: str) -> bool:
+    """Format 1 had no key `standardised`, and said so only at the end of the features' description."""
+    return feature_set.endswith(", standardised")
+
+
 class DataRecord(Frozen):
+    """The data and folds that a result was scored on."""
+
     digest: str
-    split_digests: list[str]  # of the folds that were run
-    total_folds: int  # in the benchmark; more than were run if `--folds` cut it down
+    split_digests: list[str]  # one for each fold that was run
+    total_folds: int  # in the benchmark, so more than were run if `--folds` cut it down
     protocol: str
     pairing: Literal["corrected", "paired", "single"]
-    test_train_ratio: float  # mean size of the test part over that of the training part
-    feature_set: str
+    test_train_ratio: float  # the mean size of the test part over that of the training part
+    feature_set: str  # a description for captions
+    standardised: bool  # Scaling is fitted on each fold's training part, so the digest does not show it.
     class_names: list[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate_from_format_1(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "standardised" not in given:
+            return given | {"standardised": standardised_in_format_1(str(given.get("feature_set")))}
+        return given
 
 
 class Speed(Frozen):
-    """From a short timing of one run alone."""
+    """A model's speed, from a short timing of one run that trained alone."""
 
     seconds_per_epoch: float
     edges_per_second: float
@@ -42,15 +61,15 @@ class ResultRecord(Frozen):
     metric: str
     model: str  # the row's name, such as gcn[hidden=64]
     state: Literal["running", "finished", "skipped", "missing data", "failed"]
-    reason: str = ""  # why it was skipped, missing, or failed before any run
-    trials: int  # the budget per fold, also for a model with nothing to tune
+    reason: str = ""  # why it was skipped, lacks data, or failed before any run
+    trials: int  # the budget per fold, even for a model with nothing to tune
     seeds: int
     seed: int
     overrides: Params = {}  # folds, epochs, patience and wave, where the user or the suite set them
     data: DataRecord | None = None  # None if the data is missing
     published: Published | None = None
     speed: Speed | None = None
-    # What `verify` and `inspect` rebuild the result from.
+    # `verify` and `inspect` rebuild the result from these three.
     definition: dict[str, Any] = {}
     model_reference: str = ""
     model_digest: str = ""
@@ -58,6 +77,8 @@ class ResultRecord(Frozen):
 
 @dataclass(frozen=True)
 class RunRecord:
+    """One training, which is either a trial of the search or a final run."""
+
     key: str
     seed: int
     params: Params
@@ -67,20 +88,22 @@ class RunRecord:
     best_epoch: int | None = None  # counted from 1
     val: float | None = None
     val_loss: float | None = None
-    test: float | None = None  # final runs only
-    metrics: dict[str, float] = field(default_factory=dict)  # every test metric
+    test: float | None = None  # only for final runs
+    metrics: dict[str, float] = field(default_factory=dict)  # every test metric, by name
     parameters: int = 0
     seconds: float = 0.0
-    curves: "np.ndarray | None" = None  # float32 [epochs, CURVES]
-    # Final runs: float32 [test items, classes] class scores, or [test items] values or link scores.
-    predictions: "np.ndarray | None" = None
+    curves: np.ndarray | None = None  # float32 [epochs, CURVES]
+    # Only final runs keep these: float32 [test items, classes] class scores, or [test items] values or link scores.
+    predictions: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class PackRecord:
+    """Runs that were trained together."""
+
     key: str
-    manifest: dict[str, Any]  # its runs in order, and all else that its bits depend on
+    manifest: dict[str, Any]  # its runs in order, and everything else that is needed to repeat it to the bit
     path: str  # how it was executed, such as "packed" or "alone"
-    note: str  # why, or that it was split for lack of memory
-    environment: dict[str, str]  # library versions, device, commit, image
+    note: str  # why it took that path, or that it was split for lack of memory
+    environment: dict[str, str]  # library versions, device, commit and container image
     runs: list[RunRecord]

@@ -85,7 +85,7 @@ def test_nothing_vanishes_and_only_complete_rows_are_ranked(tmp_path):
         {"overrides": {"patience": 0}},
         {"data": data(digest="other")},
         {"data": data(split_digests=["other"])},
-        {"data": data(feature_set="8 attributes, standardised")},
+        {"data": data(standardised=True)},
     ],
     ids=lambda change: next(iter(change)),
 )
