@@ -6,8 +6,7 @@ from sklearn import metrics
 
 from gnnbench.inspection.canvas import BLUE, GREY, MOST_NAMED, Files, figure, png, short
 from gnnbench.inspection.inputs import Inspection, LinkQuery, Predictions
-from gnnbench.report.markup import csv
-from gnnbench.report.result import count
+from gnnbench.report.markup import count, csv
 
 LISTED_ROWS = 500_000
 DRAWN_RUNS = 30

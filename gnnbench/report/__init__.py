@@ -1,0 +1,1 @@
+"""Turns ledgers and exports into leaderboards, statistical tests and the HTML page, without importing torch."""

@@ -1,113 +1,158 @@
-"""Small charts laid out in pixels, for the page's template to draw as inline SVG."""
+"""The charts of one leaderboard. Each is a whole Matplotlib figure, with its legend, so it can stand alone."""
 
 import math
-from collections.abc import Sequence
+import re
+import textwrap
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from html import escape
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullLocator
 
-WIDTH, HEIGHT, ROW = 500, 280, 26
-LEFT, RIGHT, TOP, BOTTOM = 66, 20, 10, 44
-LONGEST_NAME = 22
+from gnnbench.report.markup import printable, shorten
+from gnnbench.report.plotting import look, saved, styled
+from gnnbench.report.ranking import Leaderboard, Row
+from gnnbench.report.tables import metric_label, score_format
+from gnnbench.store import ledger
+from gnnbench.store.records import CURVES
 
-
-@dataclass(frozen=True)
-class Axis:
-    label: str
-    low: float
-    high: float
-    start: float  # the pixel of `low`
-    end: float
-    log: bool = False
-
-    @classmethod
-    def around(cls, label: str, values: np.ndarray, start: float, end: float, log: bool = False) -> "Axis":
-        low, high = (float(own(np.log10(values) if log else values)) for own in (np.min, np.max))
-        margin = max((high - low) * 0.06, abs(high) * 1e-3, 0.35 * log) or 1
-        return cls(label, low - margin, high + margin, start, end, log)
-
-    def __call__(self, values: np.ndarray | float) -> np.ndarray:
-        share = ((np.log10(values) if self.log else np.asarray(values)) - self.low) / (self.high - self.low)
-        return np.round(self.start + share * (self.end - self.start), 1)
-
-    def ticks(self, whole: bool = False) -> list[tuple[float, str]]:
-        if self.log:
-            factors = (1, 2, 5) if self.high - self.low < 2.5 else (1,)
-            powers = range(math.floor(self.low), math.ceil(self.high) + 1, math.ceil((self.high - self.low) / 8))
-            values = [f * 10.0**p for p in powers for f in factors if self.low <= math.log10(f) + p <= self.high]
-        else:
-            least = max((self.high - self.low) / 7, whole)
-            unit = 10.0 ** math.floor(math.log10(least))
-            step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least)
-            values = [step * n for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
-        return [(float(self(value)), f"{value:g}") for value in values]
+CURVE_POINTS = 150
+LEGEND_CHARACTERS = 52  # in one line of a legend
+STYLE = {
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.edgecolor": "#8c959f",
+    "axes.formatter.limits": (-3, 6),
+    "axes.titley": 1,  # To place a title by itself, Matplotlib would measure every tick label once more.
+    "grid.color": "#eceef1",
+    "lines.markersize": 8,
+    "lines.markeredgecolor": "w",
+    "xtick.bottom": False,
+    "ytick.left": False,
+    "legend.columnspacing": 1,
+    "legend.handlelength": 1,
+    "legend.handletextpad": 0.4,
+}
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(NamedTuple):
+    """What a chart shows of one model."""
+
     name: str
-    style: int  # the same for a model throughout the page
+    look: dict[str, Any]  # its colour and marker, which are the same throughout a page
     x: np.ndarray
     y: np.ndarray
-
-
-@dataclass(frozen=True)
-class Marks:
-    """What is drawn for one model, in pixels."""
-
-    name: str
-    style: int
-    line: Sequence[tuple[float, float]] = ()
-    points: Sequence[tuple[float, float]] = ()
-    faint: Sequence[tuple[float, float]] = ()
 
 
 @dataclass(frozen=True)
 class Chart:
     title: str
     caption: str
-    x: Axis
-    y: Axis
-    x_ticks: list[tuple[float, str]]
-    y_ticks: list[tuple[float, str]]
-    marks: list[Marks]
-    legend: bool = True
+    figure: Figure  # The lines of model number i have the id "model-i".
+    names: Sequence[str]
 
-    @property
-    def size(self) -> tuple[float, float]:
-        return WIDTH, self.y.start + BOTTOM
-
-
-def _pixels(x: np.ndarray, y: np.ndarray) -> list[tuple[float, float]]:
-    return list(zip(x.tolist(), y.tolist(), strict=True))
-
-
-def plot(
-    title: str, caption: str, labels: tuple[str, str], series: Sequence[Series], *, log: bool = False
-) -> Chart | None:
-    """A line for each series, or a point if it has one value. x counts something, unless it is on a `log` scale."""
-    kept = [(own, keep) for own in series if (keep := np.isfinite(own.y) & (own.x > 0)).any()]
-    if not kept:
-        return None
-    x = Axis.around(labels[0], np.concatenate([own.x[keep] for own, keep in kept]), LEFT, WIDTH - RIGHT, log)
-    y = Axis.around(labels[1], np.concatenate([own.y[keep] for own, keep in kept]), HEIGHT - BOTTOM, TOP)
-    paths = [(own, _pixels(x(own.x[keep]), y(own.y[keep]))) for own, keep in kept]
-    marks = [Marks(own.name, own.style, path, path[-1:]) for own, path in paths]
-    return Chart(title, caption, x, y, x.ticks(whole=True), y.ticks(), marks)
+    def svg(self) -> str:
+        """Return an <svg> element for a page, in which each model's marks have a tooltip with its full name."""
+        with styled(STYLE), warnings.catch_warnings():
+            # The browser draws the text, so it does not matter that Matplotlib's font lacks a letter.
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+            text = saved(self.figure, "svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))).decode()
+        # Matplotlib escapes "<" in text, so these patterns match only its tags. Its ids would repeat within a page.
+        text = re.sub(r'<g id="(?!model-)[^"]*"', "<g", text[text.index("<svg") :])
+        tooltips = [f'<g class="model"><title>{escape(name)}</title>' for name in self.names]
+        return re.sub(r'<g id="model-(\d+)">', lambda found: tooltips[int(found[1])], text)
 
 
-def strips(title: str, caption: str, label: str, series: Sequence[Series]) -> Chart | None:
-    """A row for each series: its `x` as faint points, and its `y`, which is (low, mean, high), as a bar and a point."""
+def board_charts(board: Leaderboard, rows: Sequence[Row], numbers: Mapping[str, int]) -> list[Chart]:
+    """Draw every chart that these rows have the data for. `numbers` fixes each model's colour and marker."""
+    factor, metric = score_format(board).factor, metric_label(board)
+    timed = any(row.result.record.speed for row in rows)
+    scores, costs, searches, validation, training = [], [], [], [], []
+    for row in rows:
+        result, speed = row.result, row.result.record.speed
+        model = printable(result.label), look(numbers[result.label])
+        interval = np.array([row.ci_low, result.mean, row.ci_high])
+        scores.append(Series(*model, result.scores * factor, interval * factor))
+        cost = (speed.seconds_per_epoch * 1000 if speed else np.nan) if timed else result.seconds
+        costs.append(Series(*model, np.array([cost]), np.array([result.mean * factor])))
+        progress = result.progress(board.metric.sign)
+        searches.append(Series(*model, np.arange(1, len(progress) + 1), progress * factor))
+        if result.folder:  # An export has no curves.
+            with ledger.read(result.folder) as book:
+                curves = book.curves(result.scored["key"][0])
+            if curves is not None and len(curves) > 1:
+                kept = np.unique(np.linspace(0, len(curves) - 1, CURVE_POINTS).round().astype(int))
+                validation.append(Series(*model, kept + 1, curves[kept, CURVES.index("val")] * factor))
+                training.append(Series(*model, kept + 1, curves[kept, CURVES.index("train_loss")]))
+    unit, averaged = ("fold", ", averaged over folds") if board.folds > 1 else ("seed", "")
+    time, cost_note = "Seconds spent", "On all its runs: this depends on how they were packed."
+    if timed:
+        time, cost_note = "Milliseconds per epoch", "For the models timed on one run alone."
+    best, first = f"The best validation score so far{averaged}.", "The first final run of each model."
+    charts = [
+        strips(f"Scores per {unit}", f"Each {unit}, the mean and its 95% interval.", f"Test {metric}", scores),
+        lines("Score against time", cost_note, f"{time} (log scale)", f"Test {metric}", costs, log=True),
+        lines("Search progress", best, "Trials spent", f"Validation {metric}", searches),
+        lines("Learning curves: validation", first, "Epoch", f"Validation {metric}", validation),
+        lines("Learning curves: training", first, "Epoch", "Training loss", training),
+    ]
+    return [chart for chart in charts if chart]
+
+
+def _axes(xlabel: str, ylabel: str, left: float = 0.8, height: float = 2.35, legend_lines: int = 0) -> Axes:
+    """Make a figure with fixed margins, in inches. An automatic layout would draw every figure twice."""
+    width, below = 5.2, 0.5 + 0.215 * legend_lines
+    total = below + height + 0.15
+    axes = Figure((width, total)).add_axes((left / width, below / total, 0.97 - left / width, height / total))
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    axes.xaxis.set_label_coords(0.5, -0.29 / height)
+    axes.yaxis.set_label_coords(-0.145, 0.5)
+    axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
+    return axes
+
+
+@styled(STYLE)
+def lines(title: str, caption: str, xlabel: str, ylabel: str, series: list[Series], log: bool = False) -> Chart | None:
+    """Draw a line for each model, with its marker at the end. Unless it is on a `log` scale, x is a count."""
+    series = [s._replace(x=s.x[known], y=s.y[known]) for s in series if (known := np.isfinite(s.y) & (s.x > 0)).any()]
     if not series:
         return None
-    names = [own.name if len(own.name) <= LONGEST_NAME else own.name[: LONGEST_NAME - 1] + "…" for own in series]
-    values = np.concatenate([part for own in series for part in (own.x, own.y)])
-    x = Axis.around(label, values[np.isfinite(values)], max(LEFT, 16 + 7 * max(map(len, names))), WIDTH - RIGHT)
-    y = Axis("", len(series) - 0.5, -0.5, max(HEIGHT - BOTTOM, TOP + ROW * len(series)), TOP)
-    marks = []
-    for row, own in enumerate(series):
-        low, mean, high = _pixels(x(own.y), y(np.full(3, row)))
-        faint = _pixels(x(own.x), y(np.full(len(own.x), row)) + np.linspace(-8, 8, len(own.x) + 2)[1:-1].round(1))
-        marks.append(Marks(own.name, own.style, () if math.isnan(low[0]) else (low, high), [mean], faint))
-    rows = [(float(y(row)), name) for row, name in enumerate(names)]
-    return Chart(title, caption, x, y, x.ticks(), rows, marks, legend=False)
+    labels = [textwrap.fill(model.name, LEGEND_CHARACTERS) for model in series]
+    columns = max(1, LEGEND_CHARACTERS // (max(map(len, labels)) + 4))
+    legend_lines = math.ceil(len(labels) / columns) + "".join(labels).count("\n")
+    axes = _axes(xlabel, ylabel, legend_lines=legend_lines)
+    for number, model in enumerate(series):
+        axes.plot(model.x, model.y, markevery=[-1], gid=f"model-{number}", zorder=3 - number / 100, **model.look)
+    if log:
+        low, high = axes.dataLim.intervalx * [0.45, 2.2]
+        axes.set(xscale="log", xlim=(low, high))
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=8))
+        axes.xaxis.set(major_formatter="{x:g}", minor_locator=NullLocator())
+    else:
+        axes.locator_params("x", integer=True, min_n_ticks=1)
+    handles = [Line2D([], [], linestyle="", **model.look) for model in series]
+    axes.figure.legend(handles, labels, loc="lower left", ncols=columns, borderaxespad=0)
+    return Chart(title, caption, axes.figure.figure, [model.name for model in series])
+
+
+@styled(STYLE)
+def strips(title: str, caption: str, label: str, series: list[Series]) -> Chart | None:
+    """Draw a row for each model: its scores `x` as faint points, and `y`, which is (low, mean, high), as a bar."""
+    if not series:
+        return None
+    names = [shorten(model.name, 22) for model in series]
+    axes = _axes(label, "", left=max(0.8, 0.15 + 0.09 * max(map(len, names))), height=max(2.35, 0.27 * len(series)))
+    for row, model in enumerate(series):
+        jitter = np.linspace(-0.2, 0.2, len(model.x) + 2)[1:-1]
+        faint = {"color": model.look["color"], "alpha": 0.45, "markersize": 4, "markeredgewidth": 0}
+        axes.plot(model.x, row + jitter, "o", gid=f"model-{row}", **faint)
+        axes.plot(model.y, [row] * 3, markevery=[1], gid=f"model-{row}", **model.look)
+    axes.set_yticks(range(len(series)), names)
+    axes.set_ylim(len(series) - 0.5, -0.5)
+    return Chart(title, caption, axes.figure.figure, [model.name for model in series])

@@ -1,22 +1,21 @@
-"""The compact form of results: small enough to commit, free of machine paths, and read by `load`."""
+"""Writes an export: a compact copy of results that is small enough to commit, and that `load` reads."""
 
 import gzip
 import json
 import re
 from dataclasses import replace
 from pathlib import Path, PurePath
-from typing import Any
 
 import pandas as pd
 
 from gnnbench.report import markup
 from gnnbench.report.folders import EXPORT_VERSION, EXPORTED_RESULTS, EXPORTED_RUNS, Exported
 from gnnbench.report.formats import render, write_file
-from gnnbench.report.result import Result
 from gnnbench.report.results import Results
+from gnnbench.report.scores import Result
 from gnnbench.store.records import standardised_in_format_1
 
-# The folders of an absolute path, but not those of a web address.
+# This matches the folders of an absolute path, but not those of a web address.
 FOLDERS = re.compile(r"(?<![\w:/.~])/(?:[^\s/]+(?: [^\s/]+)*?(?<![.,:;])/)+")
 
 
@@ -37,28 +36,26 @@ def export(results: Results, folder: Path) -> list[Path]:
         "leaderboard.csv": render(results, "csv"),
         "hyperparameters.csv": markup.csv(choices),
         EXPORTED_RUNS: gzip.compress(markup.csv(runs).encode(), mtime=0),
-        EXPORTED_RESULTS: json.dumps(_document(list(map(_entry, public))), indent=1) + "\n",
+        EXPORTED_RESULTS: json.dumps(_document(public), indent=1) + "\n",
     }
     return [write_file(folder / name, content) for name, content in files.items()]
 
 
 def _public(result: Result) -> Result:
+    """Remove the benchmark's definition and the folders of all paths, since they describe the user's machine."""
     record, runs = result.record, result.runs.copy()
     runs["reason"] = [FOLDERS.sub("", reason) for reason in runs["reason"]]
     reference = PurePath(record.model_reference).name
     changes = {"definition": {}, "model_reference": reference, "reason": FOLDERS.sub("", record.reason)}
-    return replace(result, record=record.model_copy(update=changes), runs=runs)
+    execution = [FOLDERS.sub("", note) for note in result.provenance.execution]
+    provenance = result.provenance.model_copy(update={"execution": execution})
+    return replace(result, record=record.model_copy(update=changes), runs=runs, provenance=provenance)
 
 
-def _entry(result: Result) -> dict[str, Any]:
-    provenance = result.folder.provenance(result)
-    provenance = provenance.model_copy(update={"execution": [FOLDERS.sub("", own) for own in provenance.execution]})
-    entry = Exported(record=result.record, requested=result.requested, provenance=provenance)
-    return entry.model_dump(mode="json", exclude_defaults=True)
-
-
-def _document(entries: list[dict[str, Any]]) -> dict[str, object]:
+def _document(results: list[Result]) -> dict[str, object]:
     """Use format 1 wherever it loses nothing, so that exporting the same results again changes no committed file."""
+    exported = (Exported(record=r.record, requested=r.requested, provenance=r.provenance) for r in results)
+    entries = [entry.model_dump(mode="json", exclude_defaults=True) for entry in exported]
     records = [entry["record"]["data"] for entry in entries if "data" in entry["record"]]
     if any(data["standardised"] != standardised_in_format_1(data["feature_set"]) for data in records):
         return {"format": EXPORT_VERSION, "results": entries}

@@ -1,19 +1,29 @@
-"""Sheets as plain text, Markdown and LaTeX, and frames as CSV. In each, users' text stays text."""
+"""Writes tables as terminal text, Markdown and LaTeX, and data frames as CSV.
 
+Names come from users, so every writer escapes whatever its format would act on.
+"""
+
+import math
 import re
+import shutil
 import textwrap
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import pandas as pd
+import rich.table
+from rich.box import Box
 from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment, Segments
 
-from gnnbench.report.sheets import Column, Sheet
-
-GAP = 2
-LATEX_WIDTH = 88  # characters that fit the text width of an article at \footnotesize
-LATEX_ROWS = 40  # more would not fit a page
+NO_RESULTS = "No results yet.\n"
+# The only line is a row of hyphens under the header, because a pipe on Windows cannot encode box-drawing characters.
+HEADER_RULE = Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
+GAP = 2  # spaces between two columns
+LATEX_WIDTH = 88  # the number of characters that fit the text width of an article at \footnotesize
+LATEX_ROWS = 40  # More rows would not fit a page.
 LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*`"}
@@ -22,50 +32,103 @@ LATEX_ESCAPES = str.maketrans(
 )
 
 
+@dataclass(frozen=True, eq=False)
+class Column:
+    header: str
+    cells: Sequence[str]
+    order: Sequence[float | None] | None = None  # the numbers that the column sorts by, or None if it holds text
+    key: bool = False  # whether it names the rows, and so is repeated when a wide table is split
+
+    @property
+    def left_aligned(self) -> bool:
+        return self.order is None or self.header == "#"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    columns: Sequence[Column]
+    bold: Sequence[int] = ()  # the numbers of the best rows
+    notes: Sequence[str] = ()
+    shaded: bool = False  # whether its numbers are shares, by which the page shades the cells
+
+
+def numbers(header: str, values: Iterable[float | None], spec: str = ".0f", scale: float = 1) -> Column:
+    known = [None if value is None or math.isnan(value) else value for value in values]
+    return Column(header, ["" if value is None else format(value * scale, spec) for value in known], known)
+
+
+def filled(*columns: Column) -> list[Column]:
+    """Leave out the columns that are empty."""
+    return [column for column in columns if any(column.cells)]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def printable(text: str) -> str:
-    """One line, with nothing that a terminal would act on."""
-    return text if text.isprintable() else "".join(own if own.isprintable() else " " for own in text)
+    """Replace line breaks, and every other character that a terminal would act on, with spaces."""
+    return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def _blocks(sheet: Sheet, width: int) -> list[Sheet]:
-    """The sheet cut between columns into parts that fit the width, each with the column that names the rows."""
-    keys = [column for column in sheet.columns if column.key]
-    widths = {column: max(map(cell_len, {column.header, *column.cells})) for column in sheet.columns}
+def shorten(name: object, width: int = 24) -> str:
+    text = printable(str(name))
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def _blocks(table: Table, width: int) -> list[Table]:
+    """Cut a table between columns into parts that fit the width. Each part repeats the column that names the rows."""
+    keys = [column for column in table.columns if column.key]
+    widths = {column: max(map(cell_len, {column.header, *column.cells})) for column in table.columns}
 
     def cut(limit: int) -> list[list[Column]]:
         blocks: list[list[Column]] = [[]]
-        for column in sheet.columns:
-            too_wide = sum(widths[own] + GAP for own in blocks[-1]) + widths[column] > limit
-            if too_wide and not column.key and any(own.key for own in blocks[-1][:-1]):
+        for column in table.columns:
+            too_wide = sum(widths[placed] + GAP for placed in blocks[-1]) + widths[column] > limit
+            if too_wide and not column.key and any(placed.key for placed in blocks[-1][:-1]):
                 blocks.append(list(keys))
             blocks[-1].append(column)
         return blocks
 
-    # The narrowest limit that needs no more parts, so that none is left with a lone column.
+    # We take the narrowest limit that needs no more parts, so that no part is left with a lone column.
     parts = len(cut(width))
     even = bisect_left(range(width), True, key=lambda limit: len(cut(limit)) <= parts)
-    return [replace(sheet, columns=block) for block in cut(even)]
+    return [replace(table, columns=block) for block in cut(even)]
 
 
 def _padded(column: Column, escape: Callable[[str], str]) -> list[str]:
-    """The header and the cells at one width: numbers to the right, text to the left."""
+    """Return the header and the cells, escaped and padded to one width."""
     cells = [escape(cell) for cell in (column.header, *column.cells)]
     lengths = {cell: cell_len(cell) for cell in set(cells)}
     width = max(lengths.values())
-    pad = str.ljust if column.order is None or column.header == "#" else str.rjust
+    pad = str.ljust if column.left_aligned else str.rjust
     return [pad(cell, width + len(cell) - lengths[cell]) for cell in cells]
 
 
-def terminal(sheet: Sheet, width: int) -> str:
-    parts = []
-    for block in _blocks(sheet, width):
-        header, *rows = map((" " * GAP).join, zip(*(_padded(own, printable) for own in block.columns), strict=True))
-        parts.append("\n".join(line.rstrip() for line in (header, "-" * cell_len(header), *rows)))
+def terminal(tables: Sequence[Table]) -> str:
+    """Write tables for the terminal's width. A wider table continues below, so that no number is ever cut."""
+    return "\n\n".join(_terminal_table(table, shutil.get_terminal_size().columns) for table in tables) or NO_RESULTS
+
+
+def _terminal_table(table: Table, width: int) -> str:
     title, *notes = (
         textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False)
-        for text in (sheet.title, *sheet.notes, sheet.caption)
+        for text in (table.title, *table.notes, table.caption)
     )
-    return f"{title}\n\n" + "\n\n".join([*parts, "\n".join(notes)]) + "\n"
+    return "\n\n".join([title, *map(_grid, _blocks(table, width)), "\n".join(notes)]) + "\n"
+
+
+def _grid(table: Table) -> str:
+    # Rich gets each column as one tall cell of finished lines. Laying out cell by cell takes it ten times as long.
+    grid = rich.table.Table(box=HEADER_RULE, show_edge=False, pad_edge=False, padding=(0, GAP - 1, 0, 0))
+    padded = [_padded(column, printable) for column in table.columns]
+    for header, *_ in padded:
+        grid.add_column(Segments([Segment(header)]), width=cell_len(header))
+    grid.add_row(*(Segments(map(Segment, cells), new_lines=True) for _, *cells in padded))
+    text = "".join(segment.text for segment in Console(width=10**6, legacy_windows=False).render(grid))
+    return "\n".join(line.rstrip() for line in text.splitlines())
 
 
 def _markdown_text(text: str) -> str:
@@ -73,30 +136,25 @@ def _markdown_text(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def _emphasised(sheet: Sheet, escape: Callable[[str], str], bold: str) -> list[Column]:
-    """Escaped columns, with the names of the best rows in bold."""
-    return [
-        replace(
-            column,
-            header=escape(column.header),
-            cells=[
-                bold.format(escape(cell)) if column.key and row in sheet.bold else escape(cell)
-                for row, cell in enumerate(column.cells)
-            ],
-        )
-        for column in sheet.columns
-    ]
+def _emphasised(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+    """Return the header and the rows, escaped and padded, with the names of the best rows in bold."""
+    columns = []
+    for column in table.columns:
+        best = table.bold if column.key else ()
+        cells = [(bold if row in best else "{}").format(escape(cell)) for row, cell in enumerate(column.cells)]
+        columns.append(_padded(replace(column, header=escape(column.header), cells=cells), str))
+    return list(map(list, zip(*columns, strict=True)))
 
 
-def markdown(sheet: Sheet) -> str:
-    header, *rows = zip(*(_padded(own, str) for own in _emphasised(sheet, _markdown_text, "**{}**")), strict=True)
+def markdown(table: Table) -> str:
+    header, *rows = _emphasised(table, _markdown_text, "**{}**")
     rule = [
         "-" * max(1, len(cell) - 1) + ("-" if column.order is None else ":")
-        for cell, column in zip(header, sheet.columns, strict=True)
+        for cell, column in zip(header, table.columns, strict=True)
     ]
-    table = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-    notes = map(_markdown_text, (*sheet.notes, sheet.caption))
-    return "\n\n".join([f"### {_markdown_text(sheet.title)}", table, *notes]) + "\n"
+    body = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+    notes = map(_markdown_text, (*table.notes, table.caption))
+    return "\n\n".join([f"### {_markdown_text(table.title)}", body, *notes]) + "\n"
 
 
 def _latex_text(text: str) -> str:
@@ -104,21 +162,20 @@ def _latex_text(text: str) -> str:
     return re.sub(r"(?<![^\s}])-(?=\d)", "$-$", escaped)
 
 
-def _tabular(sheet: Sheet, environment: str, caption: Sequence[str] = ()) -> list[str]:
-    columns = _emphasised(sheet, _latex_text, r"\textbf{{{}}}")
-    header, *rows = (" & ".join(row) + r" \\" for row in zip(*(_padded(own, str) for own in columns), strict=True))
-    layout = "".join("l" if column.order is None or column.header == "#" else "r" for column in sheet.columns)
+def _tabular(table: Table, environment: str, caption: Sequence[str] = ()) -> list[str]:
+    header, *rows = (" & ".join(row) + r" \\" for row in _emphasised(table, _latex_text, r"\textbf{{{}}}"))
+    layout = "".join("l" if column.left_aligned else "r" for column in table.columns)
     body = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
     return [rf"\begin{{{environment}}}{{@{{}}{layout}@{{}}}}", *caption, *body, rf"\end{{{environment}}}"]
 
 
-def latex(sheet: Sheet) -> str:
-    """Needs the package booktabs, and longtable for more than `LATEX_ROWS` rows."""
-    notes = (note.rstrip(".") + "." for note in sheet.notes)
-    caption = rf"\caption{{{_latex_text(' '.join([sheet.title + '.', sheet.caption, *notes]))}}}"
+def latex(table: Table) -> str:
+    """Write a float that needs the package booktabs, or a longtable if there are more than `LATEX_ROWS` rows."""
+    notes = (note.rstrip(".") + "." for note in table.notes)
+    caption = rf"\caption{{{_latex_text(' '.join([table.title + '.', table.caption, *notes]))}}}"
     size = r"\footnotesize\setlength{\tabcolsep}{3pt}"
-    blocks = _blocks(sheet, LATEX_WIDTH)
-    if len(blocks) * len(sheet.columns[0].cells) > LATEX_ROWS:
+    blocks = _blocks(table, LATEX_WIDTH)
+    if len(blocks) * len(table.columns[0].cells) > LATEX_ROWS:
         tables = [line for block in blocks for line in _tabular(block, "longtable", [caption + r" \\"])]
         return "\n".join([r"\begingroup" + size, *tables, r"\endgroup", ""])
     tables = [line for block in blocks for line in (r"\par\medskip", *_tabular(block, "tabular"))]
@@ -132,7 +189,7 @@ def _spreadsheet_text(text: str) -> str:
 
 
 def csv(frame: pd.DataFrame) -> str:
-    """Numbers at full precision. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    """Write numbers at full precision. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     guarded = {
         name: column.map({text: _spreadsheet_text(text) for text in column.dropna().unique().tolist()})
         for name, column in frame.select_dtypes(exclude=["number", "bool"]).items()

@@ -1,4 +1,4 @@
-"""The results of one or several output folders, as pandas tables."""
+"""Loads the results of one or several folders, decides which are current, and gives them as pandas tables."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gnnbench.errors import InputError, unknown
-from gnnbench.report import folders as sources
-from gnnbench.report.boards import Board, Comparison, Standing, arrange, cut_down
-from gnnbench.report.result import Result
+from gnnbench.errors import InputError
+from gnnbench.report import markup, tables
+from gnnbench.report.folders import RUN, read
+from gnnbench.report.ranking import Comparison, Leaderboard, Ranking, Row
+from gnnbench.report.scores import Result
 
 RUN_COLUMNS = [
     *("benchmark", "model", "stage", "fold", "trial", "seed", "params", "status", "epochs", "best_epoch", "val"),
@@ -31,15 +32,12 @@ COMPARISON_COLUMNS = [
 STOPPING = ("epochs", "patience", "monitor")
 
 
-class Results:
+class Results(Ranking):
     """What `run` and `load` return. Scores are fractions, or errors in the target's unit."""
 
     def __init__(self, shown: Sequence[Result], everything: Sequence[Result]) -> None:
-        self.shown, self._everything = _mark_edited(shown), everything
-
-    @cached_property
-    def boards(self) -> list[Board]:
-        return arrange(self.shown)
+        super().__init__(_mark_edited(shown))
+        self._everything = everything
 
     @property
     def hidden(self) -> int:
@@ -47,9 +45,10 @@ class Results:
         return len(self._everything) - len(self.shown)
 
     def only(self, result_keys: Iterable[str]) -> "Results":
-        """Just these results, whatever their age."""
+        """Return just the results with these keys, even if later ones have replaced them."""
         keys = set(result_keys)
-        return Results(_mark_earlier([own for own in self._everything if own.record.key in keys]), self._everything)
+        chosen = [result for result in self._everything if result.record.key in keys]
+        return Results(_mark_earlier(chosen), self._everything)
 
     @property
     def complete(self) -> bool:
@@ -57,7 +56,7 @@ class Results:
         return not self.problems()
 
     def problems(self) -> list[str]:
-        """One line for each result that lacks data, failed or is incomplete."""
+        """Return one line for each result that lacks data, failed or is incomplete."""
         return [
             " ".join(f"{result.label} on {board.title}: {result.status}: {result.reason}".split()).removesuffix(":")
             for board in self.boards
@@ -67,10 +66,10 @@ class Results:
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        """One row per training. `trial` numbers a fold's search runs, and `repeat` its final runs."""
+        """A table with one row per training. `trial` numbers a fold's search runs, and `repeat` its final runs."""
         results = [result for board in self.boards for result in board.results]
         counts = [len(result.runs) for result in results]
-        runs = pd.DataFrame(np.concatenate([np.zeros(0, sources.RUN), *(result.runs for result in results)]))
+        runs = pd.DataFrame(np.concatenate([np.zeros(0, RUN), *(result.runs for result in results)]))
         position, search = runs["position"].astype("Int64"), runs["stage"] == "search"
         return runs.assign(
             benchmark=np.array([result.record.benchmark for result in results], dtype=object).repeat(counts),
@@ -81,95 +80,72 @@ class Results:
         )[RUN_COLUMNS]
 
     def leaderboard(self) -> pd.DataFrame:
-        """One row per result. Ranks and ties hold among the rows of one `table`."""
-        rows = [_leaderboard_row(board, standing) for board in self.boards for standing in board.standings]
+        """Return one row per result. Ranks and ties hold among the rows of one `table`."""
+        rows = [_leaderboard_row(board, row) for board in self.boards for row in board.rows]
         others = sorted({name for row in rows for name in row} - set(LEADERBOARD_COLUMNS))
         return pd.DataFrame(rows, columns=LEADERBOARD_COLUMNS + others).astype(
             {"rank": "Int64", "tied": "boolean", "parameters": "Int64"}
             | dict.fromkeys(("published", "published_std", "seconds_per_epoch", "edges_per_second"), "float64")
         )
 
-    def overview(self) -> pd.DataFrame:
-        """Mean scores as models × tables, then each model's mean rank and the number of tables that ranked it."""
-        scores: dict[str, dict[str, float]] = {result.label: {} for result in self.shown}
-        ranks: dict[str, list[int]] = {label: [] for label in scores}
-        for board in self.boards:
-            for standing in board.standings:
-                if standing.rank:
-                    scores[standing.result.label][board.title] = standing.mean
-                    ranks[standing.result.label].append(standing.rank)
-        titles = [board.title for board in self.boards]
-        frame = pd.DataFrame(list(scores.values()), pd.Index(list(scores), name="model"), titles, dtype=float)
-        frame["mean rank"] = [np.mean(own) if own else np.nan for own in ranks.values()]
-        frame["ranked in"] = [len(own) for own in ranks.values()]
-        return frame.sort_values(["ranked in", "mean rank"], ascending=[False, True])
-
-    def comparisons(self, reference: str) -> dict[Board, list[Comparison]]:
-        if reference not in (labels := {result.label for result in self.shown}):
-            raise unknown("reference model", reference, labels)
-        return {board: rows for board in self.boards if (rows := board.compare(reference))}
-
     def compare(self, reference: str) -> pd.DataFrame:
-        """Each model minus the reference, with a 95% interval, a p-value, and Holm's correction within each table."""
+        """Return each model's difference from the reference, with a 95% interval and raw and corrected p-values."""
         rows = [
-            _identity(board, row.result)
-            | {"reference": reference, "test": board.design.test, "difference": row.difference}
-            | {"ci_low": row.low, "ci_high": row.high, "p": row.p, "p_holm": row.p_holm}
-            for board, own in self.comparisons(reference).items()
-            for row in own
+            _shared_columns(board, row) | {"reference": reference, "test": board.design.test}
+            for board, comparisons in self.comparisons(reference).items()
+            for row in comparisons
         ]
         return pd.DataFrame(rows, columns=COMPARISON_COLUMNS)
 
     def __repr__(self) -> str:
-        from gnnbench.report.formats import render  # which imports this module
-
-        return render(self, "table").rstrip()
+        return markup.terminal(tables.summary(self)).rstrip()
 
 
 def load(*folders: str | Path, all: bool = False) -> Results:
-    """Read output folders or exports: the latest result per name and budget, or with `all` the earlier ones too."""
+    """Read output folders or exports. Only the latest result of each name and budget is shown, unless `all` is set."""
     if not folders:
         raise InputError("Give at least one folder that `run --out` wrote.")
-    found = [result for folder in folders for result in sources.read(Path(folder).expanduser())]
+    found = [result for folder in folders for result in read(Path(folder).expanduser())]
     found.sort(key=lambda result: result.requested)
     copies: dict[str, list[Result]] = defaultdict(list)
     for result in found:
         copies[result.record.key].append(result)
-    everything = _mark_earlier([_fullest(own) for own in copies.values()])
+    everything = _mark_earlier([_fullest(group) for group in copies.values()])
     return Results([result for result in everything if all or not result.earlier], everything)
 
 
 def _fullest(copies: list[Result]) -> Result:
-    """Of one result's copies, from the earliest asked for: a stale export or an interrupted rerun hides no scores."""
-    fullest = max(copies, key=lambda own: (len(own.scored), own.requested, bool(own.record.definition)))
-    return replace(fullest, requested=copies[-1].requested)
+    """Pick the copy of a result with the most scores, so that a stale export or an interrupted rerun hides none."""
+    fullest = max(copies, key=lambda copy: (len(copy.scored), copy.requested, bool(copy.record.definition)))
+    return replace(fullest, requested=max(copy.requested for copy in copies))
 
 
 def _mark_earlier(results: list[Result]) -> list[Result]:
-    """A later result of the same name and budget replaces one in its own folder, or one on the same data and folds.
+    """Mark the results that a later one of the same name and budget has replaced.
 
-    A result that never saw data replaces only its like: it says nothing against a score.
+    A later result replaces those in its output folder, and those anywhere that were scored on the same data and folds.
+    A result that never saw data says nothing against a score, so it replaces only others that never saw data.
     """
     names: set[object] = set()
-    places: set[object] = set()
+    taken: set[object] = set()
     earlier = {}
-    for result in sorted(results, key=lambda result: (result.ground is not None, result.requested))[::-1]:
+    for result in sorted(results, key=lambda result: (result.scored_on is not None, result.requested))[::-1]:
         name = result.record.benchmark, result.record.model, result.budget
-        # An export may join several folders, so standing in one export replaces nothing.
-        home = {(name, result.folder)} if isinstance(result.folder, sources.LedgerFolder) else set()
-        own = {*home, (name, result.ground)}
-        # Without data, nobody knows whether --folds cuts anything, so it does not count.
-        loose = *name[:2], *(part for part in result.budget if part[0] != "folds")
-        earlier[result] = bool(own & places) if result.ground else loose in names
-        names.add(loose)
-        places |= home if earlier[result] else own
+        # An export may join several folders, so being in the same export is no reason to replace a result.
+        in_folder = {(name, result.folder)} if result.folder else set()
+        places = {*in_folder, (name, result.scored_on)}
+        # Without data, nobody knows whether --folds cuts anything, so that override is ignored.
+        name_without_folds = *name[:2], *(part for part in result.budget if part[0] != "folds")
+        earlier[result] = bool(places & taken) if result.scored_on else name_without_folds in names
+        names.add(name_without_folds)
+        taken |= in_folder if earlier[result] else places
     return [replace(result, earlier=earlier[result]) for result in results]
 
 
 def _mark_edited(results: Sequence[Result]) -> list[Result]:
-    """Where a benchmark's stopping rule was edited and its version was not, the older values count as overrides."""
-    defined = sorted((own for own in results if own.record.definition), key=lambda own: own.requested)
-    latest = {(own.record.benchmark, own.record.version): own.record.definition for own in defined}
+    """Where a benchmark's stopping rule was edited and its version was not, count the older values as overrides."""
+    records = [result.record for result in sorted(results, key=lambda result: result.requested)]
+    latest = {(record.benchmark, record.version): record.definition for record in records if record.definition}
 
     def marked(result: Result) -> Result:
         record, then = result.record, result.record.definition
@@ -182,9 +158,11 @@ def _mark_edited(results: Sequence[Result]) -> list[Result]:
     return list(map(marked, results))
 
 
-def _identity(board: Board, result: Result) -> dict[str, Any]:
-    return {
-        **result.record.model_dump(include={"benchmark", "model", "metric", "trials"}),
+def _shared_columns(board: Leaderboard, row: Row | Comparison) -> dict[str, Any]:
+    """Return the row's fields, with the columns that both the leaderboard and the comparison have."""
+    result = row.result
+    columns = row._asdict() | result.record.model_dump(include={"benchmark", "model", "metric", "trials"})
+    return columns | {
         "n": len(result.scores),
         "status": result.status,
         "table": board.title,
@@ -192,26 +170,22 @@ def _identity(board: Board, result: Result) -> dict[str, Any]:
     }
 
 
-def _leaderboard_row(board: Board, standing: Standing) -> dict[str, Any]:
-    result, record = standing.result, standing.result.record
+def _leaderboard_row(board: Leaderboard, row: Row) -> dict[str, Any]:
+    result, record = row.result, row.result.record
     return {
-        **_identity(board, result),
+        **_shared_columns(board, row),
         **(record.speed.model_dump() if record.speed else {}),
         **{f"mean_{name}": mean for name, mean in result.other_metrics.items()},
-        "mean": standing.mean,
-        "std": standing.std,
-        "seconds": float(result.runs["seconds"].sum()),
-        "rank": standing.rank,
-        "tied": standing.tied,
-        "ci_low": standing.low,
-        "ci_high": standing.high,
+        "mean": result.mean,
+        "std": result.std,
+        "seconds": result.seconds,
         "over": ("folds" if result.folds > 1 else "seeds") if result.folds else "",
         "folds": result.folds,
         "seeds": record.seeds,
         "published": record.published and record.published.mean,
         "published_std": record.published and record.published.std,
-        "parameters": standing.parameters,
-        "cut_down": bool(cut_down(result)),
+        "parameters": result.parameters,
+        "cut_down": bool(result.cuts),
         "earlier": result.earlier,
         "reason": result.reason,
         "version": record.version,

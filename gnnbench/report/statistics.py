@@ -1,20 +1,23 @@
-"""Intervals and tests for scores over folds, or over the seeds of one split."""
+"""Confidence intervals and t-tests.
+
+Throughout, `scores` has an array for each model: [folds] scores, or [seeds] scores if there is only one split.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit  # a fifth of the import time of scipy.stats
+from scipy.special import stdtr, stdtrit  # This takes a fifth of the time that scipy.stats takes to import.
 
 ALPHA = 0.05
-ROUNDING = 1e-7  # scores pass through float32, so a relative spread below this is no spread
+ROUNDING = 1e-7  # Scores pass through float32, so a relative spread below this is only rounding.
 
 Test = Literal["corrected", "paired", "welch", "none"]
 
 
 class Estimate(NamedTuple):
-    """Values with 95% intervals and two-sided p-values against zero; NaN where there is no variance to go by."""
+    """Values with 95% intervals and two-sided p-values against zero. Both are NaN where the scores do not vary."""
 
     value: np.ndarray
     low: np.ndarray
@@ -27,16 +30,16 @@ class Design:
     """How the scores of one table may be compared."""
 
     test: Test
-    # Nadeau and Bengio's n_test / n_train, for folds whose training parts overlap; 0 for the other tests.
+    # This is Nadeau and Bengio's n_test / n_train for folds whose training parts overlap, and 0 for the other tests.
     overlap: float = 0.0
 
     def means(self, scores: Sequence[np.ndarray]) -> Estimate:
-        """Each model's mean, with the variance that the test uses."""
+        """Estimate each model's mean, with the variance that the test uses."""
         mean, variance, n = _moments(scores)
         return _estimate(mean, variance * (1 / n + self.overlap), n - 1, abs(mean))
 
     def differences(self, scores: Sequence[np.ndarray], a: np.ndarray, b: np.ndarray) -> Estimate:
-        """Model `a[i]` minus model `b[i]`, for every i."""
+        """Estimate the mean of model `a[i]` minus that of model `b[i]`, for every i."""
         mean, variance, n = _moments(scores)
         if self.test == "none":
             error = freedom = np.full(len(a), np.nan)
@@ -52,10 +55,10 @@ class Design:
         return _estimate(mean[a] - mean[b], error, freedom, abs(mean[a]))
 
     def ties(self, scores: Sequence[np.ndarray], best: int) -> list[bool | None]:
-        """Whether each model cannot be told apart from the best; None where no test can say."""
+        """Say for each model whether it ties with the best, or None where no test applies."""
         a, b = np.triu_indices(len(scores), 1)
         pairs = self.differences(scores, a, b)
-        # All pairs are corrected for, since the best is picked after the fact.
+        # The correction covers all pairs, because the best model is picked after seeing the scores.
         adjusted = holm(pairs.p)
         tied: list[bool | None] = [None] * len(scores)
         for pair in np.flatnonzero((a == best) | (b == best)):
@@ -66,7 +69,7 @@ class Design:
 
 
 def holm(p: np.ndarray) -> np.ndarray:
-    """Holm's step-down correction over the p-values that exist."""
+    """Apply Holm's step-down correction to the p-values that are not NaN."""
     order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
@@ -74,12 +77,12 @@ def holm(p: np.ndarray) -> np.ndarray:
 
 
 def sample_variance(scores: np.ndarray) -> float:
-    # Shifted, so that equal scores give exactly 0.
+    # Subtracting the first score makes equal scores give exactly 0.
     return float((scores - scores[0]).var(ddof=1)) if len(scores) > 1 else np.nan
 
 
 def _moments(scores: Sequence[np.ndarray]) -> np.ndarray:
-    return np.array([(own.mean(), sample_variance(own), len(own)) for own in scores]).T
+    return np.array([(sample.mean(), sample_variance(sample), len(sample)) for sample in scores]).T
 
 
 def _estimate(value: np.ndarray, variance: np.ndarray, freedom: np.ndarray, scale: np.ndarray) -> Estimate:

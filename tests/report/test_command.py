@@ -71,10 +71,12 @@ def test_bad_input_changes_nothing(out, name, options, message):
     assert {path: path.read_bytes() for path in out.iterdir()} == before
 
 
-def test_a_page_of_recipes_imports_nothing_heavy(out):
+@pytest.mark.parametrize(("name", "imported"), [("a.txt", "set()"), ("a.html", "{'matplotlib'}")])
+def test_a_report_of_recipes_imports_only_what_it_needs(out, name, imported):
     script = (
         "import sys, pathlib; from gnnbench.commands.report import report;"
-        "report([sys.argv[1]], output=pathlib.Path(sys.argv[1], 'a.html'));"
+        "report([sys.argv[1]], output=pathlib.Path(*sys.argv[1:]));"
         "print({'torch', 'matplotlib', 'sklearn', 'optuna', 'mlflow', 'scipy.stats'} & set(sys.modules))"
     )
-    assert subprocess.run([sys.executable, "-c", script, out], capture_output=True, text=True).stdout == "set()\n"
+    done = subprocess.run([sys.executable, "-c", script, out, name], capture_output=True, text=True)
+    assert done.stdout.strip() == imported

@@ -34,7 +34,7 @@ def test_no_path_of_the_machine_is_exported(tmp_path):
     for path in export(load(tmp_path / "out"), tmp_path / "shared"):
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         assert b"/home" not in content and b"my data" not in content and b"my nets" not in content
-    net, gcn = (own.record for own in load(tmp_path / "shared").shown)
+    net, gcn = (shown.record for shown in load(tmp_path / "shared").shown)
     assert net.model_reference == "my.py:Net"
     assert gcn.reason == "No file 'x.pt'. Get https://example.org/a/x.pt and/or retry (3/10)."
 

@@ -51,6 +51,13 @@ def test_the_terminal_needs_80_columns(results, awkward_names, options):
     assert all(name in text for name in awkward_names)
 
 
+def test_terminal_columns_line_up_and_names_are_not_markup(monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    columns = [markup.Column("Model", ["[red]:smile:", "图网络"], key=True), markup.numbers("n", [5, 100])]
+    lines = markup.terminal([markup.Table("Title", "Caption.", columns)]).splitlines()
+    assert lines[2:6] == ["Model           n", "-" * 17, "[red]:smile:    5", "图网络        100"]
+
+
 def test_control_characters_reach_no_terminal_or_spreadsheet(tmp_path):
     results = load(write(tmp_path, result("a\x1b[31m\r=b")))
     assert "a [31m =b" in render(results, "table") and "a [31m =b" in render(results, "csv")

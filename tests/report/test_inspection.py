@@ -28,7 +28,9 @@ def written(folder, inspection):
 
 def test_nodes_by_class(tmp_path):
     items = np.arange(6)
-    runs = [Predictions(0, 1, items, LABELS[:6], np.eye(3)[own]) for own in ([0, 1, 1, 0, 1, 1], [0, 0, 1, 0, 1, 1])]
+    runs = [
+        Predictions(0, 1, items, LABELS[:6], np.eye(3)[guess]) for guess in ([0, 1, 1, 0, 1, 1], [0, 0, 1, 0, 1, 1])
+    ]
     labels = np.where(np.arange(NODES) == 11, -1, LABELS)
     best = np.eye(3, dtype=np.float32)[LABELS]
     learned = Embeddings(2, best, {0: np.zeros((6, 3)), 2: best[::2]}, np.arange(0, NODES, 2))

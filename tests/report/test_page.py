@@ -1,6 +1,8 @@
 import re
 import shutil
+from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 import pytest
 from ledgers import result, write
@@ -8,6 +10,7 @@ from ledgers import result, write
 from gnnbench.report import charts, page
 from gnnbench.report.formats import render, write_summary
 from gnnbench.report.importance import importance
+from gnnbench.report.plotting import look
 from gnnbench.report.results import load
 
 OFFLINE = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
@@ -19,7 +22,7 @@ def test_the_page_has_every_part(results):
     parts = ["Overview", "toy against gcn", "Scores per fold", "Score against time", "Search progress"]
     parts += ["Learning curves", "Chosen hyperparameters", "Hyperparameter importance", "Failures (5 runs)"]
     assert [part for part in [*parts, "non-finite loss", "torch 2.13.0"] if part not in html] == []
-    assert not re.search(r"\bnan\b|\binf\b|https?:", html)
+    assert not re.search(r"\bnan\b|\binf\b|https?:", re.sub(r' xmlns(:xlink)?="[^"]*"', "", html))
 
 
 def test_importance_finds_the_hyperparameter_that_matters(tmp_path, capfd):
@@ -38,12 +41,52 @@ def test_search_progress_is_the_mean_of_each_folds_best(tmp_path, sign, expected
     assert searched.progress(sign) == pytest.approx(expected, nan_ok=True)
 
 
-@pytest.mark.parametrize("values", [[0.0], [5, 5], [1e-9, 2e-9], [-3, 1e30], [0.8, 0.8 + 1e-16], [80.001, 80.00101]])
-def test_points_stay_within_the_axes_and_ticks_differ(values):
-    series = charts.Series("a", 0, np.arange(1, len(values) + 1), np.array(values, dtype=float))
-    chart = charts.plot("", "", ("x", "y"), [series])
-    assert all(chart.y.end <= y <= chart.y.start for _, y in chart.marks[0].line)
-    assert len({text for _, text in chart.y_ticks}) == len(chart.y_ticks) >= 2
+def drawn(made, title):
+    """The (x, y) values of each model in the chart with this title."""
+    (chart,) = (chart for chart in made if chart.title == title)
+    return [(line.get_xdata().tolist(), list(line.get_ydata())) for line in chart.figure.axes[0].lines]
+
+
+def test_charts_show_the_leaderboards_numbers(tmp_path):
+    (board,) = load(write(tmp_path, result("gcn", [[0.6, 0.8], [0.8, 0.8], [0.85, 0.95]], trials=2))).boards
+    (row,) = board.rows
+    made = charts.board_charts(board, board.rows, {"gcn": 0})
+    (folds, _), (interval, _) = drawn(made, "Scores per fold")
+    assert folds == pytest.approx([70, 80, 90])
+    assert interval == pytest.approx([100 * row.ci_low, 80, 100 * row.ci_high])
+    assert drawn(made, "Score against time") == [([4], [pytest.approx(80)])]
+    assert drawn(made, "Search progress") == [([1, 2], pytest.approx(100 * row.result.progress(1)))]
+    decay = np.exp(-np.arange(5))
+    assert drawn(made, "Learning curves: validation") == [([1, 2, 3, 4, 5], pytest.approx(60 * (1 - decay / 2)))]
+    assert drawn(made, "Learning curves: training") == [([1, 2, 3, 4, 5], pytest.approx(decay + 0.1))]
+
+
+def texts(chart):
+    return [element.text for element in ElementTree.fromstring(chart.svg()).findall(".//{*}text")]
+
+
+@pytest.mark.parametrize("times", [[4.0], [1e-4, 1e6], [0.3, 40]])
+def test_a_logarithmic_axis_has_plain_numbers(times):
+    series = charts.Series("a", look(0), np.array(times), np.ones(len(times)))
+    labels = texts(charts.lines("", "", "x", "y", [series], log=True))
+    ticks = [float(label) for label in labels[: labels.index("x")]]
+    assert len(ticks) >= 2 and ticks == sorted(set(ticks))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["$x^$", "$a$", "_hidden", "图网络", '<g id="model-7">', "</svg><script>", r"\1&amp;"])
+def test_a_name_stays_text_in_a_chart(name):
+    series = [charts.Series(name, look(0), np.arange(1.0, 4), np.arange(3.0))]
+    for chart in (charts.lines("", "", "x", "y", series), charts.strips("", "", "x", series)):
+        assert name in texts(chart)
+        assert {title.text for title in ElementTree.fromstring(chart.svg()).findall(".//{*}title")} == {name}
+
+
+def test_the_page_has_the_same_bytes_whatever_the_users_matplotlib_settings(results):
+    first = render(results, "html")
+    with matplotlib.rc_context({"text.usetex": True, "svg.fonttype": "path", "font.size": 30}):
+        assert render(results, "html") == first
+        assert matplotlib.rcParams["font.size"] == 30
 
 
 def test_figures_are_bounded_and_leaderboards_whole(tmp_path, monkeypatch):
@@ -85,6 +128,9 @@ def test_the_page_works_offline_in_a_browser(results, awkward_names, tmp_path):
             toy.get_by_role("button", name=heading).first.click()
             assert models("toy") == order
         assert toy.locator("figure").count() == 5
+        first, second = toy.locator("figure").nth(1).locator(".model").all()[:2]
+        second.locator("use").hover()
+        assert [marks.evaluate("marks => getComputedStyle(marks).opacity") for marks in (first, second)] == ["0.2", "1"]
         toy.get_by_text("Failures (5 runs)").click()
         assert toy.get_by_role("cell", name="non-finite loss at epoch 2").is_visible()
         tab.set_viewport_size({"width": 400, "height": 800})

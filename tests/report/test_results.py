@@ -144,7 +144,7 @@ def test_a_copied_folder_counts_once(tmp_path):
 @pytest.mark.parametrize(("pairing", "overlap"), [("corrected", 0.125), ("paired", 0)])
 def test_folds_are_paired_by_the_benchmarks_test(tmp_path, pairing, overlap):
     scores = {"base": FOLDS, "near": FOLDS + NOISE + 0.002, "far": FOLDS - NOISE[::-1] - 0.05}
-    results = load(write(tmp_path, *(result(*own, data=data(10, pairing=pairing)) for own in scores.items())))
+    results = load(write(tmp_path, *(result(*item, data=data(10, pairing=pairing)) for item in scores.items())))
     rows = results.compare("base").set_index("model")
     for name in ("near", "far"):
         gaps = (scores[name] - FOLDS).mean(axis=1)

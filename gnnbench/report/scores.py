@@ -1,32 +1,35 @@
-"""One result with its runs: its scores, its status and where it came from."""
+"""The scores of one result, which is one model on one benchmark, summed up from its runs."""
 
 import json
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 
+from gnnbench.report.markup import count
+from gnnbench.report.statistics import sample_variance
+from gnnbench.spec.base import Frozen
 from gnnbench.store.records import ResultRecord
-
-if TYPE_CHECKING:
-    from gnnbench.report.folders import Folder
 
 UNFINISHED = "interrupted or still running; the same command resumes"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+class Provenance(Frozen):
+    environments: list[dict[str, str]]  # library versions, device, commit and container image
+    execution: list[str]  # how the result's packs ran, and why
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
     record: ResultRecord
-    runs: np.ndarray  # structured, by stage, fold and position: thousands of small data frames would be slow
-    requested: float
-    folder: "Folder"
-    earlier: bool = False  # a later result has the same name and budget
+    # A structured array sorted by stage, fold and position, because thousands of small data frames would be slow.
+    runs: np.ndarray
+    requested: float  # when it was last asked for, in seconds since 1970
+    provenance: Provenance
+    folder: Path | None = None  # the output folder whose ledger holds it, or None if it comes from an export
+    earlier: bool = False  # whether a later result has replaced it
 
     @property
     def label(self) -> str:
@@ -37,14 +40,21 @@ class Result:
         return ("trials", self.record.trials), *sorted(self.record.overrides.items())
 
     @property
-    def ground(self) -> tuple[object, ...] | None:
-        """What it was scored on, or None if it never saw data."""
+    def scored_on(self) -> tuple[object, ...] | None:
+        """Results of one benchmark and budget are comparable if they agree in this. It is None without data."""
         record, data = self.record, self.record.data
         return (record.version, record.metric, data.digest, data.standardised, *data.split_digests) if data else None
 
     @property
     def folds(self) -> int:
         return len(self.record.data.split_digests) if self.record.data else 0
+
+    @property
+    def cuts(self) -> list[str]:
+        """The ways in which the result falls short of its benchmark's protocol."""
+        data, overrides = self.record.data, self.record.overrides
+        folds = [f"{self.folds} of {data.total_folds} folds"] if data and self.folds < data.total_folds else []
+        return folds + ([f"at most {overrides['epochs']} epochs"] if "epochs" in overrides else [])
 
     @cached_property
     def trials(self) -> np.ndarray:
@@ -60,20 +70,39 @@ class Result:
 
     @cached_property
     def scores(self) -> np.ndarray:
-        return self._per_unit(self.scored["test"])
+        """The test scores that the statistics work on: [folds] if there are several, and otherwise [seeds]."""
+        return self._per_fold_or_seed(self.scored["test"])
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.scores.mean()) if len(self.scores) else np.nan
+
+    @property
+    def std(self) -> float:
+        return sample_variance(self.scores) ** 0.5
+
+    @property
+    def seconds(self) -> float:
+        return float(self.runs["seconds"].sum())
+
+    @property
+    def parameters(self) -> int | None:
+        """The median size of the final models. Sizes differ, since each fold chooses its architecture."""
+        counts = np.sort(self.scored["parameters"])
+        return int(counts[len(counts) // 2]) if len(counts) else None
 
     @cached_property
     def other_metrics(self) -> dict[str, float]:
-        """The means of the test metrics that every scored run has, besides the benchmark's own."""
+        """The means of the test metrics other than the one that ranks. A mean is NaN if any run lacks its metric."""
         runs = json.loads(f"[{','.join(self.scored['metrics'])}]")
         return {
-            name: float(self._per_unit(np.array([run.get(name) for run in runs], dtype=float)).mean())
+            name: float(self._per_fold_or_seed(np.array([run.get(name) for run in runs], dtype=float)).mean())
             for name in (runs[0] if runs else ())
             if name != self.record.metric
         }
 
-    def _per_unit(self, values: np.ndarray) -> np.ndarray:
-        """With several folds, the mean over each fold's seeds; with one, each seed's value."""
+    def _per_fold_or_seed(self, values: np.ndarray) -> np.ndarray:
+        """Average a value of each scored run over each fold's seeds, unless there is only one fold."""
         if self.folds <= 1:
             return values
         _, fold = np.unique(self.scored["fold"], return_inverse=True)
@@ -89,7 +118,7 @@ class Result:
     @property
     def reason(self) -> str:
         """Why the status is not `ok`."""
-        if self.status == "ok" or self.status == self.record.state:
+        if self.status in ("ok", self.record.state):
             return self.record.reason
         lost = self.finals[self.finals["status"] != "ok"]
         causes = [
@@ -104,11 +133,11 @@ class Result:
 
     @property
     def choices(self) -> dict[int, str]:
-        """Each fold's hyperparameters, as JSON."""
+        """Each fold's chosen hyperparameters, as JSON."""
         return dict(zip(self.finals["fold"].tolist(), self.finals["params"], strict=True))
 
     def progress(self, sign: int) -> np.ndarray:
-        """The mean over folds of the best validation score after each trial; NaN until every fold has one."""
+        """Return [trials] means over folds of the best validation score so far, or NaN while a fold has none."""
         trials = self.trials[self.trials["status"] == "ok"]
         if not len(trials):
             return np.zeros(0)

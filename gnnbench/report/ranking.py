@@ -1,0 +1,160 @@
+"""Groups results that may be compared into leaderboards, and ranks them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gnnbench.errors import unknown
+from gnnbench.metrics import Metric, metric_named
+from gnnbench.report.scores import Result
+from gnnbench.report.statistics import Design, holm
+from gnnbench.store.records import ResultRecord
+
+
+class Row(NamedTuple):
+    """A result's place on its leaderboard. Only a complete result has a rank, an interval and a tie mark."""
+
+    result: Result
+    rank: int | None = None
+    ci_low: float = np.nan
+    ci_high: float = np.nan
+    tied: bool | None = None
+
+
+class Comparison(NamedTuple):
+    """The mean of a result minus that of the reference model."""
+
+    result: Result
+    difference: float = np.nan
+    ci_low: float = np.nan
+    ci_high: float = np.nan
+    p: float = np.nan
+    p_holm: float = np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Leaderboard:
+    """Results with the same benchmark version, data, folds and budget."""
+
+    title: str
+    results: Sequence[Result]
+
+    @property
+    def shared(self) -> ResultRecord:
+        """The first result's record, from which to read the settings that all the results have in common."""
+        return self.results[0].record
+
+    @property
+    def folds(self) -> int:
+        return self.results[0].folds
+
+    @cached_property
+    def metric(self) -> Metric:
+        return metric_named(self.shared.metric)
+
+    @property
+    def design(self) -> Design:
+        data = self.shared.data
+        if data is None or self.folds == 1:
+            # After a search the seeds share one choice of hyperparameters, whose noise no test over seeds can see.
+            return Design("none" if self.shared.trials else "welch")
+        return Design("paired") if data.pairing == "paired" else Design("corrected", data.test_train_ratio)
+
+    @cached_property
+    def ranked(self) -> list[Result]:
+        """The complete results, best first."""
+        return sorted((result for result in self.results if result.status == "ok"), key=self._sort_key)
+
+    def _sort_key(self, result: Result) -> float:
+        # The mean is rounded, so that the order of a sum cannot give equal means different ranks.
+        return float(f"{-self.metric.sign * result.mean:.12g}")
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The ranked results, best first, and then the others."""
+        unranked = [Row(result) for result in self.results if result.status != "ok"]
+        if not self.ranked:
+            return unranked
+        scores = [result.scores for result in self.ranked]
+        keys = [self._sort_key(result) for result in self.ranked]
+        means = self.design.means(scores)
+        low, high = np.clip([means.low, means.high], 0, 1 if self.metric.percent else None)
+        ranks = (np.searchsorted(keys, keys) + 1).tolist()
+        return [*map(Row, self.ranked, ranks, low, high, self.design.ties(scores, best=0)), *unranked]
+
+    def compare(self, reference: str) -> list[Comparison]:
+        """Compare every other result with the one that has this label. The list is empty if there is no such one."""
+        base = next((result for result in self.results if result.label == reference), None)
+        others = [row.result for row in self.rows if row.result is not base]
+        if base not in self.ranked:
+            return [Comparison(result) for result in others] if base else []
+        rivals = np.flatnonzero([result is not base for result in self.ranked])
+        scores = [result.scores for result in self.ranked]
+        estimate = self.design.differences(scores, rivals, np.full_like(rivals, self.ranked.index(base)))
+        tested = list(map(Comparison, others, *estimate, holm(estimate.p)))
+        return tested + [Comparison(result) for result in others[len(tested) :]]
+
+
+class Ranking:
+    """Results sorted onto leaderboards, which are in the order of their benchmarks' names."""
+
+    def __init__(self, shown: Sequence[Result]) -> None:
+        self.shown = shown
+        groups: dict[str, dict[Any, dict[Any, list[Result]]]] = defaultdict(lambda: defaultdict(dict))
+        for result in sorted(shown, key=lambda result: (result.record.benchmark, result.scored_on is None)):
+            by_data = groups[result.record.benchmark][result.budget]
+            # A result that never saw data has no score to misplace, so it joins the latest leaderboard of its budget.
+            by_data.setdefault(result.scored_on or next(reversed(by_data), None), []).append(result)
+        self.boards: list[Leaderboard] = []
+        for by_budget in groups.values():
+            members = [results for by_data in by_budget.values() for results in by_data.values()]
+            self.boards += map(Leaderboard, _titles([results[0] for results in members]), members)
+
+    def overview(self) -> pd.DataFrame:
+        """Return mean scores as models × tables, then each model's mean rank and how many tables ranked it."""
+        scores: dict[str, dict[str, float]] = {result.label: {} for result in self.shown}
+        ranks: dict[str, list[int]] = {label: [] for label in scores}
+        for board in self.boards:
+            for row in board.rows:
+                if row.rank:
+                    scores[row.result.label][board.title] = row.result.mean
+                    ranks[row.result.label].append(row.rank)
+        titles = [board.title for board in self.boards]
+        frame = pd.DataFrame(list(scores.values()), pd.Index(list(scores), name="model"), titles, dtype=float)
+        frame["mean rank"] = [np.mean(places) if places else np.nan for places in ranks.values()]
+        frame["ranked in"] = [len(places) for places in ranks.values()]
+        return frame.sort_values(["ranked in", "mean rank"], ascending=[False, True])
+
+    def comparisons(self, reference: str) -> dict[Leaderboard, list[Comparison]]:
+        """Compare the models with the reference, on every leaderboard that has it."""
+        if reference not in (labels := {result.label for result in self.shown}):
+            raise unknown("reference model", reference, labels)
+        return {board: rows for board in self.boards if (rows := board.compare(reference))}
+
+
+def _titles(firsts: list[Result]) -> list[str]:
+    """Title one benchmark's leaderboards, given the first result of each, by whatever tells them apart."""
+    counts = Counter(trait for result in firsts for trait in _traits(result))
+    titles = []
+    for result in firsts:
+        notes = [trait for trait in _traits(result) if counts[trait] < len(firsts)] + ["cut down"] * bool(result.cuts)
+        titles.append(f"{result.record.benchmark} ({', '.join(notes)})" if notes else result.record.benchmark)
+    repeated = Counter(titles)
+    return [title if repeated[title] == 1 else f"{title}, splits {n}" for n, title in enumerate(titles, 1)]
+
+
+def _traits(result: Result) -> list[str]:
+    record = result.record
+    return [
+        f"v{record.version}",
+        record.metric,
+        f"{record.trials} trials" if record.trials else "recipes",
+        *(f"{key}={value}" for key, value in sorted(record.overrides.items())),
+        f"data {record.data.digest[:6]}" if record.data else "no data",
+        *["standardised"] * bool(record.data and record.data.standardised),
+    ]
