@@ -1,4 +1,4 @@
-"""The figures and files that explain one result."""
+"""Writes the figures and files that explain one result."""
 
 import io
 import json
@@ -6,33 +6,25 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import matplotlib.style
 import numpy as np
 
 from gnnbench.inspection import drawings, embeddings, predictions
-from gnnbench.inspection.canvas import STYLE, Files
 from gnnbench.inspection.inputs import Embeddings, Inspection, LinkQuery, Predictions
 from gnnbench.report.formats import write_file
+from gnnbench.report.plotting import styled
 
 __all__ = ["Embeddings", "Inspection", "LinkQuery", "Predictions", "write_inspection"]
 
+# The kind of target decides how predictions are summed up, and the task decides which part of the data is drawn.
+PREDICTION_FILES = {"classes": predictions.classes, "numbers": predictions.numbers, "links": predictions.links}
+DRAWINGS = {"node": drawings.around_nodes, "link": drawings.around_links, "graph": drawings.sample_graphs}
 
+
+@styled({})
 def write_inspection(folder: Path, inspection: Inspection) -> list[Path]:
-    """Write all that the inspection has the inputs for, and return the paths."""
-    with matplotlib.style.context(["default", STYLE]):
-        files = _files(inspection)
-    return [write_file(folder / name, content) for name, content in files.items()]
-
-
-def _files(inspection: Inspection) -> Files:
-    if inspection.task == "link":
-        files = predictions.links(inspection)
-    else:
-        files = predictions.classes(inspection) if inspection.class_names else predictions.values(inspection)
-    files["predictions.csv"] = predictions.table(inspection)
-    files["graphs.png"] = (drawings.sample_graphs if inspection.task == "graph" else drawings.neighbourhoods)(
-        inspection
-    )
+    """Write every file that the inspection has the inputs for, and return the paths."""
+    files = PREDICTION_FILES[inspection.target](inspection)
+    files["graphs.png"] = DRAWINGS[inspection.task](inspection)
     summary: dict[str, object] = {
         "result": inspection.title,
         "final_runs": len(inspection.predictions),
@@ -52,7 +44,8 @@ def _files(inspection: Inspection) -> Files:
         files["embeddings.npz"] = _npz({"embeddings": learned.best, "ids": np.array(ids.tolist())} | labels)
     if inspection.weights:
         files["weights.npz"] = _npz(inspection.weights)
-    return files | {"summary.json": json.dumps(summary, indent=1) + "\n"}
+    files["summary.json"] = json.dumps(summary, indent=1) + "\n"
+    return [write_file(folder / name, content) for name, content in files.items()]
 
 
 def _npz(arrays: Mapping[str, Any]) -> bytes:

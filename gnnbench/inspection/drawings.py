@@ -1,4 +1,4 @@
-"""Drawings of sample graphs, or of neighbourhoods in one large graph."""
+"""Draws sample graphs, or neighbourhoods in one large graph."""
 
 import math
 
@@ -10,9 +10,10 @@ from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
 from gnnbench.data.dataset import Graphs
-from gnnbench.inspection.canvas import BLUE, GREY, ORANGE, add_key, dots, figure, png, scatter, short
+from gnnbench.inspection.figures import add_legend, dots, new_figure, png, scatter
 from gnnbench.inspection.inputs import Inspection, LinkQuery, Predictions
-from gnnbench.inspection.predictions import new_links
+from gnnbench.report.markup import shorten
+from gnnbench.report.plotting import BLUE, GREY, ORANGE
 
 GRAPHS, NEIGHBOURHOODS = 12, 6
 LAID_OUT_NODES, PLACED_NODES, NEIGHBOURHOOD_NODES = 200, 2000, 40
@@ -20,7 +21,7 @@ DRAWN_NEW_LINKS = 20
 
 
 def _adjacency(graphs: Graphs, graph: int) -> csr_array:
-    """Undirected."""
+    """Return the [nodes, nodes] adjacency matrix of one graph, with every edge in both directions."""
     first = 0 if graphs.shares_topology else graph
     edges = graphs.edges[:, graphs.edge_ptr[first] : graphs.edge_ptr[first + 1]].astype(np.int32)
     size = graphs.node_counts[graph]
@@ -35,7 +36,7 @@ def _around(adjacency: csr_array, node: int, most: int) -> np.ndarray:
 def _layout(adjacency: csr_array) -> np.ndarray:
     graph = nx.from_scipy_sparse_array(adjacency)
     hops = nx.floyd_warshall_numpy(graph)
-    # Components sit just beyond each other's reach, not infinitely far.
+    # The layout needs finite distances, so separate components are placed just clear of each other.
     hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() / 2 + 2
     places = nx.kamada_kawai_layout(graph, dist={node: dict(enumerate(row)) for node, row in enumerate(hops)})
     return np.array([places[node] for node in graph])
@@ -51,15 +52,15 @@ def _draw_edges(axes: Axes, adjacency: csr_array, points: np.ndarray) -> None:
 def _panels(inspection: Inspection, subject: str, number: int, across: int, side: float) -> list[Axes]:
     across = min(across, number)
     down = math.ceil(number / across)
-    canvas = figure(inspection, subject, (max(6, across * side + 1), down * side + 0.8))
-    panels = [canvas.add_subplot(down, across, place + 1) for place in range(number)]
+    figure = new_figure(inspection, subject, (max(6, across * side + 1), down * side + 0.8))
+    panels = [figure.add_subplot(down, across, place + 1) for place in range(number)]
     for axes in panels:
         axes.set_axis_off()
     return panels
 
 
 def _examples(inspection: Inspection, run: Predictions, number: int) -> np.ndarray:
-    """Test rows, spread over the classes or over the range of the target."""
+    """Pick rows of the test set that are spread over the classes or over the range of the target."""
     rows = np.random.default_rng(0).permutation(len(run.labels))
     rows = rows[np.argsort(run.labels[rows], kind="stable")]
     if not inspection.class_names:
@@ -68,14 +69,14 @@ def _examples(inspection: Inspection, run: Predictions, number: int) -> np.ndarr
     return rows[np.sort(np.argsort(turn, kind="stable")[:number])]
 
 
-def _verdict(axes: Axes, inspection: Inspection, run: Predictions, row: int, name: str) -> None:
+def _title_with_prediction(axes: Axes, inspection: Inspection, run: Predictions, row: int, name: str) -> None:
     true, scores = run.labels[row], run.scores[row]
     if not inspection.class_names:
         axes.set_title(f"{name}\ntrue {true:.4g}, predicted {scores:.4g}")
         return
     right = scores.argmax() == true
-    verdict = "predicted right" if right else f"predicted {short(inspection.class_names[scores.argmax()])}"
-    axes.set_title(f"{name}: class {short(inspection.class_names[true])}\n{verdict}", color="k" if right else ORANGE)
+    verdict = "predicted right" if right else f"predicted {shorten(inspection.class_names[scores.argmax()])}"
+    axes.set_title(f"{name}: class {shorten(inspection.class_names[true])}\n{verdict}", color="k" if right else ORANGE)
 
 
 def sample_graphs(inspection: Inspection) -> bytes:
@@ -87,9 +88,8 @@ def sample_graphs(inspection: Inspection) -> bytes:
         adjacency, first = _adjacency(graphs, graph), graphs.node_ptr[graph]
         size, most = adjacency.shape[0], LAID_OUT_NODES if graphs.pos is None else PLACED_NODES
         nodes = np.arange(size) if size <= most else _around(adjacency, adjacency.sum(axis=1).argmax(), most)
-        _verdict(
-            axes, inspection, run, row, f"Graph {short(inspection.names(graph))}" + " (part)" * (len(nodes) < size)
-        )
+        name = f"Graph {shorten(inspection.names(graph))}" + " (part)" * (len(nodes) < size)
+        _title_with_prediction(axes, inspection, run, row, name)
         if not size:
             continue
         adjacency, area = adjacency[nodes][:, nodes], np.clip(5000 / len(nodes), 8, 45)
@@ -97,50 +97,59 @@ def sample_graphs(inspection: Inspection) -> bytes:
             points = _layout(adjacency)
             dots(axes, points, s=area * 0.7, color=BLUE, edgecolors="w", linewidths=0.5)
         else:
-            # As in an image: the origin at the top left, and the first feature as ink.
+            # As in an image, the origin is at the top left, and the first feature is the amount of ink.
             points, ink = graphs.pos[nodes + (0 if graphs.shares_topology else first)], graphs.x[nodes + first, 0]
             dots(axes, points, s=area * 2.2, c=ink, cmap="Greys", edgecolors=GREY, linewidths=0.4)
             axes.invert_yaxis()
         _draw_edges(axes, adjacency, points)
-    return png(panels[0].figure.figure)
+    return png(panels[0])
 
 
-def neighbourhoods(inspection: Inspection) -> bytes:
-    """Around test nodes, or around both ends of test links."""
+def around_nodes(inspection: Inspection) -> bytes:
+    run = inspection.predictions[0]
+    rows = _examples(inspection, run, NEIGHBOURHOODS)
+    for row, axes, _, (name,) in (panels := _neighbourhoods(inspection, rows)):
+        _title_with_prediction(axes, inspection, run, row, f"Node {name}")
+    return png(panels[0][1])
+
+
+def around_links(inspection: Inspection) -> bytes:
+    run = inspection.predictions[0]
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(run.labels))[:NEIGHBOURHOODS]
+    for row, axes, ends, names in (panels := _neighbourhoods(inspection, rows)):
+        beaten = (run.scores[run.labels == 0] < run.scores[row]).mean()
+        axes.plot(*ends.T, color=ORANGE, zorder=0.5)
+        axes.set_title(f"Link {' – '.join(names)}\nscores above {beaten:.1%} of non-links")
+    return png(panels[0][1])
+
+
+def _neighbourhoods(inspection: Inspection, rows: np.ndarray) -> list[tuple[int, Axes, np.ndarray, list[str]]]:
+    """Draw the surroundings of some test items. Return each one's row and axes, and its nodes' points and names."""
     run, adjacency = inspection.predictions[0], _adjacency(inspection.graphs, 0)
-    if inspection.task == "link":
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(run.labels))[:NEIGHBOURHOODS]
-    else:
-        rows = _examples(inspection, run, NEIGHBOURHOODS)
     subject = f"the nodes nearest to test {inspection.task}s (ringed) of fold {run.fold}"
-    panels = _panels(inspection, subject, len(rows), across=3, side=3.5)
-    for axes, row in zip(panels, rows, strict=True):
+    panels = []
+    for row, axes in zip(rows, _panels(inspection, subject, len(rows), across=3, side=3.5), strict=True):
         centres = np.atleast_1d(run.items[row])
         near = [_around(adjacency, centre, NEIGHBOURHOOD_NODES // len(centres)) for centre in centres]
         nodes = np.unique(np.concatenate(near))
         points = _layout(part := adjacency[nodes][:, nodes])
-        ringed, names = points[np.searchsorted(nodes, centres)], list(map(short, inspection.names(centres)))
+        ringed = points[np.searchsorted(nodes, centres)]
         _draw_edges(axes, part, points)
         dots(axes, ringed, s=220, facecolors="none", edgecolors="k")
-        if inspection.task == "link":
-            beaten = (run.scores[run.labels == 0] < run.scores[row]).mean()
-            axes.plot(*ringed.T, color=ORANGE, zorder=0.5)
-            axes.set_title(f"Link {' – '.join(names)}\nscores above {beaten:.1%} of non-links")
-        else:
-            _verdict(axes, inspection, run, row, f"Node {names[0]}")
         scatter(axes, inspection, nodes, points, size=45)
-    add_key(panels[-1], inspection)
-    return png(panels[0].figure.figure)
+        panels.append((row, axes, ringed, list(map(shorten, inspection.names(centres)))))
+    add_legend(axes, inspection)
+    return panels
 
 
 def new_links_figure(inspection: Inspection, query: LinkQuery) -> bytes:
-    adjacency, targets = _adjacency(inspection.graphs, 0), new_links(query)[:DRAWN_NEW_LINKS]
+    adjacency, targets = _adjacency(inspection.graphs, 0), query.best()[:DRAWN_NEW_LINKS]
     nodes = np.union1d(_around(adjacency, query.node, NEIGHBOURHOOD_NODES), targets)
     centre, ends = np.searchsorted(nodes, query.node), np.searchsorted(nodes, targets)
     part = adjacency[nodes][:, nodes]
     proposed = coo_array((np.ones(len(ends)), (np.full_like(ends, centre), ends)), shape=part.shape)
     points = _layout((part + 2 * (proposed + proposed.T)).tocsr())
-    name, *names = map(short, inspection.names(np.array([query.node, *targets])))
+    name, *names = map(shorten, inspection.names(np.array([query.node, *targets])))
     (axes,) = _panels(inspection, f"the likeliest new links of node {name} (ringed), by rank", 1, across=1, side=7)
     _draw_edges(axes, part, points)
     dots(axes, points[[centre]], s=260, facecolors="none", edgecolors="k")
@@ -151,4 +160,4 @@ def new_links_figure(inspection: Inspection, query: LinkQuery) -> bytes:
         axes.annotate(str(rank), points[end], ha="center", va="center_baseline", fontsize=9)
     listing = [f"{rank}. {label} ({query.scores[targets[rank - 1]]:.3g})" for rank, label in enumerate(names, 1)]
     axes.text(1.03, 0.5, "\n".join(["Node (score)", *listing]), transform=axes.transAxes, va="center", linespacing=1.7)
-    return png(axes.figure.figure)
+    return png(axes)

@@ -1,4 +1,4 @@
-"""t-SNE of the embeddings, its animation over training, and how well k-means on them finds the classes."""
+"""Maps the embeddings with t-SNE, animates that over training, and measures how well they separate the classes."""
 
 import io
 
@@ -10,32 +10,28 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.metrics import normalized_mutual_info_score
 
-from gnnbench.inspection.canvas import add_key, figure, png, scatter
+from gnnbench.inspection.figures import add_legend, new_figure, png, sample, scatter
 from gnnbench.inspection.inputs import Embeddings, Inspection
 
-# t-SNE is what an inspection spends its time on, so it gets samples.
+# An inspection spends most of its time here, so the map, the animation and k-means each get a sample of the items.
 MAPPED, ANIMATED, CLUSTERED = 3000, 500, 10_000
 FRAMES = 10
 ITERATIONS = 400
 
 
-def _sample(count: int, most: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
-
-
 def nmi(inspection: Inspection, embeddings: Embeddings) -> float | None:
-    """Between the classes of labelled items, training items among them, and as many k-means clusters."""
+    """Return the normalised mutual information of k-means clusters and classes, training items included."""
     if inspection.labels is None or not inspection.class_names:
         return None
     labelled = np.flatnonzero(inspection.labels >= 0)
-    items = labelled[_sample(len(labelled), CLUSTERED)]
+    items = labelled[sample(len(labelled), CLUSTERED)]
     vectors, labels = embeddings.best[items], inspection.labels[items]
     k = min(len(np.unique(labels)), len(np.unique(vectors, axis=0)))
     return float(normalized_mutual_info_score(labels, KMeans(k, n_init=5, random_state=0).fit_predict(vectors)))
 
 
 def _tsne(vectors: np.ndarray) -> np.ndarray:
-    """A centred map of unit spread."""
+    """Map [n, width] vectors to [n, 2] points that are centred and have a standard deviation of 1."""
     # Two faint extra columns keep t-SNE defined for embeddings that are constant or one number wide.
     noise = np.random.default_rng(0).normal(0, 1e-4, (len(vectors), 2))
     centred = vectors - vectors.mean(axis=0, dtype=float)
@@ -47,13 +43,13 @@ def _tsne(vectors: np.ndarray) -> np.ndarray:
 
 
 def _draw(inspection: Inspection, subject: str, note: str, items: np.ndarray, points: np.ndarray, dpi: int) -> bytes:
-    canvas = figure(inspection, subject, (7.6, 6))
-    canvas.supxlabel(note, fontsize=10)
-    axes = canvas.subplots()
+    figure = new_figure(inspection, subject, (7.6, 6))
+    figure.supxlabel(note, fontsize=10)
+    axes = figure.subplots()
     scatter(axes, inspection, items, points, size=np.clip(18_000 / len(items), 12, 50))
-    add_key(axes, inspection)
+    add_legend(axes, inspection)
     axes.set_axis_off()
-    return png(canvas, dpi)
+    return png(axes, dpi)
 
 
 def _counted(inspection: Inspection, shown: int, total: int) -> str:
@@ -62,18 +58,17 @@ def _counted(inspection: Inspection, shown: int, total: int) -> str:
 
 
 def tsne_figure(inspection: Inspection, embeddings: Embeddings, score: float | None) -> bytes:
-    items = _sample(len(embeddings.best), MAPPED)
-    note = _counted(inspection, len(items), len(embeddings.best)) + (
-        "" if score is None else f"; k-means NMI {score:.3f}"
-    )
+    items = sample(len(embeddings.best), MAPPED)
+    note = _counted(inspection, len(items), len(embeddings.best))
+    note += "" if score is None else f"; k-means NMI {score:.3f}"
     subject = f"t-SNE of the embeddings at the best epoch ({embeddings.best_epoch})"
     return _draw(inspection, subject, note, items, _tsne(embeddings.best[items]), dpi=130)
 
 
 def animation(inspection: Inspection, embeddings: Embeddings) -> bytes:
-    """Each frame is mapped afresh, so that none inherits structure, and then turned to match the one before."""
+    """Make a GIF. Each frame is mapped afresh so that it inherits no structure, then rotated to match the last."""
     epochs = sorted(embeddings.snapshots)
-    rows = _sample(len(embeddings.snapshots[epochs[0]]), ANIMATED)
+    rows = sample(len(embeddings.snapshots[epochs[0]]), ANIMATED)
     items = rows if embeddings.snapshot_items is None else embeddings.snapshot_items[rows]
     counted = _counted(inspection, len(items), len(embeddings.best))
     frames, previous = [], None

@@ -1,4 +1,4 @@
-"""What an inspection is made from: plain NumPy, so that drawing it needs no torch."""
+"""The inputs of an inspection. They are NumPy arrays, so that drawing them needs no torch."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gnnbench.data.dataset import Graphs
+from gnnbench.metrics import TargetKind
 from gnnbench.spec.benchmark import Task
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """What one final run kept, beside its fold's targets."""
+    """The test predictions of one final run, with the true values of its fold."""
 
     fold: int
     seed: int
@@ -22,12 +23,12 @@ class Predictions:
 
 @dataclass(frozen=True, eq=False)
 class Embeddings:
-    """From retraining one final run. Rows are nodes, or graphs on a graph task."""
+    """The embeddings from retraining one final run. Each row is a node, or a graph on a graph task."""
 
     best_epoch: int
     best: np.ndarray  # [all items, width]
-    snapshots: Mapping[int, np.ndarray] = field(default_factory=dict)  # epoch -> [snapshot items, width]
-    snapshot_items: np.ndarray | None = None  # their ids, if the snapshots hold only a sample
+    snapshots: Mapping[int, np.ndarray] = field(default_factory=dict)  # [snapshot items, width] by epoch
+    snapshot_items: np.ndarray | None = None  # [snapshot items] ids, if the snapshots hold only a sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +36,14 @@ class LinkQuery:
     """A node whose most likely new links are asked for."""
 
     node: int
-    scores: np.ndarray  # [nodes]
-    neighbours: np.ndarray  # the ids that it is known to link to
+    scores: np.ndarray  # [nodes] scores of a link from `node` to each node
+    neighbours: np.ndarray  # the nodes that it is already known to link to
     top: int = 10
+
+    def best(self) -> np.ndarray:
+        """Return the `top` best-scored nodes that the node is not known to link to, best first."""
+        candidates = np.setdiff1d(np.arange(len(self.scores)), [self.node, *self.neighbours])
+        return candidates[np.argsort(-self.scores[candidates], kind="stable")[: self.top]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +51,8 @@ class Inspection:
     task: Task
     title: str  # such as "gcn on cora"
     graphs: Graphs
-    predictions: Sequence[Predictions]  # of every final run that finished; at least one
-    labels: np.ndarray | None = None  # of all items, as in `Dataset.y`
+    predictions: Sequence[Predictions]  # one for each final run that finished, and at least one
+    labels: np.ndarray | None = None  # [all items], as in `Dataset.y`
     class_names: Sequence[str] = ()  # empty for regression
     node_names: np.ndarray | None = None
     embeddings: Embeddings | None = None
@@ -54,7 +60,13 @@ class Inspection:
     query: LinkQuery | None = None
     graph_names: np.ndarray | None = None
 
+    @property
+    def target(self) -> TargetKind:
+        if self.task == "link":
+            return "links"
+        return "classes" if self.class_names else "numbers"
+
     def names(self, items: np.ndarray) -> np.ndarray:
-        """The user's ids for nodes or graphs that have them, else the numbers."""
+        """Return the user's ids for these nodes or graphs, or their numbers if the data has no ids."""
         names = self.graph_names if self.task == "graph" else self.node_names
         return items if names is None else names[items]
