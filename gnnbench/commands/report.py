@@ -1,4 +1,4 @@
-"""`gnnbench report`."""
+"""The command `gnnbench report`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -28,12 +28,13 @@ def report(
         Path | None, typer.Option(metavar="DIR", help="Also write a compact copy that `report` reads, to share.")
     ] = None,
 ) -> None:
-    """Leaderboards and comparisons of the results in one or more folders."""
+    """Show leaderboards and comparisons of the results in one or more folders."""
     if format is None:
         format = SUFFIXES.get(output.suffix.lower()) if output else "table"
     if format is None:
         raise InputError(f"Cannot tell a format from {output}. Give --format, or end it in {', '.join(SUFFIXES)}.")
 
+    # These imports come late, so that `gnnbench --help` need not wait for pandas.
     from gnnbench.report.export import export as write_export
     from gnnbench.report.formats import render
     from gnnbench.report.markup import printable
@@ -47,7 +48,7 @@ def report(
     try:
         written = write_export(results, export) if export else []
         if output:
-            # In place, since the user may name a link or a device.
+            # The file is written in place and not replaced, because the user may name a link or a device.
             output.parent.mkdir(parents=True, exist_ok=True)
             output.write_text(text, encoding="utf-8")
             written.append(output)

@@ -1,3 +1,5 @@
+"""The command `gnnbench sync`."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""The command `gnnbench ui`."""
+
 from contextlib import suppress
 from typing import Annotated
 

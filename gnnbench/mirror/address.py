@@ -1,4 +1,4 @@
-"""Where a mirror goes, with the credentials of its address kept apart."""
+"""Works out where the mirror goes, and keeps any credentials apart from the address."""
 
 import os
 from dataclasses import dataclass, field
@@ -20,13 +20,13 @@ OFFLINE = {
 
 
 class MirrorError(RuntimeError):
-    """MLflow failed at an address. The message is free of credentials."""
+    """MLflow failed at an address. The message holds no credentials."""
 
 
 @dataclass(frozen=True)
 class Address:
-    name: str  # safe to show and to store
-    database: Path | None = None  # None for a server, whose URL is `name`
+    name: str  # It holds no credentials, so it is safe to show and to store.
+    database: Path | None = None  # This is None for a server, whose URL is `name`.
     credentials: dict[str, str] = field(default_factory=dict, repr=False)  # as MLflow's environment variables
 
 
@@ -35,7 +35,7 @@ def local(folder: Path) -> Address:
 
 
 def resolve(folder: Path, tracking_uri: str | None) -> Address:
-    """`tracking_uri`, else GNNBENCH_TRACKING_URI, else the database in the output folder."""
+    """Use `tracking_uri` if it is given, then GNNBENCH_TRACKING_URI, and otherwise the output folder's database."""
     tracking_uri = tracking_uri or os.environ.get("GNNBENCH_TRACKING_URI")
     if not tracking_uri:
         return local(folder)

@@ -1,4 +1,8 @@
-"""The process that `mirroring` starts. A byte on its input means "catch up and end"; a closed input, "end now"."""
+"""The follower is the process that `mirroring` starts. It copies results to MLflow while its parent trains.
+
+The parent writes a byte to the follower's input when training is over, and the follower then catches up and ends.
+If the input closes instead, the parent has died, and the follower ends at once.
+"""
 
 import json
 import os
@@ -32,7 +36,7 @@ def listen(pipe: int, finished: threading.Event) -> None:
 
 
 def follow(folder: Path, tracking_uri: str | None, log_trials: bool, finished: threading.Event) -> None:
-    # Imported here so that even the imports run at low priority and end with the parent.
+    # These imports are slow, so they come after the priority is lowered and the parent is being watched.
     from gnnbench.mirror.sync import Mirror, ended_results
     from gnnbench.store.records import ResultRecord
 
@@ -46,10 +50,10 @@ def follow(folder: Path, tracking_uri: str | None, log_trials: bool, finished: t
                 mirror.add_new_results()
                 seen = ended
         except MirrorError:
-            if finished.is_set():  # a silent server is not waited for twice
+            if finished.is_set():  # Training is over, and the user should not wait for a silent server twice.
                 raise
             pause = RETRY_SECONDS
-        except InputError:  # there is no ledger yet
+        except InputError:  # There is no ledger yet.
             pass
     mirror.catch_up()
 
@@ -57,7 +61,7 @@ def follow(folder: Path, tracking_uri: str | None, log_trials: bool, finished: t
 def main() -> None:
     finished = threading.Event()
     threading.Thread(target=listen, args=[take_standard_input(), finished], daemon=True).start()
-    with suppress(AttributeError):  # Windows
+    with suppress(AttributeError):  # Windows has no os.nice.
         os.nice(10)
     folder, tracking_uri, log_trials = json.loads(os.environ["GNNBENCH_MIRROR"])
     try:
@@ -65,7 +69,7 @@ def main() -> None:
     except MirrorError as error:
         os.write(1, str(error).encode())
         os._exit(1)
-    os._exit(0)  # without waiting for MLflow's teardown
+    os._exit(0)  # A normal exit would wait for MLflow's teardown.
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One ended result as the ledger has it now, with the digests that tell whether MLflow has it too."""
+"""An outcome is an ended result as the ledger has it now. Its digests tell whether MLflow has it too."""
 
 import hashlib
 from collections.abc import Iterator
@@ -24,14 +24,22 @@ class Outcome:
 
     @cached_property
     def key(self) -> str:
-        """Changes with any score, and not with the time taken: two folders with the same numbers share their runs."""
+        """A digest of the scores but not of the times, so that folders with the same scores share their MLflow runs."""
         scores = self.runs[["stage", "fold", "position", "key", "status", "val", "test"]]
         return digest(self.record.key, self.record.state, scores.to_csv(index=False, lineterminator=";"))
 
-    @property
-    def retriable(self) -> bool:
-        """Whether running the command again can give the result another outcome."""
-        return self.record.state == "failed" or bool((self.runs["status"] == "failed").any())
+    @cached_property
+    def tags(self) -> dict[str, object]:
+        """The tags that every MLflow run of this outcome has."""
+        record = self.record
+        return record.model_dump(include={"benchmark", "version", "task", "metric", "model"}) | {
+            "data_digest": record.data and record.data.digest,
+            "mlflow.source.name": "gnnbench",
+            "gnnbench.result": record.key,
+            "gnnbench.outcome": self.key,
+            # Running the command again retries what failed, and can then give the result another outcome.
+            "gnnbench.retriable": record.state == "failed" or bool((self.runs["status"] == "failed").any()),
+        }
 
     @cached_property
     def file_digests(self) -> dict[str, str]:
@@ -50,7 +58,7 @@ class Outcome:
 
 
 def files_of(folder: Path, result: str) -> dict[str, Path]:
-    """The folder's reports, and what `inspect` wrote for one result."""
+    """Return the folder's reports, and what `inspect` wrote for one result."""
     files = {name: folder / name for name in REPORTS}
     for inspected in sorted(folder.glob(f"inspect/{result[:12]}-*")):
         files |= {f"inspect/{file.relative_to(inspected).as_posix()}": file for file in inspected.rglob("*")}
@@ -58,7 +66,7 @@ def files_of(folder: Path, result: str) -> dict[str, Path]:
 
 
 def _table(runs: pd.DataFrame) -> bytes:
-    """In the form that MLflow's UI shows as a table, opening on the first four columns."""
+    """Write the JSON that MLflow's UI shows as a table. It opens on the first four columns, so those matter most."""
     searched = runs["stage"].iloc[0] == "search"
     first = ["trial", "val", "params"] if searched else ["repeat", "test", "val", "params"]
     columns = ["fold", *first, "status", "reason", "val_loss", "best_epoch", "epochs", "seconds", "seed", "key"]

@@ -1,4 +1,4 @@
-"""The training side of the mirror: start one follower process, and wait for it at the end."""
+"""Starts the follower process beside a training command, and waits for it at the end."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from gnnbench.mirror.address import resolve
 def mirroring(folder: Path, tracking_uri: str | None, log_trials: bool) -> Iterator[None]:
     """Mirror results as they finish inside the block, and the rest, with the reports, at its end.
 
-    A malformed address is refused on entry. A failure of MLflow never raises: it is one line on standard error.
+    A malformed address is refused on entry. A failure of MLflow never raises, but prints one line on standard error.
     """
     address = resolve(folder, tracking_uri)
     # The address travels in the environment, because other users can read a command line.
@@ -34,7 +34,7 @@ def mirroring(folder: Path, tracking_uri: str | None, log_trials: bool) -> Itera
             failure = _finish(follower)
         finally:
             follower.kill()
-            follower.wait()  # after Ctrl-C, leaving the block would not
+            follower.wait()  # After Ctrl-C, Popen does not wait for its process.
     if failure:
         command = ["gnnbench", "sync", str(folder)]
         command += ["--tracking-uri", address.name] * bool(tracking_uri) + ["--log-trials"] * log_trials
@@ -43,9 +43,9 @@ def mirroring(folder: Path, tracking_uri: str | None, log_trials: bool) -> Itera
 
 
 def _finish(follower: subprocess.Popen[bytes]) -> str:
-    """Why the follower could not catch up, or nothing. Its input stays open: it takes a closed one for our death."""
+    """Tell the follower to catch up, wait for it, and return why it failed, or "" if it did not."""
     assert follower.stdin and follower.stdout
     with suppress(BrokenPipeError):
-        follower.stdin.write(b"\n")
+        follower.stdin.write(b"\n")  # The pipe stays open, because closing it would end the follower at once.
     message = follower.stdout.read().decode().strip()
     return (message or "The MLflow mirror stopped early.") if follower.wait() else ""

@@ -1,4 +1,4 @@
-"""MLflow's own server, on an output folder's database."""
+"""Runs MLflow's server on an output folder's database."""
 
 import os
 import socket
@@ -15,11 +15,11 @@ import requests
 from gnnbench.errors import InputError
 from gnnbench.mirror.address import ARTIFACTS, DATABASE, OFFLINE, SQLITE, VIEW, MirrorError
 
-HOST = "127.0.0.1"  # the server has no authentication
+HOST = "127.0.0.1"  # The server has no authentication, so only this machine may reach it.
 
 
 def free_port(wanted: int) -> int:
-    """The wanted port if it can be had; for 0, any free one."""
+    """Return the wanted port if it is free, or any free port if 0 is wanted."""
     try:
         with socket.create_server((HOST, wanted)) as probe:
             return probe.getsockname()[1]
@@ -30,14 +30,14 @@ def free_port(wanted: int) -> int:
 
 @contextmanager
 def serving(folder: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
-    """The server, once it answers."""
+    """Start the server, enter the block once it answers, and stop it afterwards."""
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     command += ["--backend-store-uri", SQLITE + DATABASE, "--artifacts-destination", ARTIFACTS]
     command += ["--uvicorn-opts", "--log-level error --timeout-graceful-shutdown 2"]
-    # The user's own MLflow settings are for another server. With `docker` on its PATH, it would contact the daemon.
+    # The user's MLflow settings are meant for another server. If MLflow found `docker`, it would contact its daemon.
     environment = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")}
     environment |= OFFLINE | {"PATH": str(Path(sys.executable).parent), "MLFLOW_LOGGING_LEVEL": "ERROR"}
-    environment["PYTHONSAFEPATH"] = "1"  # a Python file in a folder from someone else must not be imported
+    environment["PYTHONSAFEPATH"] = "1"  # Python files in a folder from someone else must not be imported.
     with (
         TemporaryFile("w+") as log,
         subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log) as server,
@@ -51,11 +51,11 @@ def serving(folder: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
             yield server
         finally:
             server.terminate()
-            server.wait()  # after Ctrl-C, leaving the block would not
+            server.wait()  # After Ctrl-C, Popen does not wait for its process.
 
 
 def link(port: int, benchmark: str) -> str:
-    """Without `workflowType`, a browser's first visit opens on MLflow's view of language-model traces."""
+    """Link to a benchmark's models. Without `workflowType`, a first visit would open on language-model traces."""
     found = _get(port, "api/2.0/mlflow/experiments/get-by-name", experiment_name=benchmark).json()["experiment"]
     page = f"experiments/{found['experiment_id']}/runs?workflowType=machine_learning&viewStateShareKey={VIEW}"
     return f"http://{HOST}:{port}/#/{page}"
@@ -69,5 +69,5 @@ def _answers(port: int) -> bool:
 
 def _get(port: int, path: str, **query: str) -> requests.Response:
     with requests.Session() as session:
-        session.trust_env = False  # no proxy
+        session.trust_env = False  # The user's proxy cannot reach our loopback address.
         return session.get(f"http://{HOST}:{port}/{path}", params=query, timeout=60)

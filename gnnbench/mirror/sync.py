@@ -1,4 +1,4 @@
-"""Bringing a mirror up to date. With nothing new, MLflow is not even imported."""
+"""Brings a mirror up to date. MLflow is slow to import, so it is imported only when there is something to send."""
 
 import json
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from gnnbench.store.records import ResultRecord
 
 RECEIPTS = "mlflow.json"
 ENDED = ("finished", "failed")
-# What was last written, by result: the outcome's key, and a digest of all that can be added to it later.
+# A result's receipt says what was last sent: its outcome's key, and a digest of all that can be added to it later.
 Receipts = dict[str, list[str]]
 
 
@@ -25,14 +25,15 @@ def ended_results(folder: Path) -> list[ResultRecord]:
 
 
 class Mirror:
-    """Each method returns the number of results that it brought up to date."""
+    """Copies one output folder to MLflow. Each method returns the number of results that it brought up to date."""
 
     def __init__(self, folder: Path, address: Address, log_trials: bool) -> None:
         self._folder, self._address, self._log_trials = folder, address, log_trials
-        self._place = DATABASE if address.database == local(folder).database else address.name  # the folder can move
+        # The receipts name the folder's database without its path, so that the folder can move.
+        self._place = DATABASE if address.database == local(folder).database else address.name
 
     def add_new_results(self) -> int:
-        """While training goes on. The reports are out of date then, so no file is sent."""
+        """Send the results that have ended while training goes on. The reports are out of date, so none is sent."""
         return self._update(lambda outcome, receipt: receipt[:1] != [outcome.key], with_files=False)
 
     def catch_up(self) -> int:
@@ -40,7 +41,7 @@ class Mirror:
         return self._update(lambda outcome, receipt: receipt != self._receipt(outcome))
 
     def repair(self) -> int:
-        """Trust no receipt: compare every result with what MLflow really holds."""
+        """Ignore the receipts, and compare every result with what MLflow really holds."""
         return self._update(lambda outcome, receipt: True)
 
     def _receipt(self, outcome: Outcome) -> list[str]:
@@ -49,7 +50,7 @@ class Mirror:
         return [outcome.key, digest(outcome.record.speed is None, files, self._log_trials)]
 
     def _update(self, wanted: Callable[[Outcome, list[str]], bool], with_files: bool = True) -> int:
-        ended_results(self._folder)  # refuse a folder without a ledger before putting a lock file in it
+        ended_results(self._folder)  # This refuses a folder without a ledger before a lock file is put in it.
         database = self._address.database
         try:
             with FileLock(f"{database}.lock" if database else self._folder / "mlflow.lock"):
@@ -60,7 +61,7 @@ class Mirror:
                 return len(due)
         except InputError:
             raise
-        except Exception as error:  # from MLflow, its database drivers, its HTTP client or the disk
+        except Exception as error:  # It may come from MLflow, its database drivers, its HTTP client or the disk.
             raise MirrorError(f"MLflow at {self._address.name} failed: {_cause(error)}.") from None
 
     def _outcomes(self, with_files: bool) -> list[Outcome]:
@@ -72,22 +73,22 @@ class Mirror:
             ]
 
     def _write(self, outcomes: list[Outcome], receipts: Receipts) -> None:
-        from gnnbench.mirror.entries import Layout
+        from gnnbench.mirror.entries import EntryBuilder
         from gnnbench.mirror.tracking import Tracker
 
-        self._save_receipts(receipts)  # those of a deleted database must not outlive the creation of the next
+        self._save_receipts(receipts)  # A deleted database's receipts must go before a new database is made.
         tracker = Tracker(self._address)
         with ledger.read(self._folder) as book:
-            layout = Layout(book, self._log_trials)
+            entries = EntryBuilder(book, self._log_trials)
             for outcome in outcomes:
-                tracker.write(outcome, layout.tree(outcome))
+                tracker.write(outcome, entries.model(outcome))
                 receipts[outcome.record.key] = self._receipt(outcome)
                 self._save_receipts(receipts)
 
     def _load_receipts(self) -> dict[str, Receipts]:
         try:
             return json.loads((self._folder / RECEIPTS).read_bytes())
-        except (FileNotFoundError, ValueError):  # receipts only save time: MLflow's tags prevent duplicates
+        except (FileNotFoundError, ValueError):  # Receipts only save time. It is MLflow's tags that prevent duplicates.
             return {}
 
     def _save_receipts(self, receipts: Receipts) -> None:
@@ -96,7 +97,7 @@ class Mirror:
 
 
 def _cause(error: BaseException) -> str:
-    """The innermost error says "Connection refused"; those around it repeat the request."""
+    """Quote the innermost error, such as "Connection refused". Those around it only repeat the request."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     return " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__

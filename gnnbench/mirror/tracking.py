@@ -1,17 +1,20 @@
-"""Writing to MLflow, so that any step can be cut short and done again without a duplicate."""
+"""Writes to MLflow in such a way that any step can be interrupted and repeated without making a duplicate."""
 
+import json
 import os
+import re
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gnnbench.digest import digest
+from gnnbench.metrics import metric_named
 from gnnbench.mirror.address import ARTIFACTS, OFFLINE, VIEW, Address
-from gnnbench.mirror.entries import Entry, leaderboard_view
+from gnnbench.mirror.entries import Entry
 from gnnbench.mirror.outcome import Outcome
 
-# MLflow reads some of these as it is imported. Its own retries would wait four minutes for a dead server, and could
-# create a run twice; the whole pass is retried instead.
+# MLflow reads some of these as it is imported. Its retries would wait four minutes for a dead server and could
+# create a run twice, so they are off, and the follower repeats the whole pass instead.
 os.environ.update(OFFLINE, MLFLOW_HTTP_REQUEST_MAX_RETRIES="0", MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT="true")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
@@ -20,7 +23,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 from sqlalchemy import URL
 
-PROXIED = "mlflow-artifacts:/"  # relative to the server's artifact folder, so the output folder can move
+PROXIED = "mlflow-artifacts:/"  # This is relative to the server's artifact folder, so the output folder can move.
 
 
 class Tracker:
@@ -35,7 +38,7 @@ class Tracker:
         """Make MLflow hold one result's tree of runs exactly once."""
         experiment = self._experiment(outcome.record.benchmark, outcome.record.metric)
         existing = self._existing(experiment, outcome)
-        run = self._write_tree(experiment, root, {}, existing)
+        run = self._write_tree(experiment, outcome, root, {}, existing)
         if (data := outcome.record.data) and not (run.inputs and run.inputs.dataset_inputs):
             dataset = Dataset(outcome.record.benchmark, data.digest[:36], "code", '{"tags": {}}')
             self._client.log_inputs(run.info.run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "test")])])
@@ -52,7 +55,7 @@ class Tracker:
                 artifact_location=f"{PROXIED}{digest(name)[:12]}" if self._database else None,
                 tags={
                     "mlflow.experimentKind": "custom_model_development",
-                    f"mlflow.sharedViewState.{VIEW}": leaderboard_view(metric),
+                    f"mlflow.sharedViewState.{VIEW}": _leaderboard_view(metric),
                 },
             )
         if experiment.lifecycle_stage == "deleted":
@@ -60,7 +63,7 @@ class Tracker:
         return experiment.experiment_id
 
     def _existing(self, experiment: str, outcome: Outcome) -> dict[str, Run]:
-        """The outcome's runs by entry. Deletes those of an attempt that had failures, which have now been retried."""
+        """Return the outcome's runs by name, and delete those of an earlier attempt whose failures were retried."""
         query = f"tags.`gnnbench.result` = '{outcome.record.key}'"
         found = list(page := self._client.search_runs([experiment], query))
         while page.token:
@@ -74,27 +77,32 @@ class Tracker:
                 self._client.delete_run(run.info.run_id)
         return existing
 
-    def _write_tree(self, experiment: str, entry: Entry, parent: dict[str, str], existing: dict[str, Run]) -> Run:
-        tags = entry.tags | parent | {"gnnbench.entry": entry.name}
-        run = existing.get(entry.name) or self._client.create_run(experiment, entry.start, tags, entry.name)
+    def _write_tree(
+        self, experiment: str, outcome: Outcome, entry: Entry, parent: dict[str, str], existing: dict[str, Run]
+    ) -> Run:
+        given = {**entry.tags, **outcome.tags, **parent, "gnnbench.entry": entry.name}
+        tags = {_key(name): str(value) for name, value in given.items() if value not in (None, "")}
+        start = round(1000 * entry.trainings["finished"].min()) if len(entry.trainings) else None
+        run = existing.get(entry.name) or self._client.create_run(experiment, start, tags, entry.name)
         run_id = run.info.run_id
-        for key, value in parent.items() - run.data.tags.items():  # its parent was deleted, and has been made again
+        # These differ if the user deleted the parent run, which has now been made again.
+        for key, value in parent.items() - run.data.tags.items():
             self._client.set_tag(run_id, key, value)
         unfinished = run.info.status == "RUNNING"
-        # MLflow drops a point that it already has, time included. A finished run can still gain a metric: its speed.
+        # With a fixed time, MLflow drops a point that it already has. A finished run can still gain its speed.
         metrics = [
-            Metric(key, value, run.info.start_time, step)
-            for key, points in entry.metrics.items()
-            if unfinished or key not in run.data.metrics
+            Metric(_key(name), value, run.info.start_time, step)
+            for name, points in entry.metrics.items()
+            if unfinished or _key(name) not in run.data.metrics
             for step, value in points.items()
         ]
-        params = [Param(key, value) for key, value in entry.params.items() if key not in run.data.params]
+        params = [Param(_key(k), str(value)) for k, value in entry.params.items() if _key(k) not in run.data.params]
         if metrics or params:
             self._client.log_batch(run_id, metrics, params, synchronous=True)
         for child in entry.children:
-            self._write_tree(experiment, child, {"mlflow.parentRunId": run_id}, existing)
+            self._write_tree(experiment, outcome, child, {"mlflow.parentRunId": run_id}, existing)
         if unfinished:
-            end = run.info.start_time + round(1000 * entry.seconds)
+            end = run.info.start_time + round(1000 * entry.trainings["seconds"].sum())
             self._client.set_terminated(run_id, "FINISHED" if entry.ok else "FAILED", end)
         return run
 
@@ -108,17 +116,35 @@ class Tracker:
             self._client.log_artifacts(run.info.run_id, scratch)
 
 
+def _key(name: str) -> str:
+    """Replace the characters that MLflow does not allow in a key, since it would refuse the whole batch."""
+    return re.sub(r"[^\w./-]", "_", name.replace("@", "_at_"))[:250]
+
+
+def _leaderboard_view(metric: str) -> str:
+    """Describe a saved view of the models, best first. Without one, MLflow's table of runs shows no score."""
+    metrics = [f"metrics.`{name}`" for name in (_key(f"test_{metric}"), "std", "n")]
+    view = {
+        "searchFilter": "tags.kind = 'model'",
+        "selectedColumns": [*metrics, "params.`trials`", "params.`seeds`", "tags.`status`"],
+        "orderByKey": metrics[0],
+        "orderByAsc": not metric_named(metric).higher_is_better,
+    }
+    return json.dumps(view)
+
+
 def sqlite_uri(database: Path) -> str:
     return URL.create("sqlite", database=str(database)).render_as_string()
 
 
 def _create_database(database: Path) -> None:
-    """MLflow cannot open a database whose creation was cut short, so it only appears when whole."""
+    """Create the database elsewhere and move it in, since MLflow cannot open one whose creation was interrupted."""
     with TemporaryDirectory() as scratch:
         fresh = Path(scratch, database.name)
         MlflowClient(sqlite_uri(fresh)).get_experiment("0")
         shutil.copyfile(fresh, partial := Path(f"{database}.partial"))
-    Path(f"{database}-journal").unlink(missing_ok=True)  # a deleted database's would be replayed into the new one
+    # SQLite would replay the journal of a deleted database into the new one.
+    Path(f"{database}-journal").unlink(missing_ok=True)
     partial.replace(database)
 
 
