@@ -29,6 +29,7 @@ STYLE = {
     "axes.axisbelow": True,
     "axes.edgecolor": "#8c959f",
     "axes.formatter.limits": (-3, 6),
+    "axes.formatter.useoffset": False,  # A tick must show the score itself, even when the scores are close.
     "axes.titley": 1,  # To place a title by itself, Matplotlib would measure every tick label once more.
     "grid.color": "#eceef1",
     "lines.markersize": 8,
