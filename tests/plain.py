@@ -8,12 +8,15 @@ from torch import nn
 from torch_geometric.data import Batch, Data
 from torch_geometric.utils import degree, to_undirected
 
+from gnnbench.models.registry import MODELS
+
 ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "gelu": nn.GELU, "tanh": nn.Tanh}
 NORMS = {"none": nn.Identity, "batch": nn.BatchNorm1d, "layer": nn.LayerNorm}
 POOLS = {"sum": pyg.global_add_pool, "mean": pyg.global_mean_pool, "max": pyg.global_max_pool}
 
 
 def stock_layer(name, a, b, p, depth, last):
+    """Build the PyG layer that a built-in model must match, from width `a` to `b`. A new model adds a line here."""
     heads = 1 if last else p.get("heads", 1)
     hidden, norm, activation = p["hidden"], NORMS[p["norm"]], ACTIVATIONS[p["activation"]]
     return {
@@ -36,7 +39,7 @@ def stock_layer(name, a, b, p, depth, last):
 
 
 class Net(nn.Module):
-    """Its parameters have the names of the skeleton's, less the prefixes that wrappers add."""
+    """The skeleton in plain PyG. Its parameters have the skeleton's names, less the prefixes that wrappers add."""
 
     def __init__(self, name, features, outputs, p):
         super().__init__()
@@ -67,7 +70,7 @@ class Net(nn.Module):
         edges, states = data.edge_index, []
         for block in self.blocks:
             extra = {"mlp": (), "appnp": (), "gcnii": (first, edges)}.get(self.name, (edges,))
-            out = block.conv(x, *extra, *[edge_features(data)] * (self.name in ("gatedgcn", "monet")))
+            out = block.conv(x, *extra, *[edge_features(data)] * MODELS[self.name].uses_edge_features)
             if "norm" in block:
                 out = self.activation(block.norm(out)) + (block.skip(x) if "skip" in block else 0)
                 out = block.ffn_norm(out + block.ffn(out)) if "ffn" in block else out
@@ -97,7 +100,7 @@ def short(name):
 
 
 class Solo:
-    """One run of a plan, from the same initial weights."""
+    """Trains one run of a plan in plain PyG, from the same initial weights."""
 
     def __init__(self, plan, run, dtype, shift=0.0):
         self.problem, self.run, self.dtype, shape = plan.problem, run, dtype, plan.problem.shape
@@ -161,7 +164,7 @@ class Solo:
             mean, log_std = z.chunk(2, 1)
             z, extra = mean + noise * log_std.exp(), pyg.VGAE(nn.Identity()).kl_loss(mean, log_std) / len(z)
         targets = links if hidden is None else links[hidden]
-        if self.p["self_links"]:  # all of A + I
+        if self.p["self_links"]:  # The targets are then all of A + I.
             targets = np.vstack([targets, targets[:, ::-1], np.arange(len(z)).repeat(2).reshape(-1, 2)])
         known = {frozenset(link) for link in links.tolist()}
         unlinked = torch.tensor([u != v and frozenset((u, v)) not in known for u, v in negatives.T.tolist()])

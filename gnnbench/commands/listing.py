@@ -1,7 +1,7 @@
 def listing() -> None:
     """Show the benchmarks, suites and models."""
     from gnnbench.spec import catalog
-    from gnnbench.spec.models import SUMMARIES
+    from gnnbench.spec.models import BUILT_IN
 
     files = {name: catalog.read_yaml(file) for name, file in catalog.shipped().items()}
     suites = {name: content for name, content in files.items() if catalog.is_suite(content)}
@@ -13,6 +13,6 @@ def listing() -> None:
     for name, content in suites.items():
         print(f"  {name:21}{content['description']}")
     print("\nModels")
-    for name, (tasks, summary) in SUMMARIES.items():
-        print(f"  {name:21}{tasks:19}{summary}")
+    for name, entry in BUILT_IN.items():
+        print(f"  {name:21}{', '.join(entry.tasks):19}{entry.summary}")
     print("\nYour own: --models ./my.py:MyNet, package.module:MyConv or pyg:ChebConv")

@@ -29,20 +29,13 @@ def inspect_result(
     finals = list(ledger.runs(record.key).query("stage == 'final' and status == 'ok'").itertuples())
     first, evaluator = finals[0], rebuilder.evaluator(record)
     dataset, model = evaluator.prepared.dataset, rebuilder.model(record, json.loads(first.params))
-    if model.digest != record.model_digest:
-        raise InputError(
-            f"The model {record.model} has changed since another gnnbench trained it. Use that one, or run again."
-        )
     if node is not None and not (record.task == "link" and isinstance(model, Trained)):
         raise InputError("--node asks a trained link model for a node's new links, and this is none. Drop --node.")
     title = f"{record.model} on {record.benchmark}"
     predictions = [_predictions(ledger, evaluator, run) for run in finals]
-    inspection = Inspection(record.task, title, dataset.graphs, predictions, dataset.y, node_names=dataset.node_names)
-    inspection = replace(
-        inspection,
-        graph_names=dataset.graph_names,
-        class_names=dataset.class_names if evaluator.problem.classes else (),
-    )
+    names: dict[str, Any] = {"node_names": dataset.node_names, "graph_names": dataset.graph_names}
+    names["class_names"] = dataset.class_names if evaluator.problem.classes else ()
+    inspection = Inspection(record.task, title, dataset.graphs, predictions, dataset.y, **names)
     if isinstance(model, Trained):
         plan = plan_of(json.loads(ledger.packs().set_index("key").loc[first.pack, "manifest"]), evaluator, model)
         queried = None
@@ -55,7 +48,7 @@ def inspect_result(
 
 
 def find_result(ledger: Ledger, benchmark: str, model: str) -> ResultRecord:
-    """The latest of that name that has a score."""
+    """Find the latest result of that name that has a score."""
     records = ledger.results()
     if not (on_benchmark := [record for record in records if record.benchmark == benchmark]):
         raise unknown(f"benchmark in {ledger.folder}:", benchmark, {record.benchmark for record in records})
@@ -84,10 +77,11 @@ def _node_number(dataset: Dataset, node: object) -> int:
 def _with_retrained(
     inspection: Inspection, evaluator: Evaluator, plan: Plan, stored: Any, workers: Workers, node: int | None
 ) -> Inspection:
+    """Train the `stored` run again, and add its embeddings, its weights and the link scores of `node`."""
     graphs = inspection.graphs
     count = len(graphs) if inspection.task == "graph" else len(graphs.x)
     sample = np.sort(np.random.default_rng(0).permutation(count)[:ANIMATED])
-    # Most changes early on.
+    # The embeddings change most in the first epochs, so the frames lie closer together there.
     epochs = {0, *np.geomspace(1, stored.epochs, FRAMES - 1).round().astype(int).tolist()}
     say(f"Retraining final run {stored.position} of fold {stored.fold} alone.")
     trained = workers.executor.submit(retrain, plan, workers.device, sample, epochs, node).result()
@@ -100,7 +94,8 @@ def _with_retrained(
     else:
         metric = evaluator.problem.metric
         score = evaluator.score(stored.fold, outcome.predictions)[metric]
-        say(f"Its test {metric} is {score:.4f}; the stored run, from a pack or another machine, has {stored.test:.4f}.")
+        origin = "a pack, another machine or another version"
+        say(f"Its test {metric} is {score:.4f}; the stored run, from {origin}, has {stored.test:.4f}.")
     query = None
     if node is not None and trained.link_scores is not None:
         sources, targets = graphs.edges

@@ -1,1 +1,1 @@
-"""Built-in models, controls and users' own."""
+"""The built-in models and controls, and the skeleton in which the networks stack their layers."""

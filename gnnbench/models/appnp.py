@@ -1,4 +1,7 @@
-"""APPNP (Gasteiger et al. 2019): an MLP's output Z0, then `hops` times Z = (1 − α) Â Z + α Z0."""
+"""APPNP (Gasteiger et al. 2019) propagates an MLP's output Z0 by repeating Z = (1 − α) Â Z + α Z0 `hops` times.
+
+Â is GCN's normalised adjacency matrix, and Z is [nodes, outputs].
+"""
 
 from torch import Tensor, nn
 from torch_geometric.nn import APPNP
@@ -8,6 +11,7 @@ from gnnbench.models.mlp import Mlp
 from gnnbench.ops.graph import Edges, Graph
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Task
+from gnnbench.spec.hyperparameters import number
 from gnnbench.tasks.problem import Shape
 
 
@@ -26,9 +30,7 @@ class Network(nn.Module):
 
 
 class Appnp(Mlp):
-    name = "appnp"
-    tasks = ("node", "link")
-    own = {"hops": 10, "alpha": 0.1}
+    declared = {"hops": number(10, ge=1, le=1000), "alpha": number(0.1, gt=0, lt=1)}
 
     def encoder(self, shape: Shape, outputs: int, params: Hyper) -> nn.Module:
         return Network(super().encoder(shape, outputs, params), params["hops"], params["alpha"])

@@ -9,100 +9,107 @@ import numpy as np
 from torch import nn
 
 from gnnbench.digest import digest
-from gnnbench.models.sources import builtin_digest
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Task
-from gnnbench.spec.hyperparameters import OPTIMISER, RATES, validated
-from gnnbench.spec.space import Range, Space
+from gnnbench.spec.hyperparameters import OPTIMISER, RATES, Hyperparameters
+from gnnbench.spec.space import Space
 from gnnbench.tasks.problem import Problem, Shape, Split
 
-Hyper = dict[str, Any]  # validated Params
-
-TRAINING: Params = {"lr": 0.01, "weight_decay": 0.0, "schedule": "constant", "lr_decay": 0.5, "lr_step": 50}
-TASK_TRAINING: dict[Task, Params] = {
-    "node": {"weight_decay": 5e-4},
-    "graph": {"lr": 0.003, "batch_size": 32},
-    "link": {},
-}
-TRAINING_RANGES: dict[Task, dict[str, Range]] = {
-    "node": {"lr": Range(low=2e-3, high=5e-2, log=True), "weight_decay": Range(low=1e-5, high=2e-3, log=True)},
-    "graph": {"lr": Range(low=5e-4, high=1e-2, log=True), "weight_decay": Range(low=1e-6, high=1e-3, log=True)},
-    "link": {"lr": Range(low=1e-3, high=2e-2, log=True), "weight_decay": Range(low=1e-7, high=1e-3, log=True)},
-}
+Hyper = dict[str, Any]  # These are hyperparameter values that `Model.validated` has checked.
 
 
-class Model(ABC):
-    name: str
-    tasks: tuple[Task, ...] = ("node", "graph", "link")
+class Model:
+    # Raise a model's version with any change that moves its numbers, or results of the old code would be reused.
+    version = 1
+    declared: Hyperparameters = {}  # These are the hyperparameters that this model brings, on every task.
+    needs_classes = False
+
+    def __init__(self, name: str, tasks: tuple[Task, ...]) -> None:
+        self.name, self.tasks = name, tasks
 
     @property
     def digest(self) -> str:
-        """Of its class and that one's source, with the other model files that it imports."""
-        return digest(type(self).__qualname__, builtin_digest(type(self).__module__))
+        """Identify the model within the key of each of its runs."""
+        return digest(self.name, self.version)
 
-    @abstractmethod
+    def hyperparameters(self, task: Task) -> Hyperparameters:
+        """Return all that can be set on this task. Their order decides which trials a seeded search proposes."""
+        return self.declared
+
+    def architectures(self, task: Task) -> tuple[Params, ...]:
+        """Return the changes to the recipe among which the search chooses."""
+        return ()
+
     def defaults(self, task: Task) -> Params:
-        """Every hyperparameter that it has on this task."""
+        return {key: each.default for key, each in self.hyperparameters(task).items()}
 
-    @abstractmethod
-    def space(self, task: Task) -> Space: ...
-
-    def loaded(self) -> AbstractContextManager[None]:
-        """The context in which its code can run."""
-        return nullcontext()
-
-    def unfit(self, shape: Shape) -> str | None:
-        """Why it cannot run on such data."""
-        return None if shape.task in self.tasks else f"it is for {' and '.join(self.tasks)} tasks"
+    def space(self, task: Task) -> Space:
+        dimensions = {key: each.search for key, each in self.hyperparameters(task).items() if each.search}
+        return Space(architectures=self.architectures(task), dimensions=dimensions)
 
     def keys(self, task: Task) -> set[str]:
-        return set(self.defaults(task))
+        """Name what can be set. On a task for which the model is skipped, its usual keys are no mistake."""
+        return set(self.hyperparameters(task if task in self.tasks else self.tasks[0]))
 
     def accepts(self, key: str, task: Task, named: bool) -> bool:
-        """`named`: the key was meant for this very model."""
-        return key in self.defaults(task)
+        """Tell whether `key` applies to this model. It is `named` if the user wrote it for this model alone."""
+        return key in self.keys(task)
 
     def validated(self, params: Params, task: Task) -> Params:
-        return validated(params, self.name)
+        """Convert each value to its hyperparameter's type. A value that is not allowed raises an `InputError`."""
+        declared = self.hyperparameters(task)
+        return {key: declared[key].validated(value, f"{self.name}: {key}") for key, value in params.items()}
 
     def inert(self, params: Hyper) -> dict[str, str]:
-        """The keys that change nothing beside the other values, each with what it needs."""
+        """Map each key that has no effect, given the other values, to the setting that would give it one."""
         return {}
 
+    def unfit(self, shape: Shape) -> str | None:
+        """Return the reason why the model cannot run on such data, or None if it can."""
+        if shape.task not in self.tasks:
+            return f"it is for {' and '.join(self.tasks)} tasks"
+        return "it predicts classes, not values" if self.needs_classes and not shape.classes else None
 
-class Control(Model):
-    """Fitted in one go, with no gradient descent."""
+    def loaded(self) -> AbstractContextManager[None]:
+        """Return the context in which the model can be built and run. Only a user's model needs one."""
+        return nullcontext()
+
+
+class Control(Model, ABC):
+    """A baseline that is fitted in one go, with no gradient descent."""
 
     @abstractmethod
     def predict(self, problem: Problem, split: Split, params: Hyper, items: np.ndarray) -> np.ndarray:
-        """Class or link scores for `items`, from the training part alone."""
+        """Score `items` from the training part alone: [items, classes] for classes, or [items] for links."""
 
 
-class Trained(Model):
-    is_user_code = False  # has code that the engine must check before it packs it, and never captures
-    per_run: tuple[str, ...] = OPTIMISER + RATES  # the hyperparameters that may differ within a pack
+class Trained(Model, ABC):
+    """A network that the engine trains with Adam."""
+
+    is_user_code = False  # The engine vets users' code before packing it, and never captures it as a CUDA graph.
+    per_run: tuple[str, ...] = OPTIMISER + RATES  # The runs of one pack may differ in these hyperparameters.
 
     @abstractmethod
     def build(self, shape: Shape, params: Hyper) -> nn.Module: ...
 
     @abstractmethod
     def initial(self, shape: Shape, runs: Iterable[tuple[Hyper, int]]) -> Iterator[nn.Module]:
-        """The untrained module of each (hyperparameters, seed) of a pack. Each is valid until the next is drawn."""
+        """Yield the untrained module of each (hyperparameters, seed). The next one may overwrite its weights."""
 
     @abstractmethod
     def inputs(self, shape: Shape) -> tuple[str, ...]:
-        """The attributes of a `Batch` that its `forward` takes."""
+        """Name the attributes of a `Batch` that the module's `forward` takes."""
 
     def unpackable(self, shape: Shape) -> str | None:
-        """What would go wrong in a pack, where that is known beforehand."""
+        """Return the reason why its runs must train alone, where that is known without trying."""
         return None
 
     def edge_width(self, params: Hyper) -> int:
-        """About how many numbers a layer keeps per edge, for estimates of time and memory."""
+        """Estimate how many numbers a layer keeps for each edge, from which time and memory are planned."""
         return 1
 
     def decay(self, name: str, params: Hyper) -> float:
-        """The L2 weight of the parameter `name`."""
+        """Return the weight of the L2 penalty on the parameter `name`."""
         return params["weight_decay"]
 
     def inert(self, params: Hyper) -> dict[str, str]:

@@ -1,6 +1,6 @@
-"""Graph auto-encoders (Kipf and Welling 2016): a GCN with no biases, and an inner-product decoder.
+"""The graph auto-encoders of Kipf and Welling (2016): a GCN with no biases, and an inner-product decoder.
 
-The paper's loss covers all of A + I, with links and non-links weighted alike. Here the non-links are a sample.
+The paper's loss covers all of A + I, and weights links and non-links alike. Here the non-links are sampled.
 """
 
 import torch
@@ -17,9 +17,7 @@ from gnnbench.tasks.problem import Shape
 
 
 class Gae(Stack):
-    name = "gae"
-    tasks = ("link",)
-    own = {
+    changed_defaults = {
         "hidden": 32,
         "embedding": 16,
         "dropout": 0.0,
@@ -42,6 +40,11 @@ class Gae(Stack):
 
 
 class Variational(nn.Module):
+    """Reads the encoder's [nodes, 2 × embedding] output as the mean and log standard deviation of a Gaussian.
+
+    In training it returns a sample, together with the KL divergence that is added to the loss.
+    """
+
     def __init__(self, encoder: nn.Module) -> None:
         super().__init__()
         self.encoder = encoder
@@ -56,7 +59,5 @@ class Variational(nn.Module):
 
 
 class Vgae(Gae):
-    name = "vgae"
-
     def encoder(self, shape: Shape, outputs: int, params: Hyper) -> nn.Module:
         return Variational(super().encoder(shape, 2 * outputs, params))

@@ -1,8 +1,10 @@
-"""GAT (Veličković et al. 2018) and GATv2 (Brody et al. 2022): h' = sum of softmax(e_ij) W h_j over j and i itself.
+"""GAT (Veličković et al. 2018) and GATv2 (Brody et al. 2022): h_i' = Σ_j softmax_j(e_ij) W h_j.
 
-GAT has e_ij = LeakyReLU(a·[W h_i, W h_j]), and GATv2 e_ij = a·LeakyReLU(W1 h_i + W2 h_j). `hidden` is the width of
-all heads together; an output layer has one head.
+The sum runs over i's neighbours and i itself. GAT has e_ij = LeakyReLU(a·[W h_i, W h_j]), and GATv2 has
+e_ij = a·LeakyReLU(W1 h_i + W2 h_j). `hidden` is the width of all heads together, and an output layer has one head.
 """
+
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -17,10 +19,11 @@ from gnnbench.ops.dropout import Dropout
 from gnnbench.ops.graph import Edges, take
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Task
-from gnnbench.spec.space import Space
+from gnnbench.spec.hyperparameters import Hyperparameters, number
 
 
 def attend(layer: GATConv | GATv2Conv, edges: Edges, values: Tensor, logits: Tensor) -> Tensor:
+    """Weight `values` [nodes, heads, channels] by the softmax of `logits` [edges, heads], and join the heads."""
     return edges.spread_heads(values, layer.thinning(edges.softmax(logits))).flatten(1) + layer.bias
 
 
@@ -29,7 +32,7 @@ class Layer(GATConv):
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         edges, values = context.graph.looped, self.lin(x).unflatten(1, (self.heads, -1))
-        # One block-diagonal product: sums over a few channels are slow.
+        # One block-diagonal product gives every head's a·Wh, and is faster than a sum over each head's few channels.
         eye = torch.eye(self.heads, dtype=values.dtype, device=values.device)[:, None]
         sent, received = (
             values.flatten(1) @ (a[0, :, :, None] * eye).flatten(0, 1) for a in (self.att_src, self.att_dst)
@@ -49,8 +52,8 @@ class LayerV2(GATv2Conv):
 
 
 class Gat(Stack):
-    name = "gat"
-    own = {"heads": 8, "activation": "elu"}
+    declared = {"heads": number(8, ge=1, le=64)}
+    changed_defaults = {"activation": "elu"}
     kind: type[Layer | LayerV2] = Layer
 
     def layer(self, slot: Slot) -> nn.Module:
@@ -59,13 +62,9 @@ class Gat(Stack):
         layer.thinning = Dropout("attention_dropout", slot.params["attention_dropout"])
         return layer
 
-    def defaults(self, task: Task) -> Params:
-        return super().defaults(task) | {"attention_dropout": 0.5 if task == "node" else 0.1}
-
-    def space(self, task: Task) -> Space:
-        space = super().space(task)
-        dimensions = space.dimensions | {"attention_dropout": space.dimensions["dropout"]}
-        return space.model_copy(update={"dimensions": dimensions})
+    def hyperparameters(self, task: Task) -> Hyperparameters:
+        shared = super().hyperparameters(task)
+        return shared | {"attention_dropout": replace(shared["dropout"], default=0.5 if task == "node" else 0.1)}
 
     def validated(self, params: Params, task: Task) -> Params:
         checked: Hyper = super().validated(params, task)
@@ -77,6 +76,7 @@ class Gat(Stack):
 
     def inert(self, params: Hyper) -> dict[str, str]:
         needs = super().inert(params)
+        # The norm has no effect where the only layer is the output layer, which also has only one head.
         return needs | {"heads": needs["norm"]} if "norm" in needs else needs
 
     def edge_width(self, params: Hyper) -> int:
@@ -84,7 +84,6 @@ class Gat(Stack):
 
 
 class GatV2(Gat):
-    name = "gatv2"
     kind = LayerV2
 
     def edge_width(self, params: Hyper) -> int:

@@ -1,6 +1,8 @@
-"""GatedGCN (Bresson and Laurent 2017), as PyG has it: h' = W h + sum of sigmoid(K[h_i, e] + Q[h_j, e]) ⊙ V[h_j, e].
+"""GatedGCN (Bresson and Laurent 2017), in the form that PyG has.
 
-Edge features stay as they are from layer to layer.
+    h_i' = W h_i + Σ_j sigmoid(K [h_i, e_ij] + Q [h_j, e_ij]) ⊙ V [h_j, e_ij]
+
+The edge features e are [edges, edge features], and stay the same from layer to layer.
 """
 
 import torch.nn.functional as F
@@ -28,7 +30,6 @@ class Layer(ResGatedGraphConv):
 
 
 class GatedGcn(Stack):
-    name = "gatedgcn"
     uses_edge_features = True
 
     def layer(self, slot: Slot) -> nn.Module:

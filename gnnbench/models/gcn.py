@@ -17,7 +17,5 @@ class Layer(GCNConv):
 
 
 class Gcn(Stack):
-    name = "gcn"
-
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot.inputs, slot.outputs, normalize=False)

@@ -1,6 +1,6 @@
 """GCNII (Chen et al. 2020): H' = ((1 − α) Â H + α H0) ((1 − β) I + β W), with β = log(θ / depth + 1).
 
-As in the paper, the layers' weights have an L2 weight of their own, `conv_decay`.
+H0 is the input of the first layer. As in the paper, the weights W have a separate L2 penalty, `conv_decay`.
 """
 
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from gnnbench.models.stack import Stack
 from gnnbench.ops.graph import Edges
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Task
+from gnnbench.spec.hyperparameters import Hyperparameters, number, with_defaults
 
 
 class Layer(GCN2Conv):
@@ -24,15 +25,20 @@ class Layer(GCN2Conv):
 
 
 class Gcnii(Stack):
-    name = "gcnii"
-    own = {"layers": 8, "alpha": 0.1, "theta": 0.5}
+    declared = {
+        "alpha": number(0.1, gt=0, lt=1),
+        "theta": number(0.5, gt=0),
+        "conv_decay": number(0.0, ge=0, le=1e30),
+    }
+    changed_defaults = {"layers": 8}
     locked = {"stem": True, "head": "linear", "decay_on": "all"}
+    per_run = (*Stack.per_run, "conv_decay")
 
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot.outputs, slot.params["alpha"], slot.params["theta"], slot.depth, normalize=False)
 
-    def defaults(self, task: Task) -> Params:
-        return super().defaults(task) | {"conv_decay": 0.01 if task == "node" else 0.0}
+    def hyperparameters(self, task: Task) -> Hyperparameters:
+        return with_defaults(super().hyperparameters(task), conv_decay=0.01 if task == "node" else 0.0)
 
     def architectures(self, task: Task) -> tuple[Params, ...]:
         shapes = ((4, 0.1), (4, 0.3), (8, 0.1), (8, 0.3), (16, 0.1), (16, 0.3))

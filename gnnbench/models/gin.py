@@ -1,4 +1,4 @@
-"""GIN-0 (Xu et al. 2019): h' = MLP(h + sum(h_j)). The skeleton's norm sits inside the two-layer MLP."""
+"""GIN-0 (Xu et al. 2019): h_i' = MLP(h_i + Σ_j h_j). The skeleton's norm sits inside the two-layer MLP."""
 
 from torch import Tensor, nn
 from torch_geometric.nn import GINConv
@@ -15,7 +15,7 @@ class Layer(GINConv):
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         first, norm, activation, second = self.nn
-        # The sum is linear, so mapping first gives the same and keeps sparse features sparse.
+        # The sum is linear, so applying the first map before it gives the same result and keeps sparse features sparse.
         mapped = nn.functional.linear(x, first.weight, None)
         summed = (self.propagate(context.graph.edges, mapped) + mapped).add_(first.bias)
         return second(activation(norm(summed, context.graph)))
@@ -25,12 +25,11 @@ class Layer(GINConv):
 
 
 class Gin(Stack):
-    name = "gin"
-
     def layer(self, slot: Slot) -> nn.Module:
         hidden, norm, activation = (slot.params[key] for key in ("hidden", "norm", "activation"))
         steps = nn.Linear(slot.inputs, hidden), NORMS[norm](hidden), ACTIVATIONS[activation]()
         return Layer(nn.Sequential(*steps, nn.Linear(hidden, slot.outputs)))
 
     def inert(self, params: Hyper) -> dict[str, str]:
+        # Even a single output layer uses these three inside its MLP.
         return {key: need for key, need in super().inert(params).items() if key not in ("hidden", "norm", "activation")}

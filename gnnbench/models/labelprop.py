@@ -1,27 +1,23 @@
-"""Label propagation (Zhou et al. 2004), the control that sees no features: Y = α D^-1/2 A D^-1/2 Y + (1 − α) Y0."""
+"""Label propagation (Zhou et al. 2004) is the control that sees no features.
+
+It repeats Y = α D^-1/2 A D^-1/2 Y + (1 − α) Y0 `hops` times, where Y0 [nodes, classes] holds the training labels.
+"""
 
 import numpy as np
 from scipy import sparse
 
 from gnnbench.models.base import Control, Hyper
-from gnnbench.spec.base import Params
-from gnnbench.spec.benchmark import Task
-from gnnbench.spec.space import Range, Space
-from gnnbench.tasks.problem import Problem, Shape, Split
+from gnnbench.spec.hyperparameters import number
+from gnnbench.spec.space import Range
+from gnnbench.tasks.problem import Problem, Split
 
 
 class LabelPropagation(Control):
-    name = "labelprop"
-    tasks = ("node",)
-
-    def defaults(self, task: Task) -> Params:
-        return {"alpha": 0.9, "hops": 50}
-
-    def space(self, task: Task) -> Space:
-        return Space(dimensions={"alpha": Range(low=0.1, high=0.99), "hops": (5, 10, 20, 50)})
-
-    def unfit(self, shape: Shape) -> str | None:
-        return super().unfit(shape) or (None if shape.classes else "it predicts classes, not values")
+    declared = {
+        "alpha": number(0.9, search=Range(low=0.1, high=0.99), gt=0, lt=1),
+        "hops": number(50, search=(5, 10, 20, 50), ge=1, le=1000),
+    }
+    needs_classes = True
 
     def predict(self, problem: Problem, split: Split, params: Hyper, items: np.ndarray) -> np.ndarray:
         (sources, targets), nodes = problem.graphs.edges.astype(np.int32), len(problem.graphs.x)

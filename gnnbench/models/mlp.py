@@ -1,4 +1,4 @@
-"""The control that sees no edges. With pooling it is a deep set."""
+"""A multi-layer perceptron is the control that sees no edges. With pooling it is a deep set."""
 
 from torch import Tensor, nn
 
@@ -12,7 +12,5 @@ class Layer(nn.Linear):
 
 
 class Mlp(Stack):
-    name = "mlp"
-
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot.inputs, slot.outputs)

@@ -1,4 +1,7 @@
-"""MoNet (Monti et al. 2017): h' = W h + the mean over neighbours of sum_k gaussian_k(e_ij) G_k h_j."""
+"""MoNet (Monti et al. 2017): h_i' = W h_i + mean_j Σ_k w_k(e_ij) G_k h_j.
+
+Each of the `kernels` weights w_k is a learned Gaussian of the edge features e, which are [edges, edge features].
+"""
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +11,7 @@ from gnnbench.models.base import Hyper
 from gnnbench.models.skeleton import Context, Slot
 from gnnbench.models.stack import Stack
 from gnnbench.ops.graph import Edges
+from gnnbench.spec.hyperparameters import number
 
 
 class Layer(GMMConv):
@@ -15,17 +19,16 @@ class Layer(GMMConv):
         return super().forward(x, context.graph.averaging, context.tensors["edge_features"])
 
     def propagate(self, edges: Edges, x: tuple[Tensor, Tensor], edge_attr: Tensor, size: None) -> Tensor:
-        # Kernels are the heads of one sparse product, so no [edges, kernels, width] tensor exists.
+        # The kernels are the heads of one sparse product, so no [edges, kernels, width] tensor is ever made.
         precision = -0.5 / (1e-15 + self.sigma.square())
         terms = ((edge_attr[:, d, None] - self.mu[:, d]).square() * precision[:, d] for d in range(self.dim))
-        # Below e^-60 a kernel is as good as zero, and a CPU's exp and products turn slow.
+        # The clamp changes nothing that matters, and a CPU is slow with numbers far below e^-60.
         gaussians = torch.stack(list(terms)).sum(0).clamp(min=-60).exp()
         return edges.spread_heads(x[0].unflatten(1, (self.kernel_size, -1)), gaussians).sum(1)
 
 
 class MoNet(Stack):
-    name = "monet"
-    own = {"kernels": 3}
+    declared = {"kernels": number(3, ge=1, le=256)}
     uses_edge_features = True
 
     def layer(self, slot: Slot) -> nn.Module:

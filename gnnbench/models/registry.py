@@ -1,14 +1,10 @@
-"""The built-in models. A new one is a file beside this, an entry here and a line in `spec/models.py`."""
+"""One instance of each model in the table of `gnnbench.spec.models`, by name."""
 
-from gnnbench.models import appnp, gae, gat, gatedgcn, gcn, gcnii, gin, labelprop, mlp, monet, neighbours, sage, sgc, wl
+from pkgutil import resolve_name
+
 from gnnbench.models.base import Model
+from gnnbench.spec.models import BUILT_IN
 
 MODELS: dict[str, Model] = {
-    model.name: model
-    for model in (
-        *(mlp.Mlp(), gcn.Gcn(), sage.Sage(), gat.Gat(), gat.GatV2(), gin.Gin(), sgc.Sgc(), appnp.Appnp()),
-        *(gcnii.Gcnii(), gatedgcn.GatedGcn(), monet.MoNet(), gae.Gae(), gae.Vgae()),
-        *(labelprop.LabelPropagation(), wl.WeisfeilerLehman()),
-        *(neighbours.CommonNeighbours(), neighbours.AdamicAdar(), neighbours.ResourceAllocation()),
-    )
+    name: resolve_name(f"gnnbench.models.{entry.reference}")(name, entry.tasks) for name, entry in BUILT_IN.items()
 }

@@ -1,4 +1,4 @@
-"""GraphSAGE (Hamilton et al. 2017) with the mean of all neighbours, unsampled: h' = W1 h + W2 mean(h_j) + b."""
+"""GraphSAGE (Hamilton et al. 2017) over all neighbours, with no sampling: h_i' = W1 h_i + W2 mean_j h_j + b."""
 
 from torch import Tensor, nn
 from torch_geometric.nn import SAGEConv
@@ -10,7 +10,7 @@ from gnnbench.ops.graph import Edges
 
 class Layer(SAGEConv):
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        # The mean is linear, so mapping first gives the same and keeps sparse features sparse.
+        # The mean is linear, so applying W2 before it gives the same result and keeps sparse features sparse.
         mapped = nn.functional.linear(x, self.lin_l.weight, None)
         return self.propagate(context.graph.averaging, mapped) + self.lin_l.bias + self.lin_r(x)
 
@@ -19,7 +19,5 @@ class Layer(SAGEConv):
 
 
 class Sage(Stack):
-    name = "sage"
-
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot.inputs, slot.outputs)

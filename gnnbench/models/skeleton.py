@@ -2,7 +2,8 @@
 
     [stem] -> layers × (dropout -> layer -> norm -> activation [+ residual] [+ feed-forward]) -> [pooling] -> [head]
 
-With `head: none` the last layer gives the output itself, as in the GCN and GAT papers.
+With `head: none` the last layer gives the output itself, as in the GCN and GAT papers. On a link task the output is an
+embedding of each node, from which `LinkPredictor` scores pairs.
 """
 
 from collections.abc import Callable
@@ -14,8 +15,9 @@ from torch import Tensor, nn
 
 from gnnbench.models.base import Hyper
 from gnnbench.ops.dropout import Dropout
-from gnnbench.ops.graph import Graph
+from gnnbench.ops.graph import Graph, take
 from gnnbench.ops.norm import NORMS
+from gnnbench.ops.pattern import Index
 from gnnbench.tasks.problem import Shape
 
 ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "gelu": nn.GELU, "tanh": nn.Tanh}
@@ -23,11 +25,11 @@ ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "gelu": nn.GELU, "tanh": nn.Tanh}
 
 @dataclass(frozen=True)
 class Slot:
-    """A layer's place in the skeleton."""
+    """A layer's place in the skeleton, with the widths of its input and output."""
 
     inputs: int
     outputs: int
-    depth: int  # from 1
+    depth: int  # The first layer has depth 1.
     is_output: bool
     params: Hyper
     shape: Shape
@@ -38,11 +40,13 @@ class Context:
     """What a layer gets besides the node states."""
 
     graph: Graph
-    initial: Tensor  # the states before the first layer
-    tensors: dict[str, Any]  # the model's further inputs, such as edge_features
+    initial: Tensor  # These are the node states that entered the first layer.
+    tensors: dict[str, Any]  # These are the model's further inputs, such as `edge_features`.
 
 
 class Block(nn.Module):
+    """One layer with all that follows it. The output layer has no norm, activation or residual."""
+
     def __init__(self, layer: nn.Module, slot: Slot) -> None:
         super().__init__()
         params, width = slot.params, slot.outputs
@@ -90,6 +94,7 @@ class Skeleton(nn.Module):
         self.head = None if head == "none" else nn.Linear(width, outputs)
 
     def forward(self, x: Tensor, graph: Graph, **tensors: Any) -> Tensor:
+        """Map the features [nodes, features] to [nodes, outputs], or with pooling to [graphs, outputs]."""
         x = dropped = self.dropout(x) if self.drop_input else x
         if self.stem is not None:
             x = self.stem(x)
@@ -103,3 +108,28 @@ class Skeleton(nn.Module):
             return x
         x = torch.cat(states, 1) if self.jumping else x
         return self.head(self.dropout(graph.pool(x, self.pooling) if self.pooling else x))
+
+
+class LinkPredictor(nn.Module):
+    """Scores a pair of nodes from the elementwise product of their embeddings.
+
+    An MLP of width `mlp_width` decodes that product. With no width it is summed, which gives the inner product.
+    """
+
+    def __init__(self, encoder: nn.Module, mlp_width: int | None = None) -> None:
+        super().__init__()
+        self.encoder, self.decoder = encoder, None
+        if mlp_width:
+            self.decoder = nn.Sequential(nn.Linear(mlp_width, mlp_width), nn.ReLU(), nn.Linear(mlp_width, 1))
+
+    def forward(self, pairs: Index, **inputs: Any) -> Tensor | tuple[Tensor, Tensor]:
+        """Return the [pairs] scores. If the encoder also returns a term of the loss, as VGAE does, pass that on."""
+        encoded = self.encoder(**inputs)
+        if isinstance(encoded, tuple):
+            return self.decode(encoded[0], pairs), encoded[1]
+        return self.decode(encoded, pairs)
+
+    def decode(self, embeddings: Tensor, pairs: Index) -> Tensor:
+        sources, targets = take(pairs, embeddings).chunk(2)  # `pairs` lists all sources, and then all targets.
+        product = sources * targets
+        return product.sum(1) if self.decoder is None else self.decoder(product).squeeze(1)

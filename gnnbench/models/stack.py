@@ -1,114 +1,50 @@
-"""A model that is a stack of one kind of layer: the skeleton's defaults and search spaces."""
+"""A model that stacks one kind of layer in the skeleton."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 
 import torch
 from torch import nn
 
 from gnnbench.errors import InputError
-from gnnbench.models.base import TASK_TRAINING, TRAINING, TRAINING_RANGES, Hyper, Trained
-from gnnbench.models.links import LinkPredictor
-from gnnbench.models.skeleton import Skeleton, Slot
+from gnnbench.models.base import Hyper, Trained
+from gnnbench.models.defaults import TASK_DEFAULTS
+from gnnbench.models.skeleton import LinkPredictor, Skeleton, Slot
 from gnnbench.ops.dropout import Dropout
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Task
-from gnnbench.spec.space import Range, Space
+from gnnbench.spec.hyperparameters import Hyperparameters, with_defaults
 from gnnbench.tasks.problem import Shape
-
-SKELETON: Params = {
-    "hidden": 64,
-    "layers": 2,
-    "dropout": 0.5,
-    "drop_input": True,
-    "activation": "relu",
-    "norm": "none",
-    "residual": False,
-    "ffn": False,
-    "stem": False,
-    "head": "none",
-    "decay_on": "all",
-}
-TASK_SKELETON: dict[Task, Params] = {
-    "node": {},
-    "graph": {
-        "layers": 3,
-        "dropout": 0.1,
-        "drop_input": False,
-        "norm": "batch",
-        "residual": True,
-        "head": "linear",
-        "pooling": "mean+max",
-    },
-    "link": {"activation": "elu", "embedding": 64, "decoder": "dot", "hide_targets": True, "self_links": False},
-}
-# Chosen from the papers and on validation scores. Changing them after a look at test scores voids a leaderboard.
-ARCHITECTURES: dict[Task, tuple[Params, ...]] = {
-    "node": (
-        {"hidden": 64},
-        {"hidden": 128},
-        {"hidden": 64, "layers": 3},
-        {"hidden": 64, "layers": 3, "head": "jumping"},
-        {"hidden": 64, "layers": 3, "head": "linear", "residual": True, "stem": True},
-        {"hidden": 64, "head": "linear", "residual": True, "norm": "layer"},
-        {"hidden": 64, "head": "linear", "residual": True, "norm": "batch"},
-    ),
-    "graph": (
-        {"layers": 2},
-        {"layers": 2, "ffn": True},
-        {"layers": 2, "pooling": "sum"},
-        {"layers": 2, "pooling": "max", "hidden": 128},
-        {"layers": 3, "ffn": True},
-        {"layers": 3, "pooling": "mean", "head": "jumping"},
-        {"layers": 4},
-    ),
-    "link": (
-        {"layers": 1},
-        {"layers": 1, "embedding": 128, "self_links": True},
-        {"layers": 1, "embedding": 128, "decoder": "mlp"},
-        {"layers": 1, "hide_targets": False},
-        {"hidden": 128, "residual": True, "self_links": True},
-        {"decoder": "mlp", "activation": "relu"},
-        {"decoder": "mlp", "residual": True, "norm": "layer"},
-    ),
-}
-DROPOUT_RANGES: dict[Task, Range] = {
-    "node": Range(low=0.2, high=0.8),
-    "graph": Range(low=0.01, high=0.4),
-    "link": Range(low=0.1, high=0.8),
-}
 
 
 class Stack(Trained):
-    """A subclass gives `name` and `layer`, and overrides what else differs."""
+    """A subclass defines `layer`, and lists that layer's hyperparameters in `declared`."""
 
-    own: Params = {}  # its layer's hyperparameters, and its changes to the skeleton's defaults
-    locked: Params = {}  # skeleton options that make it the model that it is
-    # Layers that aggregate before their first linear map would make sparse features dense; a stem keeps them sparse.
-    aggregates_first = False
+    changed_defaults: Params = {}  # The model prefers these to the task's defaults.
+    locked: Params = {}  # These skeleton options define the model, so nobody can set them.
     uses_edge_features = False
 
+    @abstractmethod
     def layer(self, slot: Slot) -> nn.Module:
-        raise NotImplementedError
+        """Build a module whose `forward(x, context)` maps [nodes, slot.inputs] to [nodes, slot.outputs]."""
 
     def encoder(self, shape: Shape, outputs: int, params: Hyper) -> nn.Module:
         return Skeleton(self.layer, shape, outputs, params)
 
+    def hyperparameters(self, task: Task) -> Hyperparameters:
+        shared = TASK_DEFAULTS[task].training | TASK_DEFAULTS[task].skeleton
+        changed = {key: value for key, value in self.changed_defaults.items() if key in shared}
+        every = with_defaults(shared, **changed) | self.declared
+        return {key: each for key, each in every.items() if key not in self.locked}
+
     def architectures(self, task: Task) -> tuple[Params, ...]:
-        return ARCHITECTURES[task]
-
-    def defaults(self, task: Task) -> Params:
-        stem = {"stem": self.aggregates_first and task != "graph"}
-        params = TRAINING | TASK_TRAINING[task] | SKELETON | TASK_SKELETON[task] | stem | self.own
-        return {key: value for key, value in params.items() if key not in self.locked}
-
-    def space(self, task: Task) -> Space:
-        dimensions = TRAINING_RANGES[task] | {"dropout": DROPOUT_RANGES[task]}
-        return Space(architectures=self.architectures(task), dimensions={**dimensions})
+        return TASK_DEFAULTS[task].architectures
 
     def validated(self, params: Params, task: Task) -> Params:
-        if task == "graph" and params.get("head") == "none":
+        checked = super().validated(params, task)
+        if "pooling" in checked and checked.get("head") == "none":
             raise InputError(f"{self.name}: a graph task needs a head after pooling. Set head to linear or jumping.")
-        return super().validated(params, task)
+        return checked
 
     def inert(self, params: Hyper) -> dict[str, str]:
         needs, params = super().inert(params), params | self.locked
@@ -139,7 +75,8 @@ class Stack(Trained):
 
     def initial(self, shape: Shape, runs: Iterable[tuple[Hyper, int]]) -> Iterator[nn.Module]:
         module = None
-        for params, seed in runs:  # building a PyG layer takes ten times as long as drawing its weights again
+        for params, seed in runs:
+            # One module serves all runs, since building a PyG layer takes ten times as long as redrawing its weights.
             module = module or self.build(shape, params)
             torch.default_generator.manual_seed(seed)
             _reset(module)

@@ -1,4 +1,4 @@
-"""Expands what was asked for into benchmarks, each with its own budget. Needs no torch, so that typos fail at once."""
+"""Expands names and suites into benchmarks, each with its budget. It imports no torch, so a typo fails at once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from gnnbench.data.dataset import Dataset
 from gnnbench.errors import InputError, unknown
 from gnnbench.spec import catalog
 from gnnbench.spec.benchmark import Benchmark
-from gnnbench.spec.models import SUMMARIES
+from gnnbench.spec.models import BUILT_IN
 from gnnbench.spec.settings import DEFAULT_MODELS, DEFAULT_TRIALS, DEFAULT_WAVE, Budget, Execution, Suite
 
 DEFAULTS = Budget(models=DEFAULT_MODELS, trials=DEFAULT_TRIALS, wave=DEFAULT_WAVE, seed=0)
@@ -22,16 +22,16 @@ COMMAND_ONLY = ("data", "out", *Execution.model_fields)
 class Request:
     benchmark: Benchmark
     budget: Budget
-    folder: Path = Path()  # that model files are relative to
-    in_suite: bool = False  # which runs what it has data for
-    given: Dataset | None = None
+    folder: Path = Path()  # The paths of model files are relative to this.
+    in_suite: bool = False  # A suite goes on when the data of one benchmark is missing.
+    given: Dataset | None = None  # This is the data, if it was passed in Python.
 
 
 def expand(targets: Sequence[Any], flags: Budget) -> list[Request]:
     requests = [request for target in targets or ["demo"] for request in _expand(target, flags)]
     for model in (model for request in requests for model in request.budget.models or ()):
-        if isinstance(model, str) and ":" not in model and not model.endswith(".py") and model not in SUMMARIES:
-            raise InputError(f"{unknown('model', model, SUMMARIES)} Others are named as ./my.py:MyNet or pyg:ChebConv.")
+        if isinstance(model, str) and ":" not in model and not model.endswith(".py") and model not in BUILT_IN:
+            raise InputError(f"{unknown('model', model, BUILT_IN)} Others are named as ./my.py:MyNet or pyg:ChebConv.")
     for key, values in flags.set.items():
         if stray := next((value for value in values[1:] if isinstance(value, str) and "=" in value), None):
             raise InputError(f"'{stray}' is no value of {key}. Give each key its own --set.")
@@ -39,7 +39,7 @@ def expand(targets: Sequence[Any], flags: Budget) -> list[Request]:
 
 
 def plain(given: Any) -> Any:
-    """Numbers as a user's constructor expects them. Pydantic reads NumPy's ints as floats."""
+    """Convert NumPy's numbers and arrays to Python's, because pydantic would read NumPy's ints as floats."""
     if isinstance(given, dict):
         return {key: plain(value) for key, value in given.items()}
     if isinstance(given, list | tuple | range):
@@ -48,13 +48,13 @@ def plain(given: Any) -> Any:
 
 
 def _locate(target: str | Path, folder: Path = Path()) -> Path:
-    """With the fix for the usual slips, where the nearest shipped name would mislead."""
+    """Find a benchmark's or suite's file. For common slips, name the fix instead of the nearest shipped name."""
     name, file = str(target), folder / Path(target).expanduser()
     if name in catalog.shipped() or (file.suffix.lower() in (".yaml", ".yml") and file.exists()):
         return catalog.locate(target, folder)
     if "=" in name:
         hint = "Give each key its own --set."
-    elif name in SUMMARIES or ".py:" in name or name.startswith("pyg:"):
+    elif name in BUILT_IN or ".py:" in name or name.startswith("pyg:"):
         hint = "Models follow --models, with commas and no spaces: --models gcn,mlp."
     elif "," in name:
         hint = "Benchmarks are separated by spaces, or in a suite listed as [cora, enzymes]."
@@ -71,8 +71,8 @@ def _expand(target: Any, flags: Budget) -> list[Request]:
     if not isinstance(target, str | Path):
         from gnnbench.data.user.memory import InMemory, from_pyg
 
-        own = target if isinstance(target, InMemory) else from_pyg(target)
-        return [Request(own.benchmark, flags.over(DEFAULTS), given=own.dataset)]
+        wrapped = target if isinstance(target, InMemory) else from_pyg(target)
+        return [Request(wrapped.benchmark, flags.over(DEFAULTS), given=wrapped.dataset)]
     file = _locate(target)
     content = catalog.read_yaml(file)
     if "benchmarks" in content and (key := next((key for key in COMMAND_ONLY if key in content), None)):

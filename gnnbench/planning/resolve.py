@@ -1,4 +1,4 @@
-"""From what a user wrote for a model to the model."""
+"""Turns a model as the user gave it, by name, by reference or as an object, into a `Model`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from gnnbench.spec.base import Params, Value
 from gnnbench.spec.space import Dimension, ModelEntry, Range
 from gnnbench.usercode.code import Code, from_object, from_reference, is_importing
 from gnnbench.usercode.interface import interface_of
-from gnnbench.usercode.isolation import own_randomness
+from gnnbench.usercode.isolation import separate_randomness
 from gnnbench.usercode.model import UserLayer, UserModel
 from gnnbench.usercode.signatures import Constructor
 from gnnbench.usercode.tracebacks import explain
@@ -26,16 +26,16 @@ class ModelSpec:
     """A model under a name, with the recipe and search space that its user declared."""
 
     name: str
-    aliases: tuple[str, ...]  # what `--set MODEL.KEY` may call it
+    aliases: tuple[str, ...]  # `--set MODEL.KEY` may call the model by any of these.
     reference: str
-    model: Model | None  # None if its code is broken
+    model: Model | None  # This is None if its code is broken, and `error` then says how.
     params: Params
     space: dict[str, Dimension]
     error: str = ""
 
 
 def resolve(given: Any, folder: Path, assignments: dict[str, tuple[Value, ...]]) -> ModelSpec:
-    """`assignments` may hold arguments without which a user's model cannot even be built."""
+    """Resolve one model. The `--set` values in `assignments` may be arguments that a user's constructor requires."""
     if is_importing():
         raise InputError("A model's file calls gnnbench when imported. Put that under `if __name__ == '__main__':`.")
     entry = ModelEntry.parse(given if isinstance(given, dict) else {"model": given}, "models")
@@ -64,7 +64,7 @@ def resolve(given: Any, folder: Path, assignments: dict[str, tuple[Value, ...]])
         raise InputError(f"'{name}' is a built-in model's name. Rename yours, or give it a `name` in a suite file.")
     aliases = (name, target) if isinstance(target, str) else (name,)
     try:
-        with own_randomness():
+        with separate_randomness():
             model, space = _inspect(name, aliases, code.completed(), entry, assignments)
     except InputError:
         raise
@@ -80,6 +80,7 @@ def first_value(dimension: Dimension) -> Value:
 def _inspect(
     name: str, aliases: tuple[str, ...], code: Code, entry: ModelEntry, assignments: dict[str, tuple[Value, ...]]
 ) -> tuple[Model, dict[str, Dimension]]:
+    """Import and build the user's code on trial, and return it as a model with its declared search space."""
     with code.loaded() as target:
         if isinstance(target, nn.Module) or not callable(target):
             raise InputError(f"{name} is an instance, not a class or a function that builds a model.")
@@ -99,6 +100,7 @@ def _inspect(
 
 
 def _declared_space(target: Callable[..., Any], name: str) -> dict[str, Dimension]:
+    """Read the `search_space` attribute, less the arguments that a `functools.partial` has fixed."""
     if isinstance(target, partial) and not hasattr(target, "search_space"):
         return {key: values for key, values in _declared_space(target.func, name).items() if key not in target.keywords}
     return ModelEntry.parse({"model": name, "space": getattr(target, "search_space", {})}, f"{name}.search_space").space

@@ -1,7 +1,8 @@
-"""A model's recipe and search space on one benchmark, once for each combination of `--set` values."""
+"""Settles a model's recipe and search space on one benchmark, once for each combination of `--set` values."""
 
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 
 from gnnbench.engine.plans import Stopping
 from gnnbench.errors import InputError, unknown
@@ -19,9 +20,11 @@ MOST_VARIANTS = 1000
 
 @dataclass(frozen=True)
 class Variant:
+    """What one row of a leaderboard trains and searches."""
+
     name: str
     recipe: Hyper
-    architectures: list[Hyper]  # whole sets of hyperparameters, the recipe first
+    architectures: list[Hyper]  # Each is a whole set of hyperparameters, and the first is the recipe.
     dimensions: dict[str, Dimension]
     stopping: Stopping
 
@@ -31,7 +34,7 @@ class Variant:
 
 
 def assignments_for(spec: ModelSpec, budget: Budget, task: Task) -> dict[str, str]:
-    """The `--set` keys that apply to a model, each with the hyperparameter that it sets."""
+    """Map each `--set` key that applies to a model to the hyperparameter that it sets."""
     applying = {}
     for written in budget.set:
         owner, _, key = written.rpartition(".")
@@ -44,13 +47,9 @@ def variants(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
     applying = assignments_for(spec, budget, benchmark.task)
     # MODEL.KEY comes last, and so wins over a bare KEY.
     values = {applying[written]: budget.set[written] for written in sorted(applying, key=lambda key: "." in key)}
-    keys = sorted(values)
-    combinations = product(*(values[key] for key in keys))
-    chosen = [
-        dict(zip(keys, each, strict=True)) for each, _ in zip(combinations, range(MOST_VARIANTS + 1), strict=False)
-    ]
-    if len(chosen) > MOST_VARIANTS:
+    if prod(map(len, values.values())) > MOST_VARIANTS:
         raise InputError(f"--set gives {spec.name} more than {MOST_VARIANTS} rows. Give fewer values.")
+    chosen = map(dict, product(*([(key, value) for value in values[key]] for key in sorted(values))))
     return list({v.name: v for v in (_variant(spec, model, benchmark, budget, fixed) for fixed in chosen)}.values())
 
 
@@ -86,7 +85,7 @@ def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
 
 
 def _starts(model: Model, declared: dict[str, Dimension], task: Task) -> Params:
-    """A searched argument with no default has its first value in the recipe."""
+    """Give the recipe the first searched value of each constructor argument that has no default."""
     if not isinstance(model, UserCode):
         return {}
     required = model.constructor.required
@@ -94,6 +93,7 @@ def _starts(model: Model, declared: dict[str, Dimension], task: Task) -> Params:
 
 
 def _refuse_inert(name: str, model: Model, fixed: Params, shapes: list[Hyper], searched: dict[str, Dimension]) -> None:
+    """Refuse a `--set` key that has no effect in any architecture, since its rows would only look like an ablation."""
     highest = {key: values.high if isinstance(values, Range) else values[-1] for key, values in searched.items()}
     for key in fixed:
         needs = [model.inert(shape | highest).get(key) for shape in shapes]

@@ -1,54 +1,53 @@
-"""The built-in hyperparameters and the values that each may take."""
+"""How a model declares a hyperparameter: its default, the values that it may take, and where the search looks."""
 
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError
 
-from gnnbench.spec.base import Frozen, Params
+from gnnbench.errors import InputError
+from gnnbench.spec.base import Value, explain
+from gnnbench.spec.space import Dimension
 
+# The runs of one pack may differ in these, because the engine keeps one value of each for every run.
 RATES = ("dropout", "attention_dropout")
-OPTIMISER = ("lr", "weight_decay", "conv_decay", "decay_on", "schedule", "lr_decay", "lr_step")
+OPTIMISER = ("lr", "weight_decay", "decay_on", "schedule", "lr_decay", "lr_step")
 
 
-class Ranges(Frozen):
-    """Validates values only. Which keys a model has, and their defaults, stand with the model."""
+@dataclass(frozen=True)
+class Hyperparameter:
+    default: Value
+    allowed: TypeAdapter[Any]
+    search: Dimension | None = None  # With None, the search leaves it alone.
 
-    lr: float | None = Field(None, gt=0, le=1e30)
-    weight_decay: float | None = Field(None, ge=0, le=1e30)
-    conv_decay: float | None = Field(None, ge=0, le=1e30)
-    decay_on: Literal["all", "first"] | None = None
-    schedule: Literal["constant", "step", "exponential", "cosine"] | None = None
-    lr_decay: float | None = Field(None, gt=0, le=1)
-    lr_step: int | None = Field(None, ge=1)
-    batch_size: int | None = Field(None, ge=1, le=65536)
-
-    hidden: int | None = Field(None, ge=1, le=8192)
-    layers: int | None = Field(None, ge=1, le=256)
-    dropout: float | None = Field(None, ge=0, lt=1)
-    drop_input: bool | None = None
-    activation: Literal["relu", "elu", "gelu", "tanh"] | None = None
-    norm: Literal["none", "batch", "layer"] | None = None
-    residual: bool | None = None
-    ffn: bool | None = None
-    stem: bool | None = None
-    head: Literal["none", "linear", "jumping"] | None = None
-    pooling: Literal["sum", "mean", "max", "mean+max"] | None = None
-    embedding: int | None = Field(None, ge=1, le=8192)
-    decoder: Literal["dot", "mlp"] | None = None
-    hide_targets: bool | None = None
-    self_links: bool | None = None
-
-    heads: int | None = Field(None, ge=1, le=64)
-    attention_dropout: float | None = Field(None, ge=0, lt=1)
-    hops: int | None = Field(None, ge=1, le=1000)
-    alpha: float | None = Field(None, gt=0, lt=1)
-    theta: float | None = Field(None, gt=0)
-    kernels: int | None = Field(None, ge=1, le=256)
-    svm_c: float | None = Field(None, gt=0, le=1e6)
+    def validated(self, value: Value, where: str) -> Value:
+        """Convert `value` to this hyperparameter's type, or raise an `InputError` that begins with `where`."""
+        # Booleans and None go in as text, so that true is not taken for 1, and so that `norm: null` means "none".
+        as_text = value is None or isinstance(value, bool)
+        try:
+            return self.allowed.validate_python(str(value).lower() if as_text else value)
+        except ValidationError as error:
+            raise InputError(f"{where}: {explain(error)}") from None
 
 
-def validated(params: Params, where: str) -> Params:
-    """Built-in hyperparameters, each as its own type."""
-    # As text, so that true is not taken for 1, nor null for a missing value.
-    as_text = {key: str(v).lower() if v is None or isinstance(v, bool) else v for key, v in params.items()}
-    return Ranges.parse(as_text, where).model_dump(exclude_unset=True)
+Hyperparameters = dict[str, Hyperparameter]
+
+
+def number(default: float, search: Dimension | None = None, **bounds: Any) -> Hyperparameter:
+    """Declare an int or a float, as `default` is. The `bounds` are pydantic's `gt`, `ge`, `lt` and `le`."""
+    kind: Any = Annotated[type(default), Field(allow_inf_nan=False, **bounds)]
+    return Hyperparameter(default, TypeAdapter(kind), search)
+
+
+def choice(*options: str) -> Hyperparameter:
+    """Declare a choice among `options`, of which the first is the default."""
+    return Hyperparameter(options[0], TypeAdapter(Literal[options]))  # type: ignore[arg-type]
+
+
+def flag(default: bool) -> Hyperparameter:
+    return Hyperparameter(default, TypeAdapter(bool))
+
+
+def with_defaults(declared: Hyperparameters, **defaults: Value) -> Hyperparameters:
+    """Copy `declared`, with other defaults for some of its keys."""
+    return declared | {key: replace(declared[key], default=value) for key, value in defaults.items()}

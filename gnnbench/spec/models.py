@@ -1,22 +1,35 @@
-"""The built-in models in a line each, for `gnnbench list`, which must not wait for torch."""
+"""The table of built-in models. It names their classes as text, so that `gnnbench list` need not import torch."""
 
-SUMMARIES = {
-    "mlp": ("node, graph, link", "Control: sees no edges"),
-    "gcn": ("node, graph, link", "Kipf and Welling 2017"),
-    "sage": ("node, graph, link", "GraphSAGE, Hamilton et al. 2017"),
-    "gat": ("node, graph, link", "Veličković et al. 2018"),
-    "gatv2": ("node, graph, link", "Brody et al. 2022"),
-    "gin": ("node, graph, link", "Xu et al. 2019"),
-    "sgc": ("node, link", "Wu et al. 2019"),
-    "appnp": ("node, link", "Gasteiger et al. 2019"),
-    "gcnii": ("node, graph, link", "Chen et al. 2020"),
-    "gatedgcn": ("node, graph, link", "Bresson and Laurent 2017; uses edge features"),
-    "monet": ("node, graph, link", "Monti et al. 2017; uses edge features"),
-    "gae": ("link", "Graph auto-encoder, Kipf and Welling 2016"),
-    "vgae": ("link", "Its variational form"),
-    "labelprop": ("node", "Control: label propagation, sees no features"),
-    "wl": ("graph", "Control: Weisfeiler-Lehman kernel with an SVM"),
-    "cn": ("link", "Control: common neighbours"),
-    "aa": ("link", "Control: Adamic-Adar"),
-    "ra": ("link", "Control: resource allocation"),
+from typing import NamedTuple
+
+from gnnbench.spec.benchmark import Task
+
+ALL_TASKS: tuple[Task, ...] = ("node", "graph", "link")
+
+
+class BuiltIn(NamedTuple):
+    reference: str  # This is "module:Class", within `gnnbench.models`.
+    tasks: tuple[Task, ...]
+    summary: str
+
+
+BUILT_IN = {
+    "mlp": BuiltIn("mlp:Mlp", ALL_TASKS, "Control: sees no edges"),
+    "gcn": BuiltIn("gcn:Gcn", ALL_TASKS, "Kipf and Welling 2017"),
+    "sage": BuiltIn("sage:Sage", ALL_TASKS, "GraphSAGE, Hamilton et al. 2017"),
+    "gat": BuiltIn("gat:Gat", ALL_TASKS, "Veličković et al. 2018"),
+    "gatv2": BuiltIn("gat:GatV2", ALL_TASKS, "Brody et al. 2022"),
+    "gin": BuiltIn("gin:Gin", ALL_TASKS, "Xu et al. 2019"),
+    "sgc": BuiltIn("sgc:Sgc", ("node", "link"), "Wu et al. 2019"),
+    "appnp": BuiltIn("appnp:Appnp", ("node", "link"), "Gasteiger et al. 2019"),
+    "gcnii": BuiltIn("gcnii:Gcnii", ALL_TASKS, "Chen et al. 2020"),
+    "gatedgcn": BuiltIn("gatedgcn:GatedGcn", ALL_TASKS, "Bresson and Laurent 2017; uses edge features"),
+    "monet": BuiltIn("monet:MoNet", ALL_TASKS, "Monti et al. 2017; uses edge features"),
+    "gae": BuiltIn("gae:Gae", ("link",), "Graph auto-encoder, Kipf and Welling 2016"),
+    "vgae": BuiltIn("gae:Vgae", ("link",), "Its variational form"),
+    "labelprop": BuiltIn("labelprop:LabelPropagation", ("node",), "Control: label propagation, sees no features"),
+    "wl": BuiltIn("wl:WeisfeilerLehman", ("graph",), "Control: Weisfeiler-Lehman kernel with an SVM"),
+    "cn": BuiltIn("neighbours:CommonNeighbours", ("link",), "Control: common neighbours"),
+    "aa": BuiltIn("neighbours:AdamicAdar", ("link",), "Control: Adamic-Adar"),
+    "ra": BuiltIn("neighbours:ResourceAllocation", ("link",), "Control: resource allocation"),
 }

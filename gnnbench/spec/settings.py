@@ -1,4 +1,4 @@
-"""What a command asks for: flags, else a suite's settings, else the defaults."""
+"""The settings of a command. Each comes from a flag, or else from the suite, or else from the defaults."""
 
 import json
 from collections.abc import Iterable
@@ -14,9 +14,9 @@ DEFAULT_TRIALS, DEFAULT_WAVE = 32, 8
 
 
 class Budget(Frozen):
-    """None means that the next source decides."""
+    """What to train, and how much. A setting that is None is left to the next source."""
 
-    model_config = ConfigDict(allow_inf_nan=True)  # `set` leaves that to each hyperparameter, which can say why
+    model_config = ConfigDict(allow_inf_nan=True)  # Each hyperparameter refuses these itself, with a clearer message.
 
     models: tuple[Any, ...] | None = None
     trials: int | None = Field(None, ge=0, le=10_000)
@@ -26,7 +26,7 @@ class Budget(Frozen):
     epochs: int | None = Field(None, ge=1, le=100_000)
     patience: int | None = Field(None, ge=0)
     seed: int | None = None
-    set: dict[str, tuple[Value, ...]] = {}  # [MODEL.]KEY: values, one row each
+    set: dict[str, tuple[Value, ...]] = {}  # This maps KEY or MODEL.KEY to values, and each value gives a row.
 
     @field_validator("models", mode="before")
     @classmethod
@@ -58,7 +58,7 @@ class Budget(Frozen):
         return lists
 
     def over(self, lower: "Budget") -> Self:
-        """These settings, with the gaps filled from `lower`."""
+        """Return these settings, with their gaps filled from `lower`."""
         gaps = {key: getattr(lower, key) for key in Budget.model_fields if getattr(self, key) is None}
         # A bare key also replaces the lower source's MODEL.KEY.
         kept = {key: values for key, values in lower.set.items() if key.rpartition(".")[2] not in self.set}
@@ -86,11 +86,11 @@ class Execution(Frozen):
     device: str = "auto"
     workers: int | None = Field(None, ge=1, le=1024)
     pack: int | None = Field(None, ge=1, le=10_000)
-    cluster: Any = None  # a Dask scheduler's address, or a client
+    cluster: Any = None  # This is a Dask client, or the address of a scheduler.
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, list[Value]]:
-    """The `--set [MODEL.]KEY=VALUE[,VALUE...]` options."""
+    """Parse the `--set [MODEL.]KEY=VALUE[,VALUE...]` options."""
     parsed: dict[str, list[Value]] = {}
     for assignment in assignments:
         key, _, values = (part.strip() for part in assignment.partition("="))
@@ -105,7 +105,7 @@ def _scalar(text: str) -> Value:
         value = json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
     except json.JSONDecodeError:
         try:
-            return float(text)  # .5 and 5. are not JSON
+            return float(text)  # People write .5 and 5., which JSON does not allow.
         except ValueError:
             return text
     return text if isinstance(value, list | dict) else value

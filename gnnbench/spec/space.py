@@ -27,16 +27,16 @@ Dimension = Range | tuple[Value, ...]
 
 
 class Space(Frozen):
-    """A few architectures times continuous ranges, so that a wave of trials makes few, large packs."""
+    """A search space has few architectures and otherwise ranges, so that a wave of trials makes few, large packs."""
 
-    architectures: tuple[Params, ...] = ()  # changes to the recipe, which is itself a candidate
+    architectures: tuple[Params, ...] = ()  # Each changes the recipe, and the recipe is a candidate too.
     dimensions: dict[str, Dimension] = {}
 
 
 class ModelEntry(Frozen):
-    model: Any  # a built-in's name, a reference such as ./my.py:MyNet, a class or a factory
+    model: Any  # This is a built-in model's name, a reference such as ./my.py:MyNet, a class or a factory.
     name: str | None = Field(None, min_length=1)
-    params: Params = {}  # its recipe
+    params: Params = {}  # These go into its recipe.
     space: dict[str, Dimension] = {}
 
     @field_validator("space", mode="before")
@@ -45,6 +45,6 @@ class ModelEntry(Frozen):
         for key, given in space.items() if isinstance(space, dict) else ():
             if isinstance(given, dict):
                 Range.parse(given, key)
-            elif not (isinstance(given, list) and given):  # a tuple could be meant as either
+            elif not (isinstance(given, list) and given):  # A tuple could mean choices or a range.
                 raise ValueError(f"'{key}' needs a list of choices, or a range: {{'low': 0.1, 'high': 0.5}}.")
         return space

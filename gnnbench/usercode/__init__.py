@@ -1,1 +1,1 @@
-"""Users' own layers and models, run as they are written."""
+"""Loads users' layers and models, and runs them as they are written."""

@@ -14,7 +14,7 @@ from gnnbench.tasks.problem import Shape
 
 
 def call(module: nn.Module, x: Tensor, edge_index: Tensor, **named: Any) -> Tensor:
-    """On copies, so that an in-place edit cannot reach the data set or another run."""
+    """Call `module` on copies, so that an in-place edit cannot reach the data set or another run."""
     out = module(x.clone(), edge_index.clone(), **{name: tensor.clone() for name, tensor in named.items()})
     if not isinstance(out, Tensor):
         raise ModelError(f"{type(module).__name__}.forward must return one tensor, not a {type(out).__name__}.")
@@ -22,7 +22,7 @@ def call(module: nn.Module, x: Tensor, edge_index: Tensor, **named: Any) -> Tens
 
 
 def rehearse(module: nn.Module, x: Tensor, shape: Shape, names: tuple[str, ...]) -> Tensor:
-    """One pass over a graph of four nodes. The module may remember that graph, and so must not be trained after."""
+    """Run `module` on a graph of four nodes. It may cache that graph, so it must not be trained afterwards."""
     nodes = torch.arange(4)
     named = {
         "edge_attr": torch.ones(4, shape.edge_features or 2),
@@ -35,18 +35,21 @@ def rehearse(module: nn.Module, x: Tensor, shape: Shape, names: tuple[str, ...])
 
 
 class LayerAdapter(nn.Module):
+    """Fits a user's layer into the skeleton, and maps the width that it `gives` to the one that is `wanted`."""
+
     def __init__(self, layer: nn.Module, names: tuple[str, ...], gives: int, wanted: int) -> None:
         super().__init__()
         self.layer, self.names, self.gives = layer, names, gives
-        self.fit = nn.Identity() if gives == wanted else nn.Linear(gives, wanted)  # concatenated heads, say
-        self.poison = 0.0  # what vetting fills the padding with, to see whether it reaches real nodes
+        self.fit = nn.Identity() if gives == wanted else nn.Linear(gives, wanted)  # Joined heads are wider.
+        self.poison = 0.0  # Vetting fills the padding with this value, to see whether it reaches real nodes.
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         graph, edge_index = context.graph, context.tensors["edge_index"]
         named = {name: context.tensors["edge_features" if name == "edge_attr" else name] for name in self.names}
         x, real, live = graph.without_padding(x), graph.real, graph.edges.weights
         if real is None and live is not None and "edge_attr" in named:
-            named["edge_attr"] = named["edge_attr"][live[0, :, 0] > 0]  # as `edge_index`, without hidden links
+            # `edge_index` leaves out the hidden links, and the rows of `edge_attr` must match it.
+            named["edge_attr"] = named["edge_attr"][live[0, :, 0] > 0]
         if self.poison and real is not None and live is not None:
             signs = torch.arange(len(x), device=x.device)[:, None] % 2 * 2 - 1
             x = _filled(x, real, signs * self.poison)
@@ -66,6 +69,8 @@ def _filled(values: Tensor, kept: Tensor, filler: Tensor | float) -> Tensor:
 
 
 class ModelAdapter(nn.Module):
+    """Calls a user's whole model, and checks that its output has the shape that the task needs."""
+
     def __init__(self, model: nn.Module, shape: Shape) -> None:
         super().__init__()
         self.model, self.shape = model, shape
@@ -78,7 +83,8 @@ class ModelAdapter(nn.Module):
             out = out[:, None]
         rows = graph_count if task == "graph" else len(x)
         if task == "graph" and out.ndim == 2 and rows > len(out) == (named["batch"][-1:] + 1).sum():
-            out = F.pad(out, (0, 0, 0, rows - len(out)))  # pooling cannot see graphs with no nodes at a batch's end
+            # Pooling cannot know of graphs with no nodes at the end of a batch, so their rows are added here.
+            out = F.pad(out, (0, 0, 0, rows - len(out)))
         if out.ndim != 2 or len(out) != rows or (task != "link" and out.shape[1] != self.shape.outputs):
             wanted = {"node": "[nodes, out_channels]", "graph": "[graphs, out_channels]", "link": "[nodes, any width]"}
             raise ModelError(

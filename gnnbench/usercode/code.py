@@ -1,11 +1,14 @@
-"""A user's class or factory as data: it reaches workers whole, and editing its file later changes no running job."""
+"""A user's class or factory, held as data.
+
+It reaches the workers with all its source, so they need no shared disk, and editing the file changes no running job.
+"""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import reduce
+from functools import cached_property, reduce
 from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.metadata import version
@@ -17,33 +20,33 @@ from typing import Any, Self
 
 from gnnbench.digest import digest
 from gnnbench.errors import InputError
-from gnnbench.models.sources import Source, gather, is_local, locate, sources_digest
-from gnnbench.usercode.isolation import building, own_randomness
+from gnnbench.usercode.isolation import building, separate_randomness
 from gnnbench.usercode.objects import snapshot
+from gnnbench.usercode.sources import Source, gather, is_local, locate, program_digest, text_digest
 
 
 @dataclass(frozen=True)
 class Code:
-    reference: str  # what finds it again; empty for an object that has no file
+    reference: str  # This finds the code again. It is empty for an object that was passed in Python.
     name: str
-    fingerprint: str  # of what is not in `sources`
+    fingerprint: str  # This identifies what is not in `sources`: an installed library, or an object in memory.
     module: str
     sources: dict[str, Source]
     pickled: bytes | None = None
 
-    @property
+    @cached_property
     def digest(self) -> str:
-        return digest(self.name, self.fingerprint, sources_digest(self.sources))
+        return digest(self.name, self.fingerprint, program_digest(self.sources, self.module))
 
     @contextmanager
     def loaded(self) -> Iterator[Callable[..., Any]]:
-        """Runs its modules afresh, so that no state passes from one pack to the next, and leaves none behind."""
+        """Import the modules afresh and remove them afterwards, so that no state passes from one pack to the next."""
         finder, path = _Finder(self.sources), sys.path.copy()
         shadowed = {name: sys.modules.pop(name) for name in finder.names if name in sys.modules}
         before = set(sys.modules)
         sys.meta_path.insert(0, finder)
         try:
-            with own_randomness(), building():
+            with separate_randomness(), building():
                 target = self._target()
             yield target
         finally:
@@ -54,7 +57,7 @@ class Code:
             sys.modules.update(shadowed)
 
     def completed(self) -> Self:
-        """With the local modules that only running it reveals, as after `sys.path.append`."""
+        """Add the local modules that only an import reveals, such as those found after `sys.path.append`."""
         before, sources = set(sys.modules), self.sources
         with self.loaded():
             files = {name: source.path for name, source in sources.items()} | _local_modules(but=before)
@@ -76,7 +79,7 @@ class Code:
 
 
 def from_reference(reference: str, folder: Path) -> Code:
-    """`pyg:Name`, `package.module:Name`, or `file.py:Name` relative to `folder`."""
+    """Find the code of `pyg:Name`, of `package.module:Name`, or of `file.py:Name` relative to `folder`."""
     where, _, name = reference.rpartition(":")
     if not where or not name:
         raise InputError(f"Name the class in '{reference}' too, as in ./my.py:MyNet.")
@@ -101,27 +104,28 @@ def from_object(target: Callable[..., Any]) -> Code:
         if (file := locate(module, [])) and is_local(file):
             sources |= gather(module, file, [_module_name(file)[1]])
     name = getattr(target, "__name__", None) or getattr(getattr(target, "func", target), "__name__", "model")
-    return Code("", name.strip("<>"), fingerprint, "", sources, pickled)
+    return Code("", name.strip("<>"), fingerprint, getattr(target, "__module__", ""), sources, pickled)
 
 
 def is_importing() -> bool:
-    """Whether a user's module is running, further up the stack."""
+    """Tell whether the caller is itself running inside a user's loaded module."""
     return any(isinstance(finder, _Finder) for finder in sys.meta_path)
 
 
 def _local_modules(but: set[str]) -> dict[str, Path]:
     loaders = {name: getattr(sys.modules[name], "__loader__", None) for name in sorted(sys.modules.keys() - but)}
-    loaders.pop("_remote_module_non_scriptable", None)  # torch writes it to a temporary folder
+    loaders.pop("_remote_module_non_scriptable", None)  # torch writes this module to a temporary folder.
     files = {name: Path(loader.path) for name, loader in loaders.items() if isinstance(loader, SourceFileLoader)}
     return {name: file for name, file in files.items() if is_local(file)}
 
 
 def _module_name(file: Path) -> tuple[str, Path]:
-    """A file's dotted name, and the folder that this starts from."""
+    """Return a file's dotted module name, and the folder from which that name is imported."""
     parts, root = [] if file.stem == "__init__" else [file.stem], file.parent
     while (root / "__init__.py").is_file():
         parts, root = [root.name, *parts], root.parent
     if len(parts) == 1 and file.stem != "__init__":
+        # A file that cannot be imported by its name, or that would hide an installed module, gets another name.
         taken = not file.stem.isidentifier() or file.stem == "__main__" or find_spec(file.stem)
         if taken is True or (taken and taken.origin and not (taken.has_location and is_local(taken.origin))):
             return f"user_{digest(file.stem)}", root
@@ -136,7 +140,7 @@ def _installed_digest(module: str, reference: str) -> str:
     if spec is None or spec.origin is None:
         raise InputError(f"No module '{module}' for the model '{reference}'. For a file, write ./FILE.py:CLASS.")
     file = Path(spec.origin)
-    return sources_digest(gather(module, file, [_module_name(file)[1]], module.partition(".")[0] + "."))
+    return text_digest(gather(module, file, [_module_name(file)[1]], module.partition(".")[0] + "."))
 
 
 class _Loader(SourceFileLoader):
@@ -149,9 +153,11 @@ class _Loader(SourceFileLoader):
 
 
 class _Finder:
+    """An import hook that serves modules from the stored source instead of from the disk."""
+
     def __init__(self, sources: dict[str, Source]) -> None:
         self.sources = sources
-        # With the folders that act as packages without an __init__.py.
+        # The names include the folders that act as packages without having an __init__.py.
         self.names = {name.rsplit(".", cut)[0] for name in sources for cut in range(name.count(".") + 1)}
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:

@@ -1,4 +1,4 @@
-"""Builds a user's class once, to learn what it is."""
+"""Builds a user's class on trial, to learn whether it is a layer or a whole model, and what its `forward` takes."""
 
 import sys
 from collections.abc import Callable
@@ -25,10 +25,10 @@ NAMED_INPUTS = ("batch", "edge_attr", "edge_weight", "pos")
 @dataclass(frozen=True)
 class Interface:
     constructor: Constructor
-    takes: dict[str, bool]  # forward's arguments after the first two, and whether each is required
+    takes: dict[str, bool]  # This maps each argument of `forward` after the first two to whether it is required.
     is_layer: bool = False
-    maps_first: bool = False  # a layer that keeps sparse features sparse
-    any_width: bool = False  # a layer that can give the class scores itself
+    maps_first: bool = False  # The layer begins with a linear map, and so keeps sparse features sparse.
+    any_width: bool = False  # The layer can be built with any output width, and so can give the class scores.
 
 
 def construct(target: Callable[..., Any], /, **arguments: Any) -> nn.Module:
@@ -53,7 +53,8 @@ def interface_of(target: Callable[..., Any], constructor: Constructor, required:
     if not isinstance(module, MessagePassing):
         return Interface(constructor, takes)
     maps_first, any_width = _maps_first(module, takes), False
-    if maps_first is None and "edge_attr" in takes:  # optional by its signature alone, perhaps
+    if maps_first is None and "edge_attr" in takes:
+        # Some layers declare `edge_attr` as optional, but fail without it.
         insisting = takes | {"edge_attr": True}
         if (maps_first := _maps_first(module, insisting)) is not None:
             takes = insisting
@@ -63,7 +64,7 @@ def interface_of(target: Callable[..., Any], constructor: Constructor, required:
 
 
 def _maps_first(layer: nn.Module, takes: dict[str, bool]) -> bool | None:
-    """None if it fails, which training will report."""
+    """Tell whether the layer leaves a sparse input sparse. Return None if it fails, which training will report."""
     diagonal = torch.arange(4)[None]
     x = SparseFeatures.of(Pattern(Index(diagonal, 4, ascending=True), Index(diagonal, 64)), torch.ones(4))
     try:
@@ -78,8 +79,8 @@ def _further_inputs(module: nn.Module, name: str) -> dict[str, bool]:
     arguments = parameters(module.forward)
     keys = list(arguments)
     takes = {key: arguments[key] is REQUIRED for key in keys[2:]}
-    strangers = [key for key, required in takes.items() if required and key not in NAMED_INPUTS]
-    if len(keys) < 2 or strangers or {*keys[:2]} & {*NAMED_INPUTS} or keys[0] == "edge_index":
+    unknown = [key for key, required in takes.items() if required and key not in NAMED_INPUTS]
+    if len(keys) < 2 or unknown or {*keys[:2]} & {*NAMED_INPUTS} or keys[0] == "edge_index":
         raise InputError(
             f"{name}.forward must take (x, edge_index) and any of {', '.join(NAMED_INPUTS)}, "
             f"but takes ({', '.join(keys)}). Wrap it in a module that does."

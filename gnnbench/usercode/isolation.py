@@ -1,4 +1,4 @@
-"""Keeps what a user's code does to the whole process, when it is imported or built, away from other runs."""
+"""Keeps a user's imports and constructors from changing global state that other runs depend on."""
 
 import random
 import sys
@@ -17,14 +17,14 @@ from gnnbench.ops.seeding import seed_everything
 
 
 def host_randomness() -> tuple[Any, ...]:
-    """Changes with every draw from `random` or NumPy, and when torch is seeded."""
+    """Return a value that changes with every draw from `random` or NumPy, and whenever torch is seeded."""
     _, keys, *position = np.random.get_state()
     return random.getstate(), np.asarray(keys).tobytes(), position, torch.initial_seed()
 
 
 @contextmanager
-def own_randomness() -> Iterator[None]:
-    """The same draws each time, and none taken from the code around."""
+def separate_randomness() -> Iterator[None]:
+    """Give the block the same random draws each time, and restore the generators afterwards."""
     python, numpy = random.getstate(), np.random.get_state()
     with torch.random.fork_rng(devices=[]):
         seed_everything(0)
@@ -36,7 +36,7 @@ def own_randomness() -> Iterator[None]:
 
 
 def is_generated(value: object) -> bool:
-    """Building a PyG layer gives its class methods from a generated module, which only that process has."""
+    """Tell whether PyG generated this method when a layer was built. No other process could import it."""
     generated = isinstance(value, FunctionType) and (value.__module__ or "").endswith(("_propagate", "_edge_updater"))
     return generated and "CollectArgs" in value.__globals__  # type: ignore[attr-defined]
 
@@ -53,14 +53,14 @@ def _ignore(*arguments: Any, **named: Any) -> None:
 
 @contextmanager
 def building() -> Iterator[None]:
-    """Around a user's imports and constructors."""
+    """Wrap a user's imports and constructors, and send what they print to standard error."""
     replacements = (
         # PyG's generated methods are cached by class name, and would outlive an edit of the class.
         (MessagePassing, "_set_jittable_templates", _use_generic_methods),
-        # Only they need annotations, whose names a worker cannot look up for a notebook's class.
+        # Only those methods need the annotations, which a worker cannot evaluate for a class from a notebook.
         (Inspector, "eval_type", _ignore),
         (Inspector, "type_repr", _ignore),
-        # A seed set there, as tutorials do, would give every run the same weights.
+        # Many scripts set a seed on import or in a constructor, which would give every run the same weights.
         (torch.random, "default_generator", torch.Generator()),
         (torch.cuda, "manual_seed", _ignore),
         (torch.cuda, "manual_seed_all", _ignore),

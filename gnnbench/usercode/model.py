@@ -1,4 +1,4 @@
-"""A user's layer in the skeleton, or a user's whole model."""
+"""A user's code as a model: either a layer that is stacked in the skeleton, or a whole model."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,37 +10,49 @@ from torch.nn.parameter import is_lazy
 
 from gnnbench.digest import digest
 from gnnbench.errors import InputError, ModelError
-from gnnbench.models.base import TASK_TRAINING, TRAINING, TRAINING_RANGES, Hyper, Trained
-from gnnbench.models.links import LinkPredictor
-from gnnbench.models.skeleton import Slot
-from gnnbench.models.sources import builtin_digest
-from gnnbench.models.stack import SKELETON, TASK_SKELETON, Stack
+from gnnbench.models.base import Hyper, Trained
+from gnnbench.models.defaults import TASK_DEFAULTS
+from gnnbench.models.skeleton import LinkPredictor, Slot
+from gnnbench.models.stack import Stack
 from gnnbench.ops.seeding import seed_everything
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Task
-from gnnbench.spec.hyperparameters import OPTIMISER
-from gnnbench.spec.space import Dimension, Space
+from gnnbench.spec.hyperparameters import OPTIMISER, Hyperparameters, flag, with_defaults
+from gnnbench.spec.models import ALL_TASKS
+from gnnbench.spec.space import Space
 from gnnbench.tasks.batch import NotPackableError
 from gnnbench.tasks.problem import Shape
 from gnnbench.usercode.adapters import LayerAdapter, ModelAdapter, rehearse
 from gnnbench.usercode.code import Code
 from gnnbench.usercode.interface import NAMED_INPUTS, Interface, construct
-from gnnbench.usercode.isolation import own_randomness
+from gnnbench.usercode.isolation import separate_randomness
+from gnnbench.usercode.sources import text_digest
 from gnnbench.usercode.state import attributes, difference, tensors
 
-_SKELETON_KEYS = {key for options in (SKELETON, TRAINING, *TASK_SKELETON.values()) for key in options} | {"batch_size"}
+_SKELETON_KEYS = {key for task in TASK_DEFAULTS.values() for key in task.training | task.skeleton}
+# Release 0.1.0 had no versions. In their place stood this digest of its source for wrapping users' code.
+_FIRST_WRAPPER = "f3111a5fb1c1c67f979c793052ddd266"
 
 
 class UserCode(Trained):
     is_user_code = True
+    version = 1  # Raise this with any change to this package that moves the numbers of a user's model.
 
     def __init__(self, name: str, code: Code, interface: Interface) -> None:
-        self.name, self.code, self.constructor, self.takes = name, code, interface.constructor, interface.takes
+        super().__init__(name, ALL_TASKS)
+        self.code, self.interface = code, interface
+        self.constructor, self.takes = interface.constructor, interface.takes
         self._target: Callable[..., Any] | None = None
 
     @property
     def digest(self) -> str:
-        return digest(self.code.digest, builtin_digest(__name__))
+        return digest(self.code.digest, self.version)
+
+    def had_digest(self, recorded: str) -> bool:
+        """Tell whether this gnnbench or an earlier one gave the same code of the user the digest `recorded`."""
+        code = self.code
+        first = digest(digest(code.name, code.fingerprint, text_digest(code.sources)), _FIRST_WRAPPER)
+        return recorded in {first, *(digest(code.digest, version) for version in range(1, self.version + 1))}
 
     @contextmanager
     def loaded(self) -> Iterator[None]:
@@ -52,7 +64,7 @@ class UserCode(Trained):
                 self._target = outer
 
     def argument(self, key: str, task: Task) -> str | None:
-        """The constructor argument that a hyperparameter stands for, if any."""
+        """Name the constructor argument that a key stands for, or return None if the key is gnnbench's."""
         return None if key in self.defaults(task) and key not in self.constructor.required else key
 
     def keys(self, task: Task) -> set[str]:
@@ -78,7 +90,7 @@ class UserCode(Trained):
         return "it needs node positions" if self.takes.get("pos") and not shape.positioned else None
 
     def named_inputs(self, shape: Shape) -> tuple[str, ...]:
-        """What its `forward` requires, and what it accepts and the data has."""
+        """Name the further inputs of `forward`: the required ones, and the optional ones that the data has."""
         has = {
             "batch": shape.task == "graph",
             "edge_attr": shape.edge_features > 0 or "edge_dim" in self.constructor.required,
@@ -91,20 +103,21 @@ class UserCode(Trained):
         return ("edge_index", *("edge_features" if name == "edge_attr" else name for name in self.named_inputs(shape)))
 
     def instance(self, inputs: int, outputs: int, shape: Shape, params: Hyper) -> nn.Module:
+        """Build the user's module. Lazy parameters get their sizes and values from a twin that has seen a graph."""
         module = self._constructed(inputs, outputs, shape, params)
-        own = tensors(module)
-        if not any(map(is_lazy, own.values())):
+        held = tensors(module)
+        if not any(map(is_lazy, held.values())):
             return module
-        with self.loaded():  # afresh, so that not even a class keeps the graph that sizes its parameters
+        with self.loaded():  # A fresh import keeps even a class attribute from caching the twin's graph.
             twin = self._constructed(inputs, outputs, shape, params)
             rehearse(twin, torch.rand(4, inputs), shape, self.named_inputs(shape))
         for name, sized in tensors(twin).items():
-            # All parameters, since a lazy weight's bias has its shape at once, but its values only later.
-            if name in own and (is_lazy(own[name]) or isinstance(sized, nn.Parameter)):
-                if is_lazy(own[name]):
-                    own[name].materialize((0,))  # type: ignore[attr-defined]
-                if not is_lazy(sized):  # as one is that is never used
-                    own[name].data = sized.data
+            # Every parameter is copied, because the bias of a lazy weight has its shape at once but its values later.
+            if name in held and (is_lazy(held[name]) or isinstance(sized, nn.Parameter)):
+                if is_lazy(held[name]):
+                    held[name].materialize((0,))  # type: ignore[attr-defined]
+                if not is_lazy(sized):  # A parameter that `forward` never uses stays lazy.
+                    held[name].data = sized.data
         return module
 
     def _constructed(self, inputs: int, outputs: int, shape: Shape, params: Hyper) -> nn.Module:
@@ -133,8 +146,8 @@ class UserCode(Trained):
             if not any(parameter.requires_grad for parameter in module.parameters()):
                 raise ModelError("it has no parameters to train.")
             if len(runs) > 1:
-                own = attributes(module) | {name: tensor.shape for name, tensor in tensors(module).items()}
-                if name := difference(first := first or own, own):
+                state = attributes(module) | {name: tensor.shape for name, tensor in tensors(module).items()}
+                if name := difference(first := first or state, state):
                     raise NotPackableError(f"all runs would share `{name}`, which differs between them")
             yield module
 
@@ -143,15 +156,19 @@ class UserCode(Trained):
 
 
 class UserLayer(UserCode, Stack):
-    """Where the skeleton and the layer have an argument of one name, `layer_NAME` is the layer's."""
+    """A `MessagePassing` layer. If it has an argument named like a skeleton option, `layer_NAME` sets that argument."""
 
     per_run = (*OPTIMISER, "dropout")
 
     def __init__(self, name: str, code: Code, interface: Interface) -> None:
         super().__init__(name, code, interface)
-        self.aggregates_first = not interface.maps_first
-        self.own = {} if interface.any_width else {"head": "linear"}
+        self.changed_defaults = {} if interface.any_width else {"head": "linear"}
         self._widths: dict[tuple[int, int, Shape, str], int] = {}
+
+    def hyperparameters(self, task: Task) -> Hyperparameters:
+        # A layer that aggregates before its first linear map would copy wide, sparse features along every edge. A stem
+        # narrows them first. The features of graph tasks are never sparse.
+        return with_defaults(super().hyperparameters(task), stem=not self.interface.maps_first and task != "graph")
 
     def argument(self, key: str, task: Task) -> str | None:
         if key.startswith("layer_") and key.removeprefix("layer_") in _SKELETON_KEYS:
@@ -159,7 +176,7 @@ class UserLayer(UserCode, Stack):
         return None if key in _SKELETON_KEYS else key
 
     def named_inputs(self, shape: Shape) -> tuple[str, ...]:
-        # A layer that cannot be told the width of edge features gets them only if it insists.
+        # A layer that cannot be told the width of edge features gets them only if it requires them.
         sized = self.constructor.names("edge_dim") or self.takes.get("edge_attr")
         return tuple(name for name in super().named_inputs(shape) if name != "edge_attr" or sized)
 
@@ -171,12 +188,12 @@ class UserLayer(UserCode, Stack):
         return LayerAdapter(layer, self.named_inputs(slot.shape), self._width(slot), slot.outputs)
 
     def _width(self, slot: Slot) -> int:
-        """What the layer really gives. If it cannot rehearse, the real graph will show why."""
+        """Measure the width of the layer's output. If the layer fails here, training will report the error."""
         given = {key: value for key, value in slot.params.items() if self.argument(key, slot.shape.task)}
         key = slot.inputs, slot.outputs, slot.shape, repr(given)
         if key not in self._widths:
             self._widths[key] = slot.outputs
-            with suppress(Exception), own_randomness(), self.loaded():
+            with suppress(Exception), separate_randomness(), self.loaded():
                 twin = self._constructed(slot.inputs, slot.outputs, slot.shape, slot.params)
                 out = rehearse(twin, torch.rand(4, slot.inputs), slot.shape, self.named_inputs(slot.shape))
                 self._widths[key] = out.shape[1]
@@ -184,19 +201,24 @@ class UserLayer(UserCode, Stack):
 
 
 class UserModel(UserCode):
-    per_run = OPTIMISER  # all else goes to its constructor, and so may be any kind of attribute
+    """A whole model gets the training options alone. Every other key is an argument of its constructor."""
 
-    def defaults(self, task: Task) -> Params:
-        own: Params = {"embedding": 64} if task == "link" else {}
-        if task == "link" and "edge_attr" not in self.named_inputs(Shape(task, 1, 0)):  # made for all training links
-            own["hide_targets"] = False
-        return TRAINING | TASK_TRAINING[task] | own
+    per_run = OPTIMISER  # A constructor may keep an argument in a plain attribute, which a pack's runs would share.
+
+    def hyperparameters(self, task: Task) -> Hyperparameters:
+        declared = dict(TASK_DEFAULTS[task].training)
+        if task == "link":
+            declared["embedding"] = TASK_DEFAULTS[task].skeleton["embedding"]
+            # Edge features have a row for every training link, so a model that takes them cannot have links hidden.
+            if "edge_attr" not in self.named_inputs(Shape(task, 1, 0)):
+                declared["hide_targets"] = flag(False)
+        return declared
 
     def space(self, task: Task) -> Space:
-        dimensions: dict[str, Dimension] = {**TRAINING_RANGES[task]}
+        dimensions = dict(super().space(task).dimensions)
         if (default := self.constructor.optional.get("dropout")) is not None:
             dimensions["dropout"] = tuple(sorted({float(default), 0.0, 0.25, 0.5, 0.75}))
-        if "hide_targets" in self.defaults(task):  # a way of training, from which the baselines gain too
+        if "hide_targets" in self.defaults(task):  # The baselines search this too, and gain from it.
             dimensions["hide_targets"] = (False, True)
         return Space(dimensions=dimensions)
 

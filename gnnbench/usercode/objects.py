@@ -1,4 +1,8 @@
-"""Pickles a class or factory as it is in memory, as in a notebook, and fingerprints all that it refers to."""
+"""Pickles a class or factory that lives in memory, as in a notebook, and fingerprints all that it refers to.
+
+A hash of the pickle would not do as the fingerprint, because it changes with a cell's name and line numbers. Ledgers
+hold these fingerprints, so a change to how they are made would keep `verify` from recognising recorded models.
+"""
 
 import dis
 import hashlib
@@ -19,10 +23,10 @@ from torch_geometric.nn import MessagePassing
 
 from gnnbench.digest import digest
 from gnnbench.errors import InputError
-from gnnbench.models.sources import is_local
 from gnnbench.usercode.isolation import is_generated
+from gnnbench.usercode.sources import is_local
 
-# What Python or PyG adds to a class by itself, partly only once it is used.
+# Python and PyG add these attributes to a class by themselves, some of them only once the class is used.
 _INCIDENTAL = (
     *("__dict__", "__weakref__", "__module__", "__firstlineno__", "__slotnames__", "__annotations__", "_abc_impl"),
     *("_orig_", "_jinja_"),
@@ -30,17 +34,17 @@ _INCIDENTAL = (
 
 
 def describe(value: object) -> object:
-    """Equal for values that are the same in all that they hold and refer to."""
+    """Return plain data that is equal for two values if they agree in all that they hold and refer to."""
     return _Describer()(value)
 
 
 def snapshot(target: Callable[..., Any]) -> tuple[bytes, str, list[str]]:
-    """Its pickle, its fingerprint, and the modules that it draws on or imports when it runs."""
+    """Return the pickle of `target`, its fingerprint, and the modules that it uses or imports when it runs."""
     describer, buffer = _Describer(), io.BytesIO()
     try:
         fingerprint = digest(describer(target))
         with ExitStack() as registered:
-            # Else loading it in this process would not copy the user's class, but freeze the globals of its methods.
+            # Without this, unpickling in this process would reuse the user's class and freeze its methods' globals.
             registered.enter_context(patch("cloudpickle.cloudpickle._get_or_create_tracker_id", lambda cls: None))
             for module in describer.modules.values():
                 if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
@@ -62,7 +66,7 @@ class _Pickler(cloudpickle.Pickler):
 
 
 class _Describer:
-    """Describes a value by what it does, not by where it lies: the same in every process, and changed by any edit."""
+    """Describes a value by its content and not by its address, so that every process gets the same description."""
 
     def __init__(self) -> None:
         self.modules: dict[str, ModuleType] = {}
@@ -108,15 +112,17 @@ class _Describer:
         if isinstance(value, FunctionType):
             code, scope = value.__code__, value.__globals__
             used = {name: scope[name] for name in _names(code, "_GLOBAL", "LOAD_NAME") if name in scope}
-            # Attributes too, since a local module's may have been changed since its import.
+            # The attributes that it reads from local modules count too, since they may have been set after import.
             local = [vars(m) for m in used.values() if isinstance(m, ModuleType) and self._is_local(m.__name__)]
-            reached = [{name: own[name] for name in _names(code, "_ATTR", "_METHOD") if name in own} for own in local]
+            reached = [
+                {name: held[name] for name in _names(code, "_ATTR", "_METHOD") if name in held} for held in local
+            ]
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
             return self((code, value.__defaults__, value.__kwdefaults__, cells, used, reached))
         if isinstance(value, staticmethod | classmethod | property):
             return self(value.fget if isinstance(value, property) else value.__func__)
         with suppress(TypeError):
-            made = value.__reduce_ex__(4)  # a name, or a recipe whose last parts are iterators
+            made = value.__reduce_ex__(4)  # This is a name, or a tuple whose last parts are iterators.
             return made if isinstance(made, str) else self((*made[:3], *(list(items or ()) for items in made[3:5])))
         return self((type(value), getattr(value, "__dict__", None)))
 
@@ -131,7 +137,7 @@ class _Describer:
 
 @lru_cache(1024)
 def _instructions(code: CodeType) -> list[dis.Instruction]:
-    """With those of the functions and comprehensions inside it."""
+    """List the instructions of `code`, and those of the functions and comprehensions inside it."""
     inner = (each for constant in code.co_consts if isinstance(constant, CodeType) for each in _instructions(constant))
     return [*dis.get_instructions(code), *inner]
 

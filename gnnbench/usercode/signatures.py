@@ -1,4 +1,4 @@
-"""Reads from a user's signatures how to build and call their code."""
+"""Reads from a constructor's signature how a user's model is built."""
 
 import inspect
 import re
@@ -15,7 +15,7 @@ _OUTPUT_WIDTH = re.compile(r"(^|_)(out|output|outputs)(_|$)|^((n|num)_?)?class(e
 
 
 def parameters(function: Callable[..., Any]) -> dict[str, Any]:
-    """The named ones, with their defaults."""
+    """Map each named parameter to its default, or to `REQUIRED`."""
     named = inspect.signature(function).parameters.values()
     return {p.name: p.default for p in named if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
@@ -27,11 +27,13 @@ def _width(given: dict[str, Any], usual: str, pattern: re.Pattern[str]) -> str |
 
 @dataclass(frozen=True)
 class Constructor:
-    inputs: str  # the name of the input width
+    """The arguments of a user's class or factory. `inputs` and `outputs` name those that take the two widths."""
+
+    inputs: str
     outputs: str
     required: tuple[str, ...]
-    optional: dict[str, float | None]  # with the default, where that is a number that a search may change
-    open_ended: bool
+    optional: dict[str, float | None]  # The value is the default if a search may change that number, or else None.
+    open_ended: bool  # It takes **kwargs.
 
     @classmethod
     def of(cls, target: Callable[..., Any], name: str) -> Self:

@@ -1,4 +1,4 @@
-"""What a user's module holds besides its weights. A pack has one copy of that for all its runs."""
+"""Lists the state of a user's module. All runs of a pack share whatever is not a parameter or a buffer."""
 
 from collections.abc import Mapping
 
@@ -15,6 +15,7 @@ def tensors(module: nn.Module) -> dict[str, Tensor]:
 
 
 def attributes(module: nn.Module) -> dict[str, object]:
+    """Describe the type and the plain attributes of each submodule, by their dotted paths."""
     found: dict[str, object] = {}
     for path, part in module.named_modules():
         found[path] = type(part)
@@ -26,10 +27,10 @@ def attributes(module: nn.Module) -> dict[str, object]:
 
 
 def surroundings(module: nn.Module) -> dict[str, object]:
-    """The user's classes, with their attributes and the globals that they use."""
+    """Describe the module's classes, with their class attributes and the globals that they use."""
     return {f"{kind.__name__} or a global": describe(kind) for kind in map(type, module.modules())}
 
 
 def difference(one: Mapping[str, object], other: Mapping[str, object]) -> str:
-    """The short name of the first entry that differs."""
+    """Return the short name of the first entry that differs, or an empty string if none does."""
     return next((name.rpartition(".")[2] for name in (*one, *other) if one.get(name) != other.get(name)), "")

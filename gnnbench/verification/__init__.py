@@ -1,1 +1,1 @@
-"""`gnnbench verify`: audits a ledger, and trains some of its packs again."""
+"""Audits a ledger and trains some of its packs again, for `gnnbench verify`."""

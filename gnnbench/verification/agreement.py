@@ -1,4 +1,4 @@
-"""Whether stored and replayed scores agree, where their bits need not.
+"""Tests whether stored and replayed scores agree, when they need not be identical.
 
 A run and its replay in another environment are two draws from one distribution, so their difference is as likely to
 have either sign. Wilcoxon's signed-rank test assumes no more than that.
@@ -10,13 +10,16 @@ from typing import TypeVar
 import numpy as np
 from scipy.stats import wilcoxon
 
-LEVEL = 0.01  # the chance that an honest ledger fails any of the tests
-NEGLIGIBLE = 1e-4  # rounding may lean one way
+LEVEL = 0.01  # This is the chance that an honest ledger fails any of the tests.
+NEGLIGIBLE = 1e-4  # Smaller gaps count as none, because rounding errors may all have one sign.
 K = TypeVar("K", bound=Hashable)
 
 
 def gap(stored: float, replayed: float, sign: int) -> float:
-    """Within ±1, so that metrics can be pooled; positive if the stored score is better. NaN is a run with no score."""
+    """Return the relative difference, which is positive if the stored score is the better one.
+
+    It lies within ±1, so that different metrics can be pooled. A score of NaN stands for a run that has none.
+    """
     if np.isnan([stored, replayed]).any():
         return float(np.isnan(replayed)) - float(np.isnan(stored))
     relative = sign * (stored - replayed) / (abs(stored) + abs(replayed) or 1)
@@ -24,7 +27,10 @@ def gap(stored: float, replayed: float, sign: int) -> float:
 
 
 def p_values(gaps: Mapping[K, Sequence[float]]) -> dict[K, float]:
-    """Bonferroni-corrected, for those samples that are large enough ever to fail. The choice looks at no sign."""
+    """Return a Bonferroni-corrected p-value for each sample that is large enough ever to fail.
+
+    Samples are left out by their size alone and never by their signs, so the correction stays valid.
+    """
     unequal = {key: [value for value in values if value] for key, values in gaps.items()}
     tested = sorted(unequal, key=lambda key: -len(unequal[key]))
     while tested and len(tested) * 2 * 0.5 ** len(unequal[tested[-1]]) >= LEVEL:

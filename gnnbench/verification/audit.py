@@ -1,7 +1,7 @@
-"""The checks that need no training, and so cover every run: each stored number must follow from the others."""
+"""Checks that each stored number follows from the others. This needs no training, so it covers every run."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from math import isclose
 from typing import Any
 
@@ -15,7 +15,16 @@ from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import CURVES, ResultRecord
 from gnnbench.verification.rebuild import Manifest
 
-ROUNDING = 1e-9  # between scikit-learn's versions, which may sum in another order
+ROUNDING = 1e-9  # Another version of scikit-learn may sum in another order.
+
+
+def _best_validation_score(trials: pd.DataFrame, sign: int) -> str:
+    return trials.assign(val=-sign * trials["val"]).sort_values(["val", "val_loss", "position"])["params"].iloc[0]
+
+
+# A selection rule returns the `params` that a fold's trials choose. Each is listed under the first engine version that
+# used it. When the search gets a new rule, add it here and keep the old ones, by which older results are audited.
+SELECTION_RULES: dict[int, Callable[[pd.DataFrame, int], str]] = {1: _best_validation_score}
 
 
 def run_name(run: Any) -> str:
@@ -29,14 +38,15 @@ def audit(
     manifests: Mapping[str, Manifest],
     evaluator: Evaluator | None,
 ) -> Iterator[str]:
-    """`manifests` holds the intact ones. Without `arena`, the test scores go unchecked."""
+    """Yield each fault of one result. `manifests` holds the intact ones. Test scores need an `evaluator`."""
     for run in runs.itertuples():
         faults = [_misplaced(record, run, manifests.get(run.pack)), _off_curve(run, ledger.curves(run.key))]
         if evaluator:
             faults.append(_misscored(evaluator, run, ledger.predictions(run.key)))
         yield from (f"{run_name(run)}: {fault}" for fault in faults if fault)
     if record.state == "finished":
-        yield from _misselected(record, runs)
+        versions = [manifests[pack]["engine"] for pack in set(runs["pack"]) if pack in manifests]
+        yield from _misselected(record, runs, max(versions, default=1))
     if evaluator:
         yield from _mislabelled(ledger, record, evaluator)
 
@@ -54,7 +64,7 @@ def _misplaced(record: ResultRecord, run: Any, manifest: Manifest | None) -> str
 def _off_curve(run: Any, curves: np.ndarray | None) -> str | None:
     if run.status != "ok":
         return None if np.isnan([run.val, run.test]).all() else f"it is {run.status}, but has a score"
-    if curves is None and not run.epochs:  # a control
+    if curves is None and not run.epochs:  # A control has no learning curve.
         return None
     if curves is None or len(curves) != run.epochs or pd.isna(run.best_epoch) or not 0 < run.best_epoch <= run.epochs:
         return "its epochs are not those of its learning curve"
@@ -81,18 +91,17 @@ def _misscored(evaluator: Evaluator, run: Any, predictions: np.ndarray | None) -
     return None
 
 
-def _misselected(record: ResultRecord, runs: pd.DataFrame) -> Iterator[str]:
+def _misselected(record: ResultRecord, runs: pd.DataFrame, engine_version: int) -> Iterator[str]:
     assert record.data is not None
+    chosen = SELECTION_RULES[max(first for first in SELECTION_RULES if first <= engine_version)]
     sign = metric_named(record.metric).sign
-    budget = record.trials if (runs["stage"] == "search").any() else 0  # it may have had nothing to tune
+    budget = record.trials if (runs["stage"] == "search").any() else 0  # The model may have had nothing to tune.
     for fold in range(len(record.data.split_digests)):
         trials, finals = (runs[(runs["fold"] == fold) & (runs["stage"] == stage)] for stage in ("search", "final"))
         if (len(trials), len(finals)) != (budget, record.seeds):
             yield f"fold {fold} has {len(trials)} trials and {len(finals)} final runs, not {budget} and {record.seeds}"
-        elif budget:
-            ranked = trials.assign(val=-sign * trials["val"]).sort_values(["val", "val_loss", "position"])
-            if (finals["params"] != ranked["params"].iloc[0]).any():
-                yield f"fold {fold}'s final runs do not have the hyperparameters of its best trial"
+        elif budget and (finals["params"] != chosen(trials, sign)).any():
+            yield f"fold {fold}'s final runs do not have the hyperparameters of its best trial"
 
 
 def _mislabelled(ledger: Ledger, record: ResultRecord, evaluator: Evaluator) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""From a result's record back to its data, its model and its packs."""
+"""Rebuilds the data, the model and the packs of a recorded result, which an earlier gnnbench may have written."""
 
 import json
 from collections.abc import Sequence
@@ -18,12 +18,13 @@ from gnnbench.spec.benchmark import Benchmark
 from gnnbench.spec.user_sources import Memory
 from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import ResultRecord
+from gnnbench.usercode.model import UserCode
 
 Manifest = dict[str, Any]
 
 
 class Rebuilder:
-    """`models` and `benchmarks` stand in for those that have moved, or that lived only in memory."""
+    """The given `models` and `benchmarks` stand in for those that have moved, or that lived only in memory."""
 
     def __init__(self, data: Path | None, models: Sequence[Any], benchmarks: Sequence[Request]) -> None:
         self.data, self.models = data, models
@@ -31,7 +32,10 @@ class Rebuilder:
         self._evaluators: dict[str, Evaluator] = {}
 
     def evaluator(self, record: ResultRecord) -> Evaluator:
-        """The data, freshly loaded. Refused unless it and its folds are those that the result was scored on."""
+        """Load the data afresh, and refuse it unless it and its folds are those that the result was scored on.
+
+        The folds are drawn from the definition in the ledger, so a later version of the benchmark does not matter.
+        """
         assert record.data is not None
         key = digest(record.definition)
         if key not in self._evaluators:
@@ -47,19 +51,20 @@ class Rebuilder:
         return self._evaluators[key]
 
     def model(self, record: ResultRecord, params: Hyper) -> Model:
-        """A user's model must be unchanged. A built-in one is this gnnbench's, whose digest the caller judges."""
+        """Return today's version of the model. A user's model is refused unless the user's code is unchanged."""
         if record.model_reference in MODELS:
             return MODELS[record.model_reference]
         trouble = "it lived only in memory"
         for given in filter(None, [*self.models, record.model_reference]):
             entry = given if isinstance(given, dict) else {"model": given}
             try:
-                # A run's hyperparameters hold the arguments without which it cannot be built.
-                spec = resolve(entry | {"name": record.model, "params": params}, Path(), {})
+                # A run's hyperparameters hold the arguments that the constructor requires. The recorded name is not
+                # used as it is, because a later release may have a built-in model of that name.
+                spec = resolve(entry | {"name": f"the recorded {record.model}", "params": params}, Path(), {})
             except InputError as error:
                 trouble = str(error)
                 continue
-            if spec.model and spec.model.digest == record.model_digest:
+            if isinstance(spec.model, UserCode) and spec.model.had_digest(record.model_digest):
                 return spec.model
             trouble = spec.error or "its code has changed"
         raise InputError(
@@ -80,14 +85,16 @@ class Rebuilder:
 
 
 def plan_of(manifest: Manifest, evaluator: Evaluator, model: Model) -> Plan:
-    stage = manifest["stage"]
+    """Rebuild a pack. A hyperparameter that was added after the pack was trained gets its default."""
+    defaults, stage = model.defaults(evaluator.problem.task), manifest["stage"]
     runs = [
-        Run(run["key"], run["seed"], run["params"], evaluator.split(run["fold"], stage)) for run in manifest["runs"]
+        Run(run["key"], run["seed"], defaults | run["params"], evaluator.split(run["fold"], stage))
+        for run in manifest["runs"]
     ]
     return Plan(evaluator.problem, model, Stopping(**manifest["stopping"]), runs)
 
 
 def home_device(ledger: Ledger, wanted: str) -> str:
-    """What was trained on a CPU is replayed on one, where it can give the same bits."""
+    """Choose the CPU for replaying what a CPU trained, since only there can it give the same bits."""
     on_gpu = any("cuda" in json.loads(text) for text in set(ledger.packs()["environment"]))
     return "cpu" if wanted == "auto" and not on_gpu else wanted

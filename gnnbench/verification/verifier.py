@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gnnbench import engine
 from gnnbench.digest import digest
 from gnnbench.engine.cost import cost_of
 from gnnbench.engine.jobs import run_job
@@ -27,10 +26,12 @@ from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import PackRecord, ResultRecord, RunRecord
 from gnnbench.verification import agreement
 from gnnbench.verification.audit import audit, run_name
-from gnnbench.verification.rebuild import Rebuilder, plan_of
+from gnnbench.verification.rebuild import Manifest, Rebuilder, plan_of
 from gnnbench.workers.pool import Workers
 
-BYSTANDERS = {"commit", "optuna"}  # recorded, but no excuse for other bits: the engine's version covers the code
+# These are recorded, but cannot excuse other bits. Versions cover the code, and a replay proposes no trials.
+IRRELEVANT = {"commit", "optuna"}
+COMPARED = {"scores": ("val", "val_loss", "test"), "epochs": ("epochs", "best_epoch"), "sizes": ("parameters",)}
 SCORES = {"val": "validation", "test": "test"}
 
 
@@ -38,10 +39,10 @@ SCORES = {"val": "validation", "test": "test"}
 class Verification:
     """What `gnnbench.verify` returns."""
 
-    table: pd.DataFrame  # per result: runs audited, replayed and identical to the bit, and its status
+    table: pd.DataFrame  # Each result's row counts its audited, replayed and identical runs, and gives its status.
     problems: list[str]
-    differences: list[str]  # between the environments, where runs were not identical
-    p: float | None  # the smallest corrected p-value, or None if too few runs differed for a test
+    differences: list[str]  # These say how the environments differ, if some replays were not identical.
+    p: float | None  # This is the smallest corrected p-value, or None if too few runs differed for a test.
 
     @property
     def ok(self) -> bool:
@@ -57,7 +58,7 @@ class Case:
     evaluator: Evaluator | None = None
     model: Model | None = None
     faults: list[str] = field(default_factory=list)
-    obstacle: str = ""  # why it cannot be rebuilt
+    obstacle: str = ""  # This says why the result cannot be rebuilt, if it cannot.
     replayed: int = 0
     identical: int = 0
 
@@ -75,7 +76,7 @@ class Case:
 class Verifier:
     def __init__(self, ledger: Ledger, rebuilder: Rebuilder, workers: Workers) -> None:
         self.ledger, self.rebuilder, self.workers = ledger, rebuilder, workers
-        # In this order, so that a writer beside us can make nothing look missing.
+        # Results are read before runs, and runs before packs, so that a running command makes nothing look missing.
         self.cases = [Case(record, ledger.runs(record.key)) for record in ledger.results() if record.data]
         self.cases = [case for case in self.cases if len(case.runs) or case.record.state == "finished"]
         self.packs = ledger.packs().set_index("key")
@@ -115,7 +116,10 @@ class Verifier:
         case.faults += audit(self.ledger, case.record, case.runs, self.manifests, case.evaluator)
 
     def _candidates(self) -> list[tuple[Case, str]]:
-        """The results take turns, each with its final and search packs in turn. Unseeded, so none is safe to forge."""
+        """Order the packs so that the first few cover every result, and both its final runs and its search.
+
+        The order is not seeded, so a forger cannot know which packs a sample will miss.
+        """
         shuffled, turns = random.SystemRandom().shuffle, []
         for case in (case for case in self.cases if case.model):
             runs = case.runs[(case.runs["status"] != "failed") & case.runs["pack"].isin(self.manifests)]
@@ -140,7 +144,7 @@ class Verifier:
                 yield *flying.pop(future), pieces, environment
 
     def _compare(self, case: Case, key: str, replay: PackRecord) -> None:
-        """Results can share runs, which count once in the pooled test."""
+        """Compare a replay with each result that has its runs. A shared run counts once in the pooled test."""
         differences, pooled = self._differences(key, replay), set()
         again = {run.key: run for run in replay.runs}
         for owner in (other for other in self.cases if other.record.model_digest == case.record.model_digest):
@@ -163,25 +167,26 @@ class Verifier:
                     pooled.add(run.key)
 
     def _unequal(self, stored: Any, run: RunRecord) -> str:
-        pairs = {
-            "scores": (
-                [stored.val, stored.val_loss, stored.test],
-                list(map(_number, (run.val, run.val_loss, run.test))),
-            ),
-            "epochs": ([stored.epochs, _number(stored.best_epoch)], [run.epochs, _number(run.best_epoch)]),
-            "sizes": (stored.parameters, run.parameters),
-            "curves": (self.ledger.curves(run.key), run.curves),
-            "predictions": (self.ledger.predictions(run.key), run.predictions),
+        """Name the parts of a stored run that its replay does not match to the bit."""
+        pairs: dict[str, list[Any]] = {
+            name: [[_number(getattr(each, column)) for column in columns] for each in (stored, run)]
+            for name, columns in COMPARED.items()
         }
+        pairs["curves"] = [self.ledger.curves(run.key), run.curves]
+        pairs["predictions"] = [self.ledger.predictions(run.key), run.predictions]
         return ", ".join(name for name, pair in pairs.items() if not _same(*pair))
 
     def _differences(self, key: str, replay: PackRecord) -> set[str]:
-        manifest, stored = self.manifests[key], self.packs.loc[key]
-        then = json.loads(stored["environment"]) | {"engine": manifest["engine"], "model source": manifest["model"]}
-        now = replay.environment | {"engine": engine.VERSION, "model source": replay.manifest["model"]}
-        then["runs in a pack"], now["runs in a pack"] = len(manifest["runs"]), len(replay.runs)
-        names = {name for name in then | now if then.get(name) != now.get(name)} - BYSTANDERS
+        """List what has changed since a pack was trained. If anything has, its replay need not be identical."""
+        then = _conditions(self.manifests[key], json.loads(self.packs.loc[key, "environment"]))
+        now = _conditions(replay.manifest, replay.environment)
+        names = {name for name in then | now if then.get(name) != now.get(name)} - IRRELEVANT
         return {f"{name}: was {then.get(name, 'none')}, is {now.get(name, 'none')}" for name in names}
+
+
+def _conditions(manifest: Manifest, environment: dict[str, str]) -> dict[str, object]:
+    pack = {"engine": manifest["engine"], "model": manifest["model"], "runs in a pack": len(manifest["runs"])}
+    return environment | pack
 
 
 def _in_turn(lists: list[list[Any]]) -> list[Any]:

@@ -1,5 +1,7 @@
 """What must hold for every built-in model, controls included."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +11,10 @@ import toys
 
 from gnnbench.data.edges import build_graphs, global_edges
 from gnnbench.engine.controls import fit
+from gnnbench.errors import InputError
 from gnnbench.models.base import Control
 from gnnbench.models.registry import MODELS
-from gnnbench.spec.models import SUMMARIES
+from gnnbench.spec.space import Range
 from gnnbench.tasks.problem import Part
 
 EVERY = pytest.mark.parametrize(("name", "task"), [(name, task) for name in MODELS for task in MODELS[name].tasks])
@@ -80,27 +83,30 @@ def test_a_run_repeats_exactly(name, task):
     np.testing.assert_array_equal(predict(plan), predict(plan))
 
 
-CHANGES = {
-    **{"lr": 0.03, "weight_decay": 0.1, "conv_decay": 0.3, "decay_on": "first", "schedule": "cosine", "lr_decay": 0.1},
-    **{"lr_step": 1, "batch_size": 5, "hidden": 12, "layers": 4, "dropout": 0.6, "activation": "tanh", "norm": "layer"},
-    **{"head": "jumping", "pooling": "max", "embedding": 4, "decoder": "mlp", "heads": 4, "attention_dropout": 0.6},
-    **{"hops": 1, "alpha": 0.4, "theta": 1.5, "kernels": 2, "svm_c": 0.01},
-}
+# For these, the value that `another_value` would pick is not allowed, or makes no difference in three epochs.
+CHANGES = {"lr_step": 1, "hidden": 12, "heads": 4, "hops": 1, "svm_c": 0.01}
+
+
+def another_value(key, value, hyperparameter):
+    if key in CHANGES:
+        return CHANGES[key]
+    if isinstance(value, str):
+        return next(option for option in reversed(hyperparameter.allowed.json_schema()["enum"]) if option != value)
+    if isinstance(value, int):
+        return not value if isinstance(value, bool) else value + 1
+    return value / 2 or 0.5
 
 
 @EVERY
 def test_every_hyperparameter_changes_the_training(name, task):
     def trace(**changes):
-        plan = one_run(name, task, **{"dropout": 0.2, "schedule": "step", "lr_step": 2, "hops": 3} | changes)
-        return (
-            predict(plan) if isinstance(plan.model, Control) else toys.finish(toys.trainer(plan))[0].curves
-        ).tolist()
+        plan = one_run(name, task, **start | changes)
+        found = predict(plan) if isinstance(plan.model, Control) else toys.finish(toys.trainer(plan))[0].curves
+        return found.tolist()
 
+    start = toys.settings(name, task, dropout=0.2, schedule="step", lr_step=2, hops=3)
+    changed = {key: another_value(key, start[key], each) for key, each in MODELS[name].hyperparameters(task).items()}
     before = trace()
-    changed = {
-        key: not value if isinstance(value, bool) else CHANGES[key]
-        for key, value in MODELS[name].defaults(task).items()
-    }
     assert [key for key, value in changed.items() if trace(**{key: value}) == before] == []
 
 
@@ -109,13 +115,49 @@ def test_a_search_space_is_small_and_valid(name, task):
     model = MODELS[name]
     defaults, space = model.defaults(task), model.space(task)
     assert len(space.architectures) < 8
-    assert space.dimensions.keys() <= defaults.keys()
-    for changes in space.architectures:
+    assert model.validated(defaults, task) == defaults
+    ends = [
+        {key: value}
+        for key, values in space.dimensions.items()
+        for value in ((values.low, values.high) if isinstance(values, Range) else values)
+    ]
+    for changes in (*space.architectures, *ends):
         assert model.validated(defaults | changes, task).keys() == defaults.keys()
 
 
-def test_the_listing_has_every_model_with_its_tasks():
-    assert {name: tasks for name, (tasks, _) in SUMMARIES.items()} == {n: ", ".join(m.tasks) for n, m in MODELS.items()}
+@pytest.mark.parametrize(
+    ("name", "task", "changes", "message"),
+    [
+        ("gcn", "node", {"hidden": 0}, "gcn: hidden: should be greater than or equal to 1, not 0"),
+        ("gcn", "node", {"layers": True}, "layers: should be a valid integer"),
+        ("gcn", "node", {"lr": float("nan")}, "lr: should be a finite number"),
+        ("gcn", "node", {"norm": "group"}, "should be 'none', 'batch' or 'layer'"),
+        ("gcn", "graph", {"head": None}, "needs a head after pooling"),
+        ("gat", "node", {"heads": 7}, "must be a multiple of heads"),
+        ("labelprop", "node", {"alpha": 1}, "alpha: should be less than 1"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(name, task, changes, message):
+    with pytest.raises(InputError, match=message):
+        MODELS[name].validated(MODELS[name].defaults(task) | changes, task)
+
+
+def test_a_digest_follows_the_name_and_the_version_alone(monkeypatch):
+    before = {name: model.digest for name, model in MODELS.items()}
+    assert len(set(before.values())) == len(MODELS)
+    monkeypatch.setattr(MODELS["gcn"], "version", MODELS["gcn"].version + 1)
+    assert [name for name, model in MODELS.items() if model.digest != before[name]] == ["gcn"]
+    rewritten = type(MODELS["mlp"])("sage", ("node",))
+    rewritten.version = MODELS["sage"].version
+    assert rewritten.digest == before["sage"]
+
+
+def test_the_listing_shows_every_model_without_importing_torch_or_pandas():
+    code = "import sys; from gnnbench.commands.listing import listing; listing(); print(*sys.modules)"
+    *lines, modules = subprocess.check_output([sys.executable, "-c", code], encoding="utf-8").splitlines()
+    assert not {"torch", "pandas"} & set(modules.split())
+    for name, model in MODELS.items():
+        assert any(line.split()[:1] == [name] and ", ".join(model.tasks) in line for line in lines)
 
 
 def test_the_wl_kernel_tells_graphs_apart_as_networkx_does():

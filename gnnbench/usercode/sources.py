@@ -1,6 +1,7 @@
-"""Finds a module's source with that of the local modules that it imports, for digests and for shipping to workers."""
+"""Finds the source of a user's module and of the local modules that it imports, and computes their digests."""
 
 import ast
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
@@ -12,8 +13,12 @@ from pathlib import Path
 
 from gnnbench.digest import digest
 
-# Never reloaded, however they are installed.
+# These never count as a user's code, even when they are installed from a checkout.
 _LIBRARIES = ("gnnbench", "torch", "torch_geometric", "numpy")
+# Code that matches this may read its docstrings, comments or line numbers. TorchScript reads `# type: (...)`.
+_READS_TEXT = re.compile(rb"__doc__|__file__|getdoc|getsource|getcomments|lineno|linecache|# *type: *\(")
+# Code that matches this may read its module's name. The usual test for "__main__" does not count.
+_READS_NAME = re.compile(rb"(?<!\.)__name__(?! *== *.__main__)|__module__|__spec__|__file__|getmodule")
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Source:
 
 @cache
 def is_local(file: str | Path) -> bool:
-    """Neither Python's, an installed library's nor gnnbench's own."""
+    """Tell whether a file is the user's, and not part of Python, of an installed library or of gnnbench."""
     path = Path(file).resolve()
     specs = filter(None, map(find_spec, _LIBRARIES))
     folders = [Path(sysconfig.get_path("stdlib")), *(Path(spec.origin).parent for spec in specs if spec.origin)]
@@ -33,7 +38,10 @@ def is_local(file: str | Path) -> bool:
 
 
 def gather(name: str, file: Path, folders: Sequence[Path], within: str = "") -> dict[str, Source]:
-    """Local modules, or those `within` a package, from `folders` or else from where Python would import them."""
+    """Read a module and the local modules that it imports, or with `within` those whose names begin so.
+
+    Modules are looked for in `folders` first, and then where Python would import them from.
+    """
     sources, waiting = {}, [(name, file)]
     while waiting:
         name, file = waiting.pop()
@@ -57,20 +65,45 @@ def locate(name: str, folders: Sequence[Path]) -> Path | None:
     return next((file for file in files if file.is_file()), None)
 
 
-def sources_digest(sources: dict[str, Source]) -> str:
+def text_digest(sources: dict[str, Source]) -> str:
+    """Digest the modules' names and exact text, whichever line endings they have."""
     return digest({name: source.code.replace(b"\r\n", b"\n").hex() for name, source in sources.items()})
 
 
+def program_digest(sources: dict[str, Source], main: str) -> str:
+    """Digest what the modules do, which leaves out comments, docstrings, layout and the name of the module `main`.
+
+    Any of these counts after all where the code may read it, since a needless retraining is better than a stale score.
+    """
+    text = b"\n".join(source.code for source in sources.values())
+    imported = any(main in _imports(name, source) for name, source in sources.items() if name != main)
+    unnamed = None if imported or _READS_NAME.search(text) else main
+    with suppress(SyntaxError, ValueError, RecursionError):
+        if not _READS_TEXT.search(text):
+            return digest({"" if name == unnamed else name: _syntax(source.code) for name, source in sources.items()})
+    return text_digest(sources)
+
+
 @cache
-def builtin_digest(module: str) -> str:
-    root = Path(__file__).parents[2]
-    return sources_digest(gather(module, root / f"{module.replace('.', '/')}.py", [root], "gnnbench.models."))
+def _syntax(code: bytes) -> str:
+    def plain(node: object) -> object:
+        # `ast.dump` would not do: it differs between versions of Python, which add fields that are usually empty.
+        if isinstance(node, ast.AST):
+            fields = {name: plain(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
+            return type(node).__name__, fields
+        return [plain(item) for item in node if not _is_docstring(item)] if isinstance(node, list) else ascii(node)
+
+    return digest(plain(ast.parse(code)))
+
+
+def _is_docstring(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _imports(name: str, source: Source) -> Iterator[str]:
-    """Every name that may be a module that it imports, its own packages included."""
+    """Yield every name that may be a module which `source` imports, and the packages that it lies in."""
     package, named = name if source.path.name == "__init__.py" else name.rpartition(".")[0], [name]
-    with suppress(SyntaxError, ImportError):  # importing it will report these properly
+    with suppress(SyntaxError, ImportError):  # Importing the module will report these properly.
         for node in _parsed(source.code):
             if isinstance(node, ast.Import):
                 named += [alias.name for alias in node.names]

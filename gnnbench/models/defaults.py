@@ -1,0 +1,100 @@
+"""The hyperparameters that all networks share, with each task's defaults, search ranges and architectures.
+
+These were chosen from the papers and on validation scores. Changing them after a look at test scores would bias
+every leaderboard.
+"""
+
+from typing import NamedTuple
+
+from gnnbench.spec.base import Params
+from gnnbench.spec.benchmark import Task
+from gnnbench.spec.hyperparameters import Hyperparameter, Hyperparameters, choice, flag, number, with_defaults
+from gnnbench.spec.space import Range
+
+
+class TaskDefaults(NamedTuple):
+    training: Hyperparameters  # Every trained model has these, and so does a user's whole model.
+    skeleton: Hyperparameters  # Only a stack of layers has these.
+    architectures: tuple[Params, ...]
+
+
+def _adam(lr: float, lrs: tuple[float, float], decay: float, decays: tuple[float, float]) -> Hyperparameters:
+    return {
+        "lr": number(lr, Range(low=lrs[0], high=lrs[1], log=True), gt=0, le=1e30),
+        "weight_decay": number(decay, Range(low=decays[0], high=decays[1], log=True), ge=0, le=1e30),
+        "schedule": choice("constant", "step", "exponential", "cosine"),
+        "lr_decay": number(0.5, gt=0, le=1),
+        "lr_step": number(50, ge=1),
+    }
+
+
+def _dropout(default: float, low: float, high: float) -> Hyperparameter:
+    return number(default, Range(low=low, high=high), ge=0, lt=1)
+
+
+SKELETON = {
+    "hidden": number(64, ge=1, le=8192),
+    "layers": number(2, ge=1, le=256),
+    "drop_input": flag(True),
+    "activation": choice("relu", "elu", "gelu", "tanh"),
+    "norm": choice("none", "batch", "layer"),
+    "residual": flag(False),
+    "ffn": flag(False),
+    "stem": flag(False),
+    "head": choice("none", "linear", "jumping"),
+    "decay_on": choice("all", "first"),
+}
+_NODE = TaskDefaults(
+    training=_adam(lr=0.01, lrs=(2e-3, 5e-2), decay=5e-4, decays=(1e-5, 2e-3)),
+    skeleton=SKELETON | {"dropout": _dropout(0.5, low=0.2, high=0.8)},
+    architectures=(
+        {"hidden": 64},
+        {"hidden": 128},
+        {"hidden": 64, "layers": 3},
+        {"hidden": 64, "layers": 3, "head": "jumping"},
+        {"hidden": 64, "layers": 3, "head": "linear", "residual": True, "stem": True},
+        {"hidden": 64, "head": "linear", "residual": True, "norm": "layer"},
+        {"hidden": 64, "head": "linear", "residual": True, "norm": "batch"},
+    ),
+)
+_GRAPH = TaskDefaults(
+    training={
+        **_adam(lr=0.003, lrs=(5e-4, 1e-2), decay=0.0, decays=(1e-6, 1e-3)),
+        "batch_size": number(32, ge=1, le=65536),
+    },
+    skeleton={
+        **with_defaults(SKELETON, layers=3, drop_input=False, norm="batch", residual=True, head="linear"),
+        "dropout": _dropout(0.1, low=0.01, high=0.4),
+        "pooling": choice("mean+max", "sum", "mean", "max"),
+    },
+    architectures=(
+        {"layers": 2},
+        {"layers": 2, "ffn": True},
+        {"layers": 2, "pooling": "sum"},
+        {"layers": 2, "pooling": "max", "hidden": 128},
+        {"layers": 3, "ffn": True},
+        {"layers": 3, "pooling": "mean", "head": "jumping"},
+        {"layers": 4},
+    ),
+)
+_LINK = TaskDefaults(
+    training=_adam(lr=0.01, lrs=(1e-3, 2e-2), decay=0.0, decays=(1e-7, 1e-3)),
+    skeleton={
+        **with_defaults(SKELETON, activation="elu"),
+        "dropout": _dropout(0.5, low=0.1, high=0.8),
+        "embedding": number(64, ge=1, le=8192),
+        "decoder": choice("dot", "mlp"),
+        "hide_targets": flag(True),
+        "self_links": flag(False),
+    },
+    architectures=(
+        {"layers": 1},
+        {"layers": 1, "embedding": 128, "self_links": True},
+        {"layers": 1, "embedding": 128, "decoder": "mlp"},
+        {"layers": 1, "hide_targets": False},
+        {"hidden": 128, "residual": True, "self_links": True},
+        {"decoder": "mlp", "activation": "relu"},
+        {"decoder": "mlp", "residual": True, "norm": "layer"},
+    ),
+)
+TASK_DEFAULTS: dict[Task, TaskDefaults] = {"node": _NODE, "graph": _GRAPH, "link": _LINK}
