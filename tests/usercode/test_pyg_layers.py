@@ -28,7 +28,7 @@ def test_a_layer_takes_the_listed_path(name):
         outcomes, path, note = train(pack)
         assert (path, bool(note)) == (expected, expected == "alone"), (task, note)
         assert [outcome.status for outcome in outcomes] == ["ok", "ok"]
-        if path == "packed" and task != "link":  # where a pack draws other negatives
+        if path == "packed" and task != "link":  # On links a pack draws other negatives.
             assert_as_alone(pack, outcomes)
 
 

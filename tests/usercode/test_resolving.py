@@ -1,4 +1,4 @@
-"""From what a user writes to leaderboard rows: references, arguments, search spaces and identity."""
+"""How a user's references, arguments and search spaces become leaderboard rows."""
 
 import collections
 import math
@@ -146,10 +146,10 @@ def test_a_file_that_benchmarks_itself_on_import_is_told_to_use_a_guard(folder):
 
 def test_a_layer_is_searched_as_a_built_in_one(folder):
     for task in ("node", "graph", "link"):
-        own, built_in = (variant(model, benchmark=f"digits-{task}") for model in ("./my.py:Conv", "gcn"))
-        assert (own.architectures, own.dimensions) == (built_in.architectures, built_in.dimensions)
-    assert variant("pyg:SAGEConv").recipe["stem"]  # it would make sparse features dense
-    assert variant("pyg:EGConv").recipe["head"] == "linear"  # its heads cannot share seven classes
+        users, built_in = (variant(model, benchmark=f"digits-{task}") for model in ("./my.py:Conv", "gcn"))
+        assert (users.architectures, users.dimensions) == (built_in.architectures, built_in.dimensions)
+    assert variant("pyg:SAGEConv").recipe["stem"]  # Without a stem it would make sparse features dense.
+    assert variant("pyg:EGConv").recipe["head"] == "linear"  # Its heads cannot share seven classes.
 
 
 def test_a_class_declares_its_search_space(folder, notebook):
@@ -157,7 +157,7 @@ def test_a_class_declares_its_search_space(folder, notebook):
     assert declared.dimensions.keys() == {"lr", "weight_decay", "dropout", "width", "slope"}
     assert (declared.dimensions["width"], declared.dimensions["slope"]) == ((4, 8), Range(low=0.0, high=0.5))
     assert declared.recipe["width"] == 4
-    assert "slope" not in declared.recipe  # the constructor's default holds
+    assert "slope" not in declared.recipe  # The constructor's default applies.
     assert variant(partial(notebook.Net, width=2, dropout=0.1)).dimensions.keys() == {"lr", "weight_decay", "slope"}
 
 
@@ -205,7 +205,7 @@ def test_editing_an_imported_module_changes_identity_and_numbers(folder, imports
     after = model_of("./my.py:Conv")
     assert after.digest != before.digest
     assert losses(after) != expected
-    assert losses(before) == expected  # a job under way keeps the code that it started with
+    assert losses(before) == expected  # A running job keeps the code that it started with.
 
 
 def test_a_notebooks_identity_follows_what_the_class_uses(notebook):
@@ -214,7 +214,7 @@ def test_a_notebooks_identity_follows_what_the_class_uses(notebook):
     notebook.Conv(2, 2)
     assert model_of(notebook.Conv).digest == before.digest
     notebook.SCALE = 2.0
-    assert notebook.Conv(2, 2).message(torch.ones(1)) == 2  # resolving has left the user's class alone
+    assert notebook.Conv(2, 2).message(torch.ones(1)) == 2  # Resolving has left the user's class alone.
     after = model_of(notebook.Conv)
     assert after.digest != before.digest
     assert losses(after) != losses(before)

@@ -148,7 +148,7 @@ class NumpyDraws(Net):
 
 
 class LateDraws(Net):
-    """Counts where no comparison can see it."""
+    """Keeps a counter in a place that vetting's comparison of state cannot see."""
 
     def prepare(self, inputs, outputs):
         calls = iter(range(10**6))
@@ -189,7 +189,8 @@ class PlainTensor(Net):
 
 class ChoosesParts(Net):
     def prepare(self, inputs, outputs):
-        self.squash = nn.Tanh() if random.getstate() == random.Random(11).getstate() else nn.Sigmoid()  # one seed's
+        # Only the run with seed 11 gets tanh.
+        self.squash = nn.Tanh() if random.getstate() == random.Random(11).getstate() else nn.Sigmoid()
 
     def between(self, h):
         return self.squash(h)

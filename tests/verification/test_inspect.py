@@ -13,7 +13,7 @@ QUICK = {"trials": 0, "seeds": 1, "folds": 1, "epochs": 3, "mlflow": False}
 
 @pytest.fixture
 def gathered(monkeypatch):
-    """What `inspect` would draw."""
+    """A form of `inspect` that returns what it would draw."""
     monkeypatch.setattr(gather, "write_inspection", lambda folder, found: found)
     return gnnbench.inspect
 
@@ -34,8 +34,8 @@ def test_files_are_written_where_the_mirror_looks(tmp_path, capsys, monkeypatch)
     ("benchmark", "model", "width"),
     [
         *(("digits-node", model, 64) for model in ("mlp", "gat", "appnp", "pyg:GraphConv")),
-        ("digits-node", "sgc", 10),  # it has no hidden layer
-        ("digits-graph", "gin", None),  # what its head takes
+        ("digits-node", "sgc", 10),  # It has no hidden layer.
+        ("digits-graph", "gin", None),  # The width is that of its head's input.
         ("digits-link", "vgae", 16),
     ],
 )

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,12 @@ import trials
 from typer.testing import CliRunner
 
 import gnnbench
+from gnnbench import engine
 from gnnbench.cli import app
-from gnnbench.verification import agreement
+from gnnbench.models.registry import MODELS
+from gnnbench.spec.hyperparameters import number
+from gnnbench.usercode.model import UserCode
+from gnnbench.verification import agreement, audit, verifier
 
 FINAL = "key = (SELECT min(run) FROM members WHERE stage = 'final' AND run IN (SELECT key FROM runs WHERE epochs))"
 TRIAL = FINAL.replace("'final'", "'search'")
@@ -95,6 +100,46 @@ def test_elsewhere_noise_passes_and_a_bias_fails(tmp_path, change, ok):
     found = gnnbench.verify(tmp_path / "out", sample=None)
     assert (found.ok, found.p < agreement.LEVEL) == (ok, not ok)
     assert [line.partition(",")[0] for line in found.differences] == ["torch: was 2.11.0"]
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "excused"),
+    [
+        (engine, "VERSION", [True] * 3),
+        (MODELS["gcn"], "version", [True, False, False]),
+        (UserCode, "version", [False, False, True]),
+    ],
+)
+def test_a_raised_version_makes_a_replay_statistical(out, monkeypatch, owner, name, excused):
+    recorded = verifier.pack_record
+
+    def with_moved_losses(*arguments):
+        pack = recorded(*arguments)
+        return replace(pack, runs=[replace(run, val_loss=run.val_loss + 1e-6) for run in pack.runs])
+
+    monkeypatch.setattr(verifier, "pack_record", with_moved_losses)
+    monkeypatch.setattr(owner, name, getattr(owner, name) + 1)
+    found = gnnbench.verify(out, sample=3)
+    assert found.table["status"].tolist() == ["ok" if each else "FAILED" for each in excused]
+    assert {line.partition(":")[0] for line in found.differences} == {"engine" if owner is engine else "model"}
+
+
+def test_a_result_is_audited_under_the_selection_rule_of_its_engine(out, monkeypatch):
+    monkeypatch.setitem(audit.SELECTION_RULES, engine.VERSION + 1, lambda trials, sign: "another choice")
+    with monkeypatch.context() as later:
+        later.setattr(engine, "VERSION", engine.VERSION + 1)
+        assert gnnbench.verify(out, sample=0).ok
+    monkeypatch.setitem(audit.SELECTION_RULES, engine.VERSION, lambda trials, sign: "another choice")
+    assert "best trial" in gnnbench.verify(out, sample=0).problems[0]
+
+
+def test_a_later_hyperparameter_gets_its_default_and_a_later_model_takes_no_name_away(out, monkeypatch):
+    monkeypatch.setattr(MODELS["gcn"], "declared", {"added": number(3)})
+    monkeypatch.setitem(MODELS, "Net", MODELS["mlp"])
+    plans, plan_of = [], verifier.plan_of
+    monkeypatch.setattr(verifier, "plan_of", lambda *given: plans.append(plan_of(*given)) or plans[-1])
+    assert gnnbench.verify(out, sample=3).table["identical"].min() > 0
+    assert {run.params["added"] for plan in plans if plan.model.name == "gcn" for run in plan.runs} == {3}
 
 
 def test_honest_replays_seldom_fail():
