@@ -9,10 +9,10 @@ from torch_geometric.nn import APPNP
 from gnnbench.models.base import Hyper
 from gnnbench.models.mlp import Mlp
 from gnnbench.ops.graph import Edges, Graph
-from gnnbench.spec.base import Params
-from gnnbench.spec.benchmark import Task
 from gnnbench.spec.hyperparameters import number
 from gnnbench.tasks.problem import Shape
+
+_SHAPES = ((64, 10, 0.1), (64, 10, 0.05), (64, 10, 0.2), (64, 4, 0.5), (128, 10, 0.1), (128, 4, 0.2))
 
 
 class Propagation(APPNP):
@@ -31,10 +31,7 @@ class Network(nn.Module):
 
 class Appnp(Mlp):
     declared = {"hops": number(10, ge=1, le=1000), "alpha": number(0.1, gt=0, lt=1)}
+    searched = tuple({"hidden": hidden, "hops": hops, "alpha": alpha} for hidden, hops, alpha in _SHAPES)
 
     def encoder(self, shape: Shape, outputs: int, params: Hyper) -> nn.Module:
         return Network(super().encoder(shape, outputs, params), params["hops"], params["alpha"])
-
-    def architectures(self, task: Task) -> tuple[Params, ...]:
-        shapes = ((64, 10, 0.1), (64, 10, 0.05), (64, 10, 0.2), (64, 4, 0.5), (128, 10, 0.1), (128, 4, 0.2))
-        return tuple({"hidden": width, "hops": hops, "alpha": alpha} for width, hops, alpha in shapes)

@@ -11,8 +11,6 @@ from gnnbench.models.gcn import Layer
 from gnnbench.models.skeleton import Slot
 from gnnbench.models.stack import Stack
 from gnnbench.ops.graph import Graph
-from gnnbench.spec.base import Params
-from gnnbench.spec.benchmark import Task
 from gnnbench.tasks.problem import Shape
 
 
@@ -26,17 +24,14 @@ class Gae(Stack):
         "self_links": True,
     }
     locked = {"decoder": "dot"}
+    searched = tuple(
+        {"layers": layers, "hidden": hidden, "embedding": embedding, "hide_targets": hide}
+        for layers, hidden, embedding in ((2, 64, 32), (2, 128, 64), (1, 64, 64))
+        for hide in (False, True)
+    )
 
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot.inputs, slot.outputs, normalize=False, bias=False)
-
-    def architectures(self, task: Task) -> tuple[Params, ...]:
-        shapes = ((2, 64, 32), (2, 128, 64), (1, 64, 64))
-        return tuple(
-            {"layers": layers, "hidden": hidden, "embedding": embedding, "hide_targets": hide}
-            for layers, hidden, embedding in shapes
-            for hide in (False, True)
-        )
 
 
 class Variational(nn.Module):

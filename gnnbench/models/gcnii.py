@@ -10,7 +10,6 @@ from gnnbench.models.base import Hyper
 from gnnbench.models.skeleton import Context, Slot
 from gnnbench.models.stack import Stack
 from gnnbench.ops.graph import Edges
-from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Task
 from gnnbench.spec.hyperparameters import Hyperparameters, number, with_defaults
 
@@ -32,6 +31,7 @@ class Gcnii(Stack):
     }
     changed_defaults = {"layers": 8}
     locked = {"stem": True, "head": "linear", "decay_on": "all"}
+    searched = tuple({"layers": layers, "alpha": alpha} for layers in (4, 8, 16) for alpha in (0.1, 0.3))
     per_run = (*Stack.per_run, "conv_decay")
 
     def layer(self, slot: Slot) -> nn.Module:
@@ -39,10 +39,6 @@ class Gcnii(Stack):
 
     def hyperparameters(self, task: Task) -> Hyperparameters:
         return with_defaults(super().hyperparameters(task), conv_decay=0.01 if task == "node" else 0.0)
-
-    def architectures(self, task: Task) -> tuple[Params, ...]:
-        shapes = ((4, 0.1), (4, 0.3), (8, 0.1), (8, 0.3), (16, 0.1), (16, 0.3))
-        return tuple({"layers": layers, "alpha": alpha} for layers, alpha in shapes)
 
     def decay(self, name: str, params: Hyper) -> float:
         return params["conv_decay" if ".conv." in name else "weight_decay"]

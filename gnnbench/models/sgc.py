@@ -9,7 +9,6 @@ from gnnbench.models.defaults import SKELETON
 from gnnbench.models.skeleton import Context, Slot
 from gnnbench.models.stack import Stack
 from gnnbench.ops.graph import Edges
-from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Task
 from gnnbench.spec.hyperparameters import Hyperparameters, number
 from gnnbench.spec.space import Range
@@ -31,12 +30,10 @@ class Sgc(Stack):
     declared = {"hops": number(2, ge=1, le=1000)}
     changed_defaults = {"dropout": 0.0}
     locked = {key: each.default for key, each in SKELETON.items()} | {"layers": 1}
+    searched = tuple({"hops": hops} for hops in (1, 2, 3, 4, 8))
 
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot.inputs, slot.outputs, K=slot.params["hops"])
-
-    def architectures(self, task: Task) -> tuple[Params, ...]:
-        return tuple({"hops": hops} for hops in (1, 2, 3, 4, 8))
 
     def hyperparameters(self, task: Task) -> Hyperparameters:
         # A linear model's best learning rate and decay can lie far outside the usual ranges.

@@ -22,6 +22,7 @@ class Stack(Trained):
 
     changed_defaults: Params = {}  # The model prefers these to the task's defaults.
     locked: Params = {}  # These skeleton options define the model, so nobody can set them.
+    searched: tuple[Params, ...] = ()  # If any are given, the search tries these architectures instead of the task's.
     uses_edge_features = False
 
     @abstractmethod
@@ -38,7 +39,7 @@ class Stack(Trained):
         return {key: each for key, each in every.items() if key not in self.locked}
 
     def architectures(self, task: Task) -> tuple[Params, ...]:
-        return TASK_DEFAULTS[task].architectures
+        return self.searched or TASK_DEFAULTS[task].architectures
 
     def validated(self, params: Params, task: Task) -> Params:
         checked = super().validated(params, task)

@@ -18,7 +18,9 @@ OPTIMISER = ("lr", "weight_decay", "decay_on", "schedule", "lr_decay", "lr_step"
 class Hyperparameter:
     default: Value
     allowed: TypeAdapter[Any]
-    search: Dimension | None = None  # With None, the search leaves it alone.
+    # Each trial draws a value from this. Trials that differ in a layer's argument cannot share a pack, so a network
+    # varies such arguments through its few architectures instead.
+    search: Dimension | None = None
 
     def validated(self, value: Value, where: str) -> Value:
         """Convert `value` to this hyperparameter's type, or raise an `InputError` that begins with `where`."""

@@ -65,7 +65,7 @@ class UserCode(Trained):
 
     def argument(self, key: str, task: Task) -> str | None:
         """Name the constructor argument that a key stands for, or return None if the key is gnnbench's."""
-        return None if key in self.defaults(task) and key not in self.constructor.required else key
+        return None if key in self.hyperparameters(task) and key not in self.constructor.required else key
 
     def keys(self, task: Task) -> set[str]:
         return {*self.defaults(task), *self.constructor.required, *self.constructor.optional}
@@ -100,6 +100,7 @@ class UserCode(Trained):
         return tuple(name for name in NAMED_INPUTS if name in self.takes and (self.takes[name] or has[name]))
 
     def batch_inputs(self, shape: Shape) -> tuple[str, ...]:
+        """Name the attributes of a `Batch` from which the inputs of `forward` are taken."""
         return ("edge_index", *("edge_features" if name == "edge_attr" else name for name in self.named_inputs(shape)))
 
     def instance(self, inputs: int, outputs: int, shape: Shape, params: Hyper) -> nn.Module:

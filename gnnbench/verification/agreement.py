@@ -4,15 +4,14 @@ A run and its replay in another environment are two draws from one distribution,
 have either sign. Wilcoxon's signed-rank test assumes no more than that.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.stats import wilcoxon
 
 LEVEL = 0.01  # This is the chance that an honest ledger fails any of the tests.
 NEGLIGIBLE = 1e-4  # Smaller gaps count as none, because rounding errors may all have one sign.
-K = TypeVar("K", bound=Hashable)
 
 
 def gap(stored: float, replayed: float, sign: int) -> float:
@@ -26,7 +25,7 @@ def gap(stored: float, replayed: float, sign: int) -> float:
     return relative if abs(relative) > NEGLIGIBLE else 0.0
 
 
-def p_values(gaps: Mapping[K, Sequence[float]]) -> dict[K, float]:
+def p_values(gaps: Mapping[Any, Sequence[float]]) -> dict[Any, float]:
     """Return a Bonferroni-corrected p-value for each sample that is large enough ever to fail.
 
     Samples are left out by their size alone and never by their signs, so the correction stays valid.
