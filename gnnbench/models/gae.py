@@ -1,6 +1,6 @@
-"""Graph auto-encoders (Kipf and Welling 2016): a GCN with no biases, and an inner-product decoder.
+"""The graph auto-encoders of Kipf and Welling (2016): a GCN with no biases, and an inner-product decoder.
 
-The paper's loss covers all of A + I, with links and non-links weighted alike. Here the non-links are a sample.
+The paper's loss covers all of A + I, and weights links and non-links alike. Here the non-links are sampled.
 """
 
 import torch
@@ -11,15 +11,11 @@ from gnnbench.models.gcn import Layer
 from gnnbench.models.skeleton import Slot
 from gnnbench.models.stack import Stack
 from gnnbench.ops.graph import Graph
-from gnnbench.spec.base import Params
-from gnnbench.spec.benchmark import Task
 from gnnbench.tasks.problem import Shape
 
 
 class Gae(Stack):
-    name = "gae"
-    tasks = ("link",)
-    own = {
+    changed_defaults = {
         "hidden": 32,
         "embedding": 16,
         "dropout": 0.0,
@@ -28,20 +24,22 @@ class Gae(Stack):
         "self_links": True,
     }
     locked = {"decoder": "dot"}
+    searched = tuple(
+        {"layers": layers, "hidden": hidden, "embedding": embedding, "hide_targets": hide}
+        for layers, hidden, embedding in ((2, 64, 32), (2, 128, 64), (1, 64, 64))
+        for hide in (False, True)
+    )
 
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot.inputs, slot.outputs, normalize=False, bias=False)
 
-    def architectures(self, task: Task) -> tuple[Params, ...]:
-        shapes = ((2, 64, 32), (2, 128, 64), (1, 64, 64))
-        return tuple(
-            {"layers": layers, "hidden": hidden, "embedding": embedding, "hide_targets": hide}
-            for layers, hidden, embedding in shapes
-            for hide in (False, True)
-        )
-
 
 class Variational(nn.Module):
+    """Reads the encoder's [nodes, 2 × embedding] output as the mean and log standard deviation of a Gaussian.
+
+    In training it returns a sample, together with the KL divergence that is added to the loss.
+    """
+
     def __init__(self, encoder: nn.Module) -> None:
         super().__init__()
         self.encoder = encoder
@@ -56,7 +54,5 @@ class Variational(nn.Module):
 
 
 class Vgae(Gae):
-    name = "vgae"
-
     def encoder(self, shape: Shape, outputs: int, params: Hyper) -> nn.Module:
         return Variational(super().encoder(shape, 2 * outputs, params))
