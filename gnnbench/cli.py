@@ -11,6 +11,7 @@ import typer
 import gnnbench
 from gnnbench.commands import check, describe, doctor, inspect, listing, new, report, run, sync, ui, verify
 from gnnbench.errors import InputError, StorageError
+from gnnbench.messages import say
 from gnnbench.workers.calls import ClusterLostError, WorkerDiedError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -57,10 +58,10 @@ def main() -> None:
     try:
         app(prog_name="gnnbench")
     except (InputError, StorageError, ClusterLostError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        say(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
     except WorkerDiedError as error:
-        print(f"Error: a worker died ({error}). Try again, or run `gnnbench doctor`.", file=sys.stderr)
+        say(f"Error: a worker died ({error}). Try again, or run `gnnbench doctor`.")
         sys.exit(1)
     finally:
         if local := sys.modules.get("gnnbench.workers.local"):

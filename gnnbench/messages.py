@@ -1,16 +1,25 @@
-"""Messages for the person, on standard error. Their text is never read as markup."""
+"""The one channel for messages to the person, on standard error. Their text is never read as markup."""
 
-from rich.console import Console
+from functools import cache
+from typing import TYPE_CHECKING
 
-CONSOLE = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+@cache
+def console() -> "Console":
+    from rich.console import Console  # Commands that have nothing to say, such as --help, need not wait for Rich.
+
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def say(message: str) -> None:
-    CONSOLE.print(message)
+    console().print(message)
 
 
 def warn(message: str) -> None:
-    CONSOLE.print(message, style="bold red")
+    console().print(message, style="bold red")
 
 
 def duration(seconds: float) -> str:

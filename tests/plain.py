@@ -152,7 +152,7 @@ class Solo:
     def label_loss(self, places):
         train = self.run.split.train
         out, labels = self.outputs(train.items[places]), train.labels
-        if self.problem.classes:
+        if self.problem.target.kind == "classes":
             return out, F.cross_entropy(out, torch.tensor(labels[places]))
         scaled = torch.tensor((labels[places] - labels.mean(dtype=float)) / labels.std(dtype=float), dtype=self.dtype)
         return out, (F.l1_loss if self.problem.metric == "mae" else F.mse_loss)(out[:, 0], scaled)

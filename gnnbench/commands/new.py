@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gnnbench.errors import InputError
+from gnnbench.messages import say
 
 if TYPE_CHECKING:
     from gnnbench.data.dataset import Prepared
@@ -89,7 +90,7 @@ def new(
     _write(file, _as_yaml(settings, reading.source, file.resolve().parent), force)
     for line in (*reading.notes, *_summary(prepared)):
         typer.echo(printable(line))
-    typer.echo(f"Wrote {file}. Next: gnnbench run {shlex.quote(str(file))}", err=True)
+    say(f"Wrote {file}. Next: gnnbench run {shlex.quote(str(file))}")
 
 
 def _source(tu: Path | None, npz: Path | None, edges: Path | None, options: dict[str, Any]) -> "FileSource":

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from gnnbench.errors import InputError, StorageError
+from gnnbench.messages import say
 
 SUFFIXES = {".txt": "table", ".csv": "csv", ".md": "md", ".tex": "latex", ".html": "html", ".htm": "html"}
 
@@ -61,6 +62,6 @@ def report(
     if results.hidden:
         messages.append(f"Earlier results not shown: {results.hidden}. --all shows them.")
     for message in messages:
-        typer.echo(printable(message), err=True)
+        say(printable(message))
     if not results.complete:
         raise typer.Exit(1)

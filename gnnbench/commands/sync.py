@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from gnnbench.commands.options import Out
+from gnnbench.messages import say
 
 
 def sync(
@@ -25,6 +26,6 @@ def sync(
     try:
         count = Mirror(out, address, log_trials).repair()
     except MirrorError as error:
-        typer.echo(f"{error} Run this command again once that is mended.", err=True)
+        say(f"{error} Run this command again once that is mended.")
         raise typer.Exit(1) from None
-    typer.echo(f"MLflow at {address.name} is up to date: {count} result{'s' * (count != 1)}.", err=True)
+    say(f"MLflow at {address.name} is up to date: {count} result{'s' * (count != 1)}.")

@@ -7,6 +7,7 @@ import typer
 
 from gnnbench.commands.options import Out
 from gnnbench.errors import InputError
+from gnnbench.messages import say
 
 
 def ui(
@@ -22,7 +23,7 @@ def ui(
     if not benchmarks:
         raise InputError(f"No result in {out} has finished yet. Try again when one has.")
     port = server.free_port(port)
-    typer.echo("Starting MLflow. Ctrl-C stops it.", err=True)
+    say("Starting MLflow. Ctrl-C stops it.")
     try:
         with suppress(KeyboardInterrupt):
             Mirror(out, address.local(out), log_trials).catch_up()
@@ -31,5 +32,5 @@ def ui(
                     typer.echo(f"{server.link(port, benchmark)}  {benchmark}")
                 raise typer.Exit(int(process.wait() != 0))
     except address.MirrorError as error:
-        typer.echo(error, err=True)
+        say(str(error))
         raise typer.Exit(1) from None

@@ -1,4 +1,7 @@
-"""Rough estimates of a run's memory and time. They size packs and jobs, so they depend on settings alone."""
+"""Rough estimates of a run's memory and time. They size packs and jobs, so they depend on settings alone.
+
+On a GPU they also decide when a pack shrinks, which moves its random draws. So raise `engine.VERSION` with them.
+"""
 
 from dataclasses import dataclass
 

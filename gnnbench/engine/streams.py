@@ -13,6 +13,7 @@ import torch
 from gnnbench.ops.seeding import seed_everything
 
 Step = Callable[[], None]
+RECAPTURE_SECONDS = 0.1  # A smaller pack must run and capture its steps again, which is guessed to take this long.
 
 
 class Stream:
@@ -20,7 +21,7 @@ class Stream:
 
     captures = False
     epochs_between_looks = 1  # A look at the stop flags makes the host wait for the device.
-    fewest_to_drop = 1  # A pack shrinks only if at least so many runs leave it.
+    shrink_seconds = 0.0  # A pack shrinks only if it is estimated to save more than this.
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
@@ -56,12 +57,12 @@ class CudaStream(Stream):
     """It runs each kind of step once, captures it as a CUDA graph the second time, and replays it from then on."""
 
     epochs_between_looks = 10
-    fewest_to_drop = 4  # A smaller pack must capture its steps again, which costs more than a few idle runs do.
     damaged = False  # A capture that torch could not end leaves this process's allocator unable to free memory.
 
     def __init__(self, seed: int, captures: bool, slot: int) -> None:
         super().__init__(seed)
         self.captures, self.stream = captures, _cuda_stream(slot)
+        self.shrink_seconds = RECAPTURE_SECONDS * captures
         # Graphs that replay side by side would race on the offset of a generator that they shared.
         self.generator = torch.Generator("cuda").manual_seed(seed)
         self.forget()

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gnnbench.engine.adam import Adam
+from gnnbench.engine.cost import cost_of
 from gnnbench.engine.pack import Pack, Weights
 from gnnbench.engine.plans import Outcome, Plan, Run
 from gnnbench.engine.predictor import Predictor
@@ -112,12 +113,12 @@ class Trainer:
         self.progress.add_epoch(self.pack, loss, metric, checksum)
 
     def _settle(self) -> bool:
-        """Let the stopped runs leave the pack once they are half of it, and tell whether any run is left."""
+        """Let the stopped runs leave the pack if that pays, and tell whether any run is left."""
         last = self.epoch == self.plan.stopping.epochs
         if not last and (not self.epoch or self.epoch % self.stream.epochs_between_looks):
             return True
         going = np.zeros(len(self.runs), bool) if last else np.array(self.still_training())
-        if going.any() and (~going).sum() < max(going.sum(), self.stream.fewest_to_drop):
+        if going.any() and not self._shrinking_pays(int(going.sum())):
             return True
         self.stream.forget()
         staying, leaving = (torch.as_tensor(np.flatnonzero(mask), device=self.task.device) for mask in (going, ~going))
@@ -128,6 +129,13 @@ class Trainer:
         if going.any():
             self._continue_with(state, self.adam.select(staying), self.progress.select(staying))
         return bool(going.any())
+
+    def _shrinking_pays(self, going: int) -> bool:
+        if 2 * going > len(self.runs):
+            return False
+        cost, epochs = cost_of(self.plan), self.plan.stopping.epochs - self.epoch
+        saved = cost.seconds(len(self.runs), epochs, cuda=True) - cost.seconds(going, epochs, cuda=True)
+        return saved >= self.stream.shrink_seconds
 
     def _continue_with(self, weights: Weights, adam: Adam, progress: Progress) -> None:
         self.stream.forget()

@@ -7,7 +7,7 @@ import numpy as np
 
 from gnnbench.data.dataset import Graphs
 from gnnbench.metrics import TargetKind
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.benchmark import TaskName
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class LinkQuery:
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    task: Task
+    task: TaskName
     title: str  # such as "gcn on cora"
     graphs: Graphs
     predictions: Sequence[Predictions]  # one for each final run that finished, and at least one

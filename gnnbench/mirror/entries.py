@@ -40,8 +40,9 @@ class EntryBuilder:
         """Describe the run of a result, with those of its folds as children."""
         record, runs = outcome.record, outcome.runs.join(self._packs, on="pack")
         row = self._leaderboard.loc[record.key]
-        scores = {f"test_{record.metric}": row["mean"]}
-        scores |= {f"test_{name.removeprefix('mean_')}": row[name] for name in row.index if name.startswith("mean_")}
+        scores = {f"test_{name.removeprefix('mean_')}": row[name] for name in row.index if name.startswith("mean_")}
+        # This comes last, since another benchmark can give the leaderboard a column of that name, empty in this row.
+        scores[f"test_{record.metric}"] = row["mean"]
         tables = [{"path": name, "type": "table"} for name in outcome.stages]
         tags = {"status": row["status"], "reason": row["reason"], "std_over": row["over"], "cut_down": row["cut_down"]}
         tags |= {"protocol": record.data and record.data.protocol, "mlflow.loggedArtifacts": json.dumps(tables)}

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from gnnbench.messages import say
 from gnnbench.mirror.address import resolve
 
 
@@ -39,7 +40,7 @@ def mirroring(folder: Path, tracking_uri: str | None, log_trials: bool) -> Itera
         command = ["gnnbench", "sync", str(folder)]
         command += ["--tracking-uri", address.name] * bool(tracking_uri) + ["--log-trials"] * log_trials
         login = ", with your credentials" * bool(address.credentials)
-        print(f"{failure} The results are safe. To catch up{login}: {shlex.join(command)}", file=sys.stderr)
+        say(f"{failure} The results are safe. To catch up{login}: {shlex.join(command)}")
 
 
 def _finish(follower: subprocess.Popen[bytes]) -> str:

@@ -10,7 +10,7 @@ from torch import nn
 
 from gnnbench.digest import digest
 from gnnbench.spec.base import Params
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.benchmark import TaskName
 from gnnbench.spec.hyperparameters import OPTIMISER, RATES, Hyperparameters
 from gnnbench.spec.space import Space
 from gnnbench.tasks.problem import Problem, Shape, Split
@@ -24,7 +24,7 @@ class Model:
     declared: Hyperparameters = {}  # These are the hyperparameters that this model brings, on every task.
     needs_classes = False
 
-    def __init__(self, name: str, tasks: tuple[Task, ...]) -> None:
+    def __init__(self, name: str, tasks: tuple[TaskName, ...]) -> None:
         self.name, self.tasks = name, tasks
 
     @property
@@ -32,30 +32,30 @@ class Model:
         """Identify the model within the key of each of its runs."""
         return digest(self.name, self.version)
 
-    def hyperparameters(self, task: Task) -> Hyperparameters:
+    def hyperparameters(self, task: TaskName) -> Hyperparameters:
         """Return all that can be set on this task. Their order decides which trials a seeded search proposes."""
         return self.declared
 
-    def architectures(self, task: Task) -> tuple[Params, ...]:
+    def architectures(self, task: TaskName) -> tuple[Params, ...]:
         """Return the changes to the recipe among which the search chooses."""
         return ()
 
-    def defaults(self, task: Task) -> Params:
+    def defaults(self, task: TaskName) -> Params:
         return {key: each.default for key, each in self.hyperparameters(task).items()}
 
-    def space(self, task: Task) -> Space:
+    def space(self, task: TaskName) -> Space:
         dimensions = {key: each.search for key, each in self.hyperparameters(task).items() if each.search}
         return Space(architectures=self.architectures(task), dimensions=dimensions)
 
-    def keys(self, task: Task) -> set[str]:
+    def keys(self, task: TaskName) -> set[str]:
         """Name what can be set. On a task for which the model is skipped, its usual keys are no mistake."""
         return set(self.hyperparameters(task if task in self.tasks else self.tasks[0]))
 
-    def accepts(self, key: str, task: Task, named: bool) -> bool:
+    def accepts(self, key: str, task: TaskName, named: bool) -> bool:
         """Tell whether `key` applies to this model. It is `named` if the user wrote it for this model alone."""
         return key in self.keys(task)
 
-    def validated(self, params: Params, task: Task) -> Params:
+    def validated(self, params: Params, task: TaskName) -> Params:
         """Convert each value to its hyperparameter's type. A value that is not allowed raises an `InputError`."""
         declared = self.hyperparameters(task)
         return {key: declared[key].validated(value, f"{self.name}: {key}") for key, value in params.items()}
@@ -68,7 +68,7 @@ class Model:
         """Return the reason why the model cannot run on such data, or None if it can."""
         if shape.task not in self.tasks:
             return f"it is for {' and '.join(self.tasks)} tasks"
-        return "it predicts classes, not values" if self.needs_classes and not shape.classes else None
+        return "it predicts classes, not values" if self.needs_classes and shape.target != "classes" else None
 
     def loaded(self) -> AbstractContextManager[None]:
         """Return the context in which the model can be built and run. Only a user's model needs one."""

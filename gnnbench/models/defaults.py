@@ -7,7 +7,7 @@ every leaderboard.
 from typing import NamedTuple
 
 from gnnbench.spec.base import Params
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.benchmark import TaskName
 from gnnbench.spec.hyperparameters import Hyperparameter, Hyperparameters, choice, flag, number, with_defaults
 from gnnbench.spec.space import Range
 
@@ -97,4 +97,4 @@ _LINK = TaskDefaults(
         {"decoder": "mlp", "residual": True, "norm": "layer"},
     ),
 )
-TASK_DEFAULTS: dict[Task, TaskDefaults] = {"node": _NODE, "graph": _GRAPH, "link": _LINK}
+TASK_DEFAULTS: dict[TaskName, TaskDefaults] = {"node": _NODE, "graph": _GRAPH, "link": _LINK}

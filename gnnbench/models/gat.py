@@ -18,7 +18,7 @@ from gnnbench.models.stack import Stack
 from gnnbench.ops.dropout import Dropout
 from gnnbench.ops.graph import Edges, take
 from gnnbench.spec.base import Params
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.benchmark import TaskName
 from gnnbench.spec.hyperparameters import Hyperparameters, number
 
 
@@ -62,11 +62,11 @@ class Gat(Stack):
         layer.thinning = Dropout("attention_dropout", slot.params["attention_dropout"])
         return layer
 
-    def hyperparameters(self, task: Task) -> Hyperparameters:
+    def hyperparameters(self, task: TaskName) -> Hyperparameters:
         shared = super().hyperparameters(task)
         return shared | {"attention_dropout": replace(shared["dropout"], default=0.5 if task == "node" else 0.1)}
 
-    def validated(self, params: Params, task: Task) -> Params:
+    def validated(self, params: Params, task: TaskName) -> Params:
         checked: Hyper = super().validated(params, task)
         if checked["hidden"] % checked["heads"]:
             raise InputError(

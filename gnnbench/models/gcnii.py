@@ -10,7 +10,7 @@ from gnnbench.models.base import Hyper
 from gnnbench.models.skeleton import Context, Slot
 from gnnbench.models.stack import Stack
 from gnnbench.ops.graph import Edges
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.benchmark import TaskName
 from gnnbench.spec.hyperparameters import Hyperparameters, number, with_defaults
 
 
@@ -37,7 +37,7 @@ class Gcnii(Stack):
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot.outputs, slot.params["alpha"], slot.params["theta"], slot.depth, normalize=False)
 
-    def hyperparameters(self, task: Task) -> Hyperparameters:
+    def hyperparameters(self, task: TaskName) -> Hyperparameters:
         return with_defaults(super().hyperparameters(task), conv_decay=0.01 if task == "node" else 0.0)
 
     def decay(self, name: str, params: Hyper) -> float:

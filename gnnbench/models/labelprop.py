@@ -23,7 +23,7 @@ class LabelPropagation(Control):
         (sources, targets), nodes = problem.graphs.edges.astype(np.int32), len(problem.graphs.x)
         scale = np.bincount(targets, minlength=nodes).clip(min=1) ** -0.5
         adjacency = sparse.csr_array((scale[sources] * scale[targets], (targets, sources)), (nodes, nodes))
-        known = np.zeros((nodes, problem.classes))
+        known = np.zeros((nodes, problem.target.outputs))
         known[split.train.items, split.train.labels] = 1
         spread = known
         for _ in range(params["hops"]):

@@ -9,7 +9,7 @@ from gnnbench.models.defaults import SKELETON
 from gnnbench.models.skeleton import Context, Slot
 from gnnbench.models.stack import Stack
 from gnnbench.ops.graph import Edges
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.benchmark import TaskName
 from gnnbench.spec.hyperparameters import Hyperparameters, number
 from gnnbench.spec.space import Range
 
@@ -35,7 +35,7 @@ class Sgc(Stack):
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot.inputs, slot.outputs, K=slot.params["hops"])
 
-    def hyperparameters(self, task: Task) -> Hyperparameters:
+    def hyperparameters(self, task: TaskName) -> Hyperparameters:
         # A linear model's best learning rate and decay can lie far outside the usual ranges.
         wider = {"lr": Range(low=5e-3, high=0.5, log=True), "weight_decay": Range(low=1e-7, high=5e-3, log=True)}
         shared = super().hyperparameters(task)

@@ -12,7 +12,7 @@ from gnnbench.models.defaults import TASK_DEFAULTS
 from gnnbench.models.skeleton import LinkPredictor, Skeleton, Slot
 from gnnbench.ops.dropout import Dropout
 from gnnbench.spec.base import Params
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.benchmark import TaskName
 from gnnbench.spec.hyperparameters import Hyperparameters, with_defaults
 from gnnbench.tasks.problem import Shape
 
@@ -32,16 +32,16 @@ class Stack(Trained):
     def encoder(self, shape: Shape, outputs: int, params: Hyper) -> nn.Module:
         return Skeleton(self.layer, shape, outputs, params)
 
-    def hyperparameters(self, task: Task) -> Hyperparameters:
+    def hyperparameters(self, task: TaskName) -> Hyperparameters:
         shared = TASK_DEFAULTS[task].training | TASK_DEFAULTS[task].skeleton
         changed = {key: value for key, value in self.changed_defaults.items() if key in shared}
         every = with_defaults(shared, **changed) | self.declared
         return {key: each for key, each in every.items() if key not in self.locked}
 
-    def architectures(self, task: Task) -> tuple[Params, ...]:
+    def architectures(self, task: TaskName) -> tuple[Params, ...]:
         return self.searched or TASK_DEFAULTS[task].architectures
 
-    def validated(self, params: Params, task: Task) -> Params:
+    def validated(self, params: Params, task: TaskName) -> Params:
         checked = super().validated(params, task)
         if "pooling" in checked and checked.get("head") == "none":
             raise InputError(f"{self.name}: a graph task needs a head after pooling. Set head to linear or jumping.")

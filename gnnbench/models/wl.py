@@ -60,6 +60,6 @@ class WeisfeilerLehman(Control):
         svm = SVC(C=params["svm_c"], kernel="precomputed").fit((train @ train.T).toarray(), split.train.labels)
         margins = svm.decision_function((counts[items] @ train.T).toarray())
         margins = np.stack([-margins, margins], 1) if margins.ndim == 1 else margins
-        scores = np.full((len(items), problem.classes), -30.0)  # Classes with no training graph keep this score.
+        scores = np.full((len(items), problem.target.outputs), -30.0)  # Classes with no training graph keep this score.
         scores[:, svm.classes_] = margins
         return scores

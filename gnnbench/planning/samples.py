@@ -10,7 +10,7 @@ from gnnbench.data.edges import build_graphs
 from gnnbench.digest import digest
 from gnnbench.engine.plans import Plan, Run, Stopping
 from gnnbench.models.base import Hyper, Model
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.benchmark import TaskName
 from gnnbench.tasks.problem import Part, Problem, Split
 from gnnbench.tasks.targets import Classes, Links
 
@@ -21,7 +21,7 @@ FEATURES, CLASSES = 40, 3
 class Sample:
     """Rings with random chords and mostly-zero features: one graph of 30 nodes, or 24 graphs of 5 to 11 nodes."""
 
-    task: Task
+    task: TaskName
     x: np.ndarray
     pos: np.ndarray | None
     links: np.ndarray  # [links, 2]
@@ -29,7 +29,7 @@ class Sample:
     numbers: np.ndarray  # what each node is called
 
     @classmethod
-    def of(cls, task: Task, positioned: bool = False) -> Self:
+    def of(cls, task: TaskName, positioned: bool = False) -> Self:
         random = np.random.default_rng(0)
         ptr = np.cumsum([0, *(random.integers(5, 12, 24) if task == "graph" else [30])])
         pairs = (pair for graph in map(range, ptr, ptr[1:]) for pair in combinations(graph, 2))

@@ -9,7 +9,7 @@ from gnnbench.errors import InputError, unknown
 from gnnbench.models.base import Hyper, Model
 from gnnbench.planning.resolve import ModelSpec, first_value
 from gnnbench.spec.base import Params
-from gnnbench.spec.benchmark import Benchmark, Task
+from gnnbench.spec.benchmark import Benchmark, TaskName
 from gnnbench.spec.settings import Budget
 from gnnbench.spec.space import Dimension, Range
 from gnnbench.usercode.model import UserCode
@@ -33,7 +33,7 @@ class Variant:
         return len(self.architectures) > 1 or bool(self.dimensions)
 
 
-def assignments_for(spec: ModelSpec, budget: Budget, task: Task) -> dict[str, str]:
+def assignments_for(spec: ModelSpec, budget: Budget, task: TaskName) -> dict[str, str]:
     """Map each `--set` key that applies to a model to the hyperparameter that it sets."""
     applying = {}
     for written in budget.set:
@@ -84,7 +84,7 @@ def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
     return Variant(name, recipe, architectures, dimensions, Stopping(settled.epochs, settled.patience, settled.monitor))
 
 
-def _starts(model: Model, declared: dict[str, Dimension], task: Task) -> Params:
+def _starts(model: Model, declared: dict[str, Dimension], task: TaskName) -> Params:
     """Give the recipe the first searched value of each constructor argument that has no default."""
     if not isinstance(model, UserCode):
         return {}

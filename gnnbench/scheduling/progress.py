@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from gnnbench.messages import CONSOLE, duration, say
+from gnnbench.messages import console, duration, say
 from gnnbench.scheduling.forecast import Forecast
 from gnnbench.store.records import ResultRecord
 
@@ -35,7 +35,7 @@ class Meter:
 
     def finish(self, result: ResultRecord) -> None:
         self.finished += 1
-        left = "" if CONSOLE.is_terminal or self.finished == len(self.weights) else self._time_left()
+        left = "" if console().is_terminal or self.finished == len(self.weights) else self._time_left()
         say(f"[{self.finished}/{len(self.weights)}] {result.model} on {result.benchmark} done{left}")
 
     def _time_left(self) -> str:
@@ -46,10 +46,10 @@ class Meter:
 @contextmanager
 def metered(forecasts: Mapping[str, Forecast]) -> Iterator[Meter]:
     columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn(), TextColumn("{task.fields[status]}")
-    shown = CONSOLE.is_terminal or CONSOLE.is_jupyter
+    shown = console().is_terminal or console().is_jupyter
     with Progress(
         *columns,
-        console=CONSOLE,
+        console=console(),
         transient=True,
         disable=not shown,
         refresh_per_second=2,

@@ -8,8 +8,8 @@ from gnnbench.errors import InputError, unknown
 
 Value = bool | int | float | str | None
 Params = dict[str, Value]
-Task = Literal["node", "graph", "link"]
-TASKS: tuple[Task, ...] = get_args(Task)
+TaskName = Literal["node", "graph", "link"]
+TASKS: tuple[TaskName, ...] = get_args(TaskName)
 
 
 class Frozen(BaseModel):

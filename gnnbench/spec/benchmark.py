@@ -16,7 +16,7 @@ from pydantic import (
 
 from gnnbench.errors import unknown
 from gnnbench.metrics import check_metric, metric_named
-from gnnbench.spec.base import Frozen, Params, Task
+from gnnbench.spec.base import Frozen, Params, TaskName
 from gnnbench.spec.protocols import PROTOCOLS, CrossValidation, PerClass, Protocol, PublishedFolds
 from gnnbench.spec.sources import SOURCES, Source
 
@@ -57,7 +57,7 @@ class Published(Frozen):
 class Benchmark(Frozen):
     name: str = Field(min_length=1)
     version: PositiveInt = 1
-    task: Task
+    task: TaskName
     description: str = ""
     data: Source
     subset: Subset | None = None

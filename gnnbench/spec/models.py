@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.benchmark import TaskName
 
-ALL_TASKS: tuple[Task, ...] = ("node", "graph", "link")
+ALL_TASKS: tuple[TaskName, ...] = ("node", "graph", "link")
 
 
 class BuiltIn(NamedTuple):
     reference: str  # This is "module:Class", within `gnnbench.models`.
-    tasks: tuple[Task, ...]
+    tasks: tuple[TaskName, ...]
     summary: str
 
 

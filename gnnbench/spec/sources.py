@@ -1,6 +1,6 @@
 """The table of data sources, which the `source` key of a benchmark file chooses from."""
 
-from gnnbench.spec.base import TASKS, Frozen, Task
+from gnnbench.spec.base import TASKS, Frozen, TaskName
 
 # A source is a plug-in: one class with its options, its raw files and its reader. It is imported only when a benchmark
 # names it, so that listing and reporting load no reader. Its module must not import `spec.benchmark`, which loads it.
@@ -22,7 +22,7 @@ class Source(Frozen):
 
     source: str
 
-    def tasks(self) -> tuple[Task, ...]:
+    def tasks(self) -> tuple[TaskName, ...]:
         """Return the tasks that this data can serve."""
         return TASKS
 

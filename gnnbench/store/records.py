@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import model_validator
 
 from gnnbench.spec.base import Frozen, Params
-from gnnbench.spec.benchmark import Published, Task
+from gnnbench.spec.benchmark import Published, TaskName
 
 Stage = Literal["search", "final"]
 CURVES = ("train_loss", "val_loss", "val")
@@ -57,7 +57,7 @@ class ResultRecord(Frozen):
     key: str
     benchmark: str
     version: int
-    task: Task
+    task: TaskName
     metric: str
     model: str  # the row's name, such as gcn[hidden=64]
     state: Literal["running", "finished", "skipped", "missing data", "failed"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from gnnbench.data.dataset import Graphs
 from gnnbench.metrics import TargetKind
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.benchmark import TaskName
 from gnnbench.tasks.targets import Target
 
 SPARSE_BELOW = 0.15  # This share takes in PubMed, whose features are 10% non-zero.
@@ -35,7 +35,7 @@ class Split:
 class Shape:
     """All that must be known of the data in order to build a model."""
 
-    task: Task
+    task: TaskName
     features: int
     outputs: int
     target: TargetKind = "classes"
@@ -44,26 +44,18 @@ class Shape:
     positioned: bool = False
     graphs: int = 1
 
-    @property
-    def classes(self) -> int:
-        return self.outputs if self.target == "classes" else 0
-
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     """The part of a benchmark that all its runs share."""
 
     key: str
-    task: Task
+    task: TaskName
     metric: str
     graphs: Graphs
     target: Target
     continuous: np.ndarray | None = None  # bool [features]
     scaled: bool = False  # whether the continuous columns are standardised on each fold's training part
-
-    @property
-    def classes(self) -> int:
-        return self.shape.classes
 
     @property
     def shape(self) -> Shape:

@@ -79,7 +79,7 @@ class ModelAdapter(nn.Module):
         if "edge_features" in named:
             named["edge_attr"] = named.pop("edge_features")
         out, task = call(self.model, x, edge_index, **named), self.shape.task
-        if out.ndim == 1 and task != "link" and not self.shape.classes:
+        if out.ndim == 1 and self.shape.target == "numbers":
             out = out[:, None]
         rows = graph_count if task == "graph" else len(x)
         if task == "graph" and out.ndim == 2 and rows > len(out) == (named["batch"][-1:] + 1).sum():

@@ -16,7 +16,7 @@ from gnnbench.models.skeleton import LinkPredictor, Slot
 from gnnbench.models.stack import Stack
 from gnnbench.ops.seeding import seed_everything
 from gnnbench.spec.base import Params
-from gnnbench.spec.benchmark import Task
+from gnnbench.spec.benchmark import TaskName
 from gnnbench.spec.hyperparameters import OPTIMISER, Hyperparameters, flag, with_defaults
 from gnnbench.spec.models import ALL_TASKS
 from gnnbench.spec.space import Space
@@ -63,21 +63,21 @@ class UserCode(Trained):
             finally:
                 self._target = outer
 
-    def argument(self, key: str, task: Task) -> str | None:
+    def argument(self, key: str, task: TaskName) -> str | None:
         """Name the constructor argument that a key stands for, or return None if the key is gnnbench's."""
         return None if key in self.hyperparameters(task) and key not in self.constructor.required else key
 
-    def keys(self, task: Task) -> set[str]:
+    def keys(self, task: TaskName) -> set[str]:
         return {*self.defaults(task), *self.constructor.required, *self.constructor.optional}
 
-    def accepts(self, key: str, task: Task, named: bool) -> bool:
+    def accepts(self, key: str, task: TaskName, named: bool) -> bool:
         argument, constructor = self.argument(key, task), self.constructor
         if argument is None:
             return key in self.defaults(task)
         sized = argument in (constructor.inputs, constructor.outputs)
         return constructor.names(argument) or (named and constructor.open_ended and not sized)
 
-    def validated(self, params: Params, task: Task) -> Params:
+    def validated(self, params: Params, task: TaskName) -> Params:
         given = {self.argument(key, task) for key in params}
         if missing := [key for key in self.constructor.required if key not in given and key != "edge_dim"]:
             key = missing[0] if self.argument(missing[0], task) else f"layer_{missing[0]}"
@@ -166,12 +166,12 @@ class UserLayer(UserCode, Stack):
         self.changed_defaults = {} if interface.any_width else {"head": "linear"}
         self._widths: dict[tuple[int, int, Shape, str], int] = {}
 
-    def hyperparameters(self, task: Task) -> Hyperparameters:
+    def hyperparameters(self, task: TaskName) -> Hyperparameters:
         # A layer that aggregates before its first linear map would copy wide, sparse features along every edge. A stem
         # narrows them first. The features of graph tasks are never sparse.
         return with_defaults(super().hyperparameters(task), stem=not self.interface.maps_first and task != "graph")
 
-    def argument(self, key: str, task: Task) -> str | None:
+    def argument(self, key: str, task: TaskName) -> str | None:
         if key.startswith("layer_") and key.removeprefix("layer_") in _SKELETON_KEYS:
             return key.removeprefix("layer_")
         return None if key in _SKELETON_KEYS else key
@@ -206,16 +206,16 @@ class UserModel(UserCode):
 
     per_run = OPTIMISER  # A constructor may keep an argument in a plain attribute, which a pack's runs would share.
 
-    def hyperparameters(self, task: Task) -> Hyperparameters:
+    def hyperparameters(self, task: TaskName) -> Hyperparameters:
         declared = dict(TASK_DEFAULTS[task].training)
         if task == "link":
             declared["embedding"] = TASK_DEFAULTS[task].skeleton["embedding"]
             # Edge features have a row for every training link, so a model that takes them cannot have links hidden.
-            if "edge_attr" not in self.named_inputs(Shape(task, 1, 0)):
+            if "edge_attr" not in self.named_inputs(Shape(task, 1, 1, "links")):
                 declared["hide_targets"] = flag(False)
         return declared
 
-    def space(self, task: Task) -> Space:
+    def space(self, task: TaskName) -> Space:
         dimensions = dict(super().space(task).dimensions)
         if (default := self.constructor.optional.get("dropout")) is not None:
             dimensions["dropout"] = tuple(sorted({float(default), 0.0, 0.25, 0.5, 0.75}))

@@ -5,7 +5,7 @@ import pytest
 import torch
 import toys
 
-from gnnbench.engine import jobs
+from gnnbench.engine import jobs, streams
 from gnnbench.engine.devices import worker_device
 from gnnbench.engine.streams import CudaStream
 from gnnbench.engine.training import Trainer
@@ -45,18 +45,21 @@ def test_long_rows_are_captured(monkeypatch, counted):
     assert train(*(toys.plan("gat", task, **RANDOM) for task in ("node", "graph", "link"))) == [("packed", "")] * 3
 
 
+@pytest.mark.parametrize(("recapture", "expected"), [(0, [12, 12, 12, 2, 1]), (streams.RECAPTURE_SECONDS, [12] * 5)])
 @pytest.mark.parametrize("task", ["node", "graph", "link"])
-def test_a_pack_shrinks_and_captures_again(task, monkeypatch, counted):
+def test_a_pack_shrinks_and_captures_again_only_if_that_pays(task, recapture, expected, monkeypatch, counted):
+    """Five runs stop at epoch 10, five more at 30, and one at 40. Such tiny runs are cheaper than a capture."""
+    monkeypatch.setattr(streams, "RECAPTURE_SECONDS", recapture)
     sizes = []
 
     def still_training(trainer):
         sizes.append(len(trainer.runs))
-        return [trainer.epoch < {"run 0": 60, "run 1": 40}.get(run.key, 10 + run.seed % 2 * 20) for run in trainer.runs]
+        return [trainer.epoch < {"run 0": 70, "run 1": 40}.get(run.key, 10 + run.seed % 2 * 20) for run in trainer.runs]
 
     monkeypatch.setattr(Trainer, "still_training", still_training)
-    assert train(toys.plan("gin", task, [{}] * 12, epochs=50, **RANDOM)) == [("packed", "")]
-    assert sizes == [12, 12, 12, 2]  # Five of twelve are too few to drop, and so is one of two.
-    assert 4 <= counted().captures <= (10 if task == "graph" else 4)
+    assert train(toys.plan("gin", task, [{}] * 12, epochs=60, **RANDOM)) == [("packed", "")]
+    assert sizes == expected
+    assert 2 <= counted().captures / len(set(sizes)) <= (5 if task == "graph" else 2)
 
 
 def test_an_epoch_makes_the_host_wait_for_nothing(counted):

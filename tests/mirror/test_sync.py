@@ -45,6 +45,14 @@ def test_scores_are_the_leaderboards(out):
     assert held["toy", "gcn"].data.metrics["test_accuracy"] == pytest.approx(0.825)
 
 
+def test_a_main_metric_is_logged_even_if_another_benchmark_has_it_on_the_side(out):
+    """The links record AP beside their own metric, so the leaderboard has a column for it."""
+    ledgers.write(out, ledgers.result("gin", [[0.5]], benchmark="other", metric="ap"))
+    mirror(out).catch_up()
+    assert "mean_ap" in load(out).leaderboard()
+    assert mirrored.runs(out)["other", "gin"].data.metrics["test_ap"] == 0.5
+
+
 def test_a_fold_has_its_choice_its_scores_and_a_curve(out):
     mirror(out).catch_up()
     fold = mirrored.contents(out)["toy", "gcn fold 0"]

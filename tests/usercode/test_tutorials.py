@@ -19,7 +19,7 @@ FOLDER = SHIPPED / "tutorials"
 def test_the_superpixel_model_has_the_tutorials_size():
     model = model_of(f"{FOLDER}/images.py:TanhGcn")
     with model.loaded():
-        module = model.build(Shape("graph", features=1, classes=10), model.defaults("graph"))
+        module = model.build(Shape("graph", features=1, outputs=10), model.defaults("graph"))
     assert sum(parameter.numel() for parameter in module.parameters()) == 13_898
 
 

@@ -10,7 +10,7 @@ from gnnbench.data.dataset import Dataset, column_kinds
 from gnnbench.data.edges import build_graphs
 from gnnbench.data.sources.base import BuiltinSource
 from gnnbench.data.sources.images import DIGITS, grid_graphs, image_dataset
-from gnnbench.spec.base import Task
+from gnnbench.spec.base import TaskName
 
 _NEAREST = 5
 
@@ -20,7 +20,7 @@ class Digits(BuiltinSource):
 
     form: Literal["knn", "grid"]
 
-    def tasks(self) -> tuple[Task, ...]:
+    def tasks(self) -> tuple[TaskName, ...]:
         return ("node", "link") if self.form == "knn" else ("graph",)
 
     def raw_files(self) -> None:

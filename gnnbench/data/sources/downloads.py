@@ -1,7 +1,6 @@
 """Finds a data set's raw files in the user's data folder, or else downloads them into the cache."""
 
 import shutil
-import sys
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from zipfile import BadZipFile, ZipFile
 from gnnbench.data.cache import cache_folder, file_digest, lock, scratch_file
 from gnnbench.digest import digest
 from gnnbench.errors import MissingDataError
+from gnnbench.messages import say
 
 GITHUB = "https://raw.githubusercontent.com"
 _CONNECT_AND_READ_SECONDS = (5, 30)
@@ -72,7 +72,7 @@ def _download(raw: RawFiles, name: str, folder: Path) -> None:
     import pooch
 
     url = raw.url.format(name)
-    print(f"Downloading {url}", file=sys.stderr)
+    say(f"Downloading {url}")
     pooch.get_logger().setLevel("WARNING")  # Its messages are meant for programmers.
     with scratch_file(folder) as scratch:
         pooch.retrieve(

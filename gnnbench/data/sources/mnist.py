@@ -1,7 +1,6 @@
 """Graphs that gnnbench builds from the MNIST images."""
 
 import gzip
-import sys
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +11,8 @@ from gnnbench.data.sources.base import BuiltinSource
 from gnnbench.data.sources.clusters import cluster_graphs
 from gnnbench.data.sources.downloads import GITHUB, RawFiles
 from gnnbench.data.sources.images import grid_graphs, image_dataset
-from gnnbench.spec.base import Task
+from gnnbench.messages import say
+from gnnbench.spec.base import TaskName
 
 _CHECKSUMS = {
     "t10k-images-idx3-ubyte.gz": "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
@@ -27,14 +27,14 @@ class Mnist(BuiltinSource):
 
     form: Literal["clusters", "grid"]
 
-    def tasks(self) -> tuple[Task, ...]:
+    def tasks(self) -> tuple[TaskName, ...]:
         return ("graph",)
 
     def raw_files(self) -> RawFiles:
         return RawFiles("MNIST/raw", f"{GITHUB}/fgnt/mnist/ae608a02b796c9ee908c082585a5f006fe05258e/{{}}", _CHECKSUMS)
 
     def read(self, folder: Path) -> Dataset:
-        print("Building graphs from the MNIST images; later runs find them in the cache.", file=sys.stderr)
+        say("Building graphs from the MNIST images; later runs find them in the cache.")
         parts = ("train", "t10k")
         labels = [_idx_bytes(folder / f"{part}-labels-idx1-ubyte.gz", header=8) for part in parts]
         pixels = np.concatenate([_idx_bytes(folder / f"{part}-images-idx3-ubyte.gz", header=16) for part in parts])

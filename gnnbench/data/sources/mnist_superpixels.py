@@ -14,7 +14,7 @@ from gnnbench.data.sources.base import BuiltinSource
 from gnnbench.data.sources.downloads import RawFiles
 from gnnbench.data.sources.images import image_dataset
 from gnnbench.errors import InputError
-from gnnbench.spec.base import Task
+from gnnbench.spec.base import TaskName
 
 SIZES = (60_000, 10_000)
 _NODES = 75
@@ -24,7 +24,7 @@ _FILE = "MNISTSuperpixels.pt"
 class MnistSuperpixels(BuiltinSource):
     """The file holds a training list and a test list of dictionaries with `x`, `pos`, `edge_index` and `y`."""
 
-    def tasks(self) -> tuple[Task, ...]:
+    def tasks(self) -> tuple[TaskName, ...]:
         return ("graph",)
 
     def raw_files(self) -> RawFiles:

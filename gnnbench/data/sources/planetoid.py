@@ -11,7 +11,7 @@ from gnnbench.data.dataset import Dataset, Fold, Folds, LinkFold, Links, column_
 from gnnbench.data.edges import adjacency, build_graphs
 from gnnbench.data.sources.base import BuiltinSource
 from gnnbench.data.sources.downloads import GITHUB, RawFiles
-from gnnbench.spec.base import Task
+from gnnbench.spec.base import TaskName
 
 _VALIDATION_NODES = 500
 _URL = f"{GITHUB}/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data/{{}}"
@@ -55,7 +55,7 @@ class Planetoid(BuiltinSource):
     name: Literal["Cora", "CiteSeer", "PubMed"]
     largest_component: bool = False
 
-    def tasks(self) -> tuple[Task, ...]:
+    def tasks(self) -> tuple[TaskName, ...]:
         return ("node", "link")
 
     def raw_files(self) -> RawFiles:

@@ -12,7 +12,7 @@ from gnnbench.data.sources.base import BuiltinSource
 from gnnbench.data.sources.downloads import GITHUB, RawFiles
 from gnnbench.data.user.tu_folder import read_tu
 from gnnbench.errors import InputError
-from gnnbench.spec.base import Task
+from gnnbench.spec.base import TaskName
 
 # The archives have no versions, so their content is checked against the published counts instead of a checksum.
 _COUNTED = ("graphs", "nodes", "directed edges", "node features", "classes")
@@ -46,7 +46,7 @@ _ERRICA_CHECKSUMS = {
 class TuCollection(BuiltinSource):
     name: Literal["ENZYMES", "IMDB-BINARY", "IMDB-MULTI", "MUTAG", "PROTEINS"]
 
-    def tasks(self) -> tuple[Task, ...]:
+    def tasks(self) -> tuple[TaskName, ...]:
         return ("graph",)
 
     def raw_files(self) -> RawFiles:

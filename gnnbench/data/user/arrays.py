@@ -17,7 +17,7 @@ from gnnbench.data.user.encoding import (
 )
 from gnnbench.data.user.limits import check_size
 from gnnbench.errors import InputError
-from gnnbench.spec.base import Task
+from gnnbench.spec.base import TaskName
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Arrays:
     edge_weight: np.ndarray | None = None
     pos: np.ndarray | None = None
 
-    def to_dataset(self, task: Task, regression: bool | None, directed: bool) -> Dataset:
+    def to_dataset(self, task: TaskName, regression: bool | None, directed: bool) -> Dataset:
         nodes = int(self.node_ptr[-1])
         check_size(self.where, nodes, "nodes")
         if self.edge_index.ndim != 2 or len(self.edge_index) != 2 or self.edge_index.dtype.kind not in "iu":
@@ -87,7 +87,7 @@ class Arrays:
         return matrix
 
     def _labels(
-        self, task: Task, regression: bool | None, graphs: int, nodes: int
+        self, task: TaskName, regression: bool | None, graphs: int, nodes: int
     ) -> tuple[np.ndarray, tuple[str, ...]]:
         if self.y is None:
             raise InputError(f"{self.where} has no labels. Add them, or choose the task link.")

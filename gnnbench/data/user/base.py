@@ -4,7 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 from gnnbench.data.dataset import Dataset
-from gnnbench.spec.base import Task
+from gnnbench.spec.base import TaskName
 from gnnbench.spec.user_sources import UserSource
 
 
@@ -12,11 +12,11 @@ class FileSource(UserSource):
     """A subclass declares its paths and options as fields. Its data is never cached, since the user may edit it."""
 
     @abstractmethod
-    def default_task(self) -> Task:
+    def default_task(self) -> TaskName:
         """Return the task that `gnnbench new` chooses if it is given none."""
 
     @abstractmethod
-    def read(self, task: Task, regression: bool | None) -> "Reading":
+    def read(self, task: TaskName, regression: bool | None) -> "Reading":
         """Read the files. If `regression` is None, the labels decide whether they are classes or numbers."""
 
 

@@ -7,7 +7,7 @@ from gnnbench.data.user.encoding import REGRESSION_FIX
 from gnnbench.data.user.limits import check_size
 from gnnbench.errors import InputError, unknown
 from gnnbench.metrics import metric_named
-from gnnbench.spec.base import TASKS, Task
+from gnnbench.spec.base import TASKS, TaskName
 from gnnbench.spec.benchmark import Benchmark
 
 FOLDS = 10
@@ -19,13 +19,13 @@ def wants_regression(metric: str | None) -> bool | None:
     return None if metric is None else "numbers" in metric_named(metric).targets
 
 
-def named_task(name: str | None) -> Task | None:
+def named_task(name: str | None) -> TaskName | None:
     if name not in (None, *TASKS):
         raise unknown("task", name, TASKS)
-    return cast(Task | None, name)
+    return cast(TaskName | None, name)
 
 
-def default_settings(dataset: Dataset, task: Task, metric: str | None, folds: int | None) -> dict[str, Any]:
+def default_settings(dataset: Dataset, task: TaskName, metric: str | None, folds: int | None) -> dict[str, Any]:
     """Return the keys of a benchmark file, without its name and data. `folds` overrules the splits of the data."""
     protocol: dict[str, Any] = {"kind": "cv", "folds": FOLDS if folds is None else folds}
     if task == "link":

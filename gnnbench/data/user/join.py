@@ -14,7 +14,7 @@ from gnnbench.data.user.limits import check_size
 from gnnbench.data.user.roles import CATEGORICAL, NUMERIC, ColumnOptions, Roles
 from gnnbench.data.user.table import BOOLEANS, TRUE, Table, among, plain, to_numpy
 from gnnbench.errors import InputError
-from gnnbench.spec.base import Task
+from gnnbench.spec.base import TaskName
 
 # These are the usual names of the columns, by which their roles are guessed.
 ENDS = (
@@ -39,7 +39,7 @@ class Join:
     """Call `dataset` first. `notes` and `settled` then tell what the columns were taken for."""
 
     def __init__(
-        self, edges: Table, nodes: Table | None, graphs: Table | None, options: ColumnOptions, task: Task
+        self, edges: Table, nodes: Table | None, graphs: Table | None, options: ColumnOptions, task: TaskName
     ) -> None:
         self.options, self.task = options, task
         self.edges = Roles(edges, options, by_number=not nodes and not graphs)

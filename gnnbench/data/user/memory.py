@@ -16,7 +16,7 @@ from gnnbench.data.user.join import IDS, Join
 from gnnbench.data.user.roles import LEFT_OUT, ColumnOptions
 from gnnbench.data.user.table import Column, Table, plain
 from gnnbench.errors import InputError
-from gnnbench.spec.benchmark import Benchmark, Task
+from gnnbench.spec.benchmark import Benchmark, TaskName
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -36,7 +36,7 @@ def from_pyg(
     data: "Data | Iterable[Data]",
     *,
     name: str = "my-data",
-    task: Task | None = None,
+    task: TaskName | None = None,
     metric: str | None = None,
     folds: int | None = None,
     directed: bool | None = None,
@@ -64,7 +64,7 @@ def from_frames(
     graphs: pd.DataFrame | None = None,
     *,
     name: str = "my-data",
-    task: Task | None = None,
+    task: TaskName | None = None,
     metric: str | None = None,
     folds: int | None = None,
     source: Column | None = None,
@@ -151,7 +151,7 @@ def _as_graphs(data: Any) -> list["Data"]:
     return graphs
 
 
-def _join_graphs(graphs: Sequence["Data"], task: Task) -> Arrays:
+def _join_graphs(graphs: Sequence["Data"], task: TaskName) -> Arrays:
     node_counts = [graph.num_nodes or 0 for graph in graphs]
     edge_counts = [graph.num_edges for graph in graphs]
     node_ptr = np.cumsum([0, *node_counts])

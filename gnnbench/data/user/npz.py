@@ -12,16 +12,16 @@ from gnnbench.data.user.arrays import Arrays
 from gnnbench.data.user.base import FileSource, Reading
 from gnnbench.data.user.limits import check_file, check_size
 from gnnbench.errors import InputError
-from gnnbench.spec.base import Task
+from gnnbench.spec.base import TaskName
 
 
 class NpzFile(FileSource):
     path: Path
 
-    def default_task(self) -> Task:
+    def default_task(self) -> TaskName:
         return "node"
 
-    def read(self, task: Task, regression: bool | None) -> Reading:
+    def read(self, task: TaskName, regression: bool | None) -> Reading:
         if task == "graph":
             raise InputError("An .npz file holds one graph, so its task is node or link, not graph.")
         check_file(self.path)

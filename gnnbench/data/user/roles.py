@@ -14,7 +14,7 @@ from gnnbench.data.dataset import labelled
 from gnnbench.data.user.encoding import Encoded, encode_features, encode_labels, name_features
 from gnnbench.data.user.table import BOOLEANS, MISSING, TRUE, Column, Table, among, plain, to_numpy
 from gnnbench.errors import InputError
-from gnnbench.spec.base import Frozen, Task
+from gnnbench.spec.base import Frozen, TaskName
 
 PARTS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
 NO_PART = (*MISSING, "unused", "unlabeled", "unlabelled")
@@ -48,7 +48,7 @@ class ColumnOptions(Frozen):
         """A ledger keeps each benchmark's definition, and one that never had this key must not gain it."""
         return {key: value for key, value in dump(self).items() if key != "guess" or not value}
 
-    def task_for(self, *, has_nodes: bool, has_graphs: bool) -> Task:
+    def task_for(self, *, has_nodes: bool, has_graphs: bool) -> TaskName:
         if has_graphs or self.graph is not None:
             return "graph"
         return "node" if has_nodes or self.label is not None else "link"

@@ -14,7 +14,7 @@ from gnnbench.data.user.limits import check_file, check_size
 from gnnbench.data.user.roles import ColumnOptions
 from gnnbench.data.user.table import Column, Table
 from gnnbench.errors import InputError
-from gnnbench.spec.base import Task
+from gnnbench.spec.base import TaskName
 
 
 class TableFiles(ColumnOptions, FileSource):
@@ -24,10 +24,10 @@ class TableFiles(ColumnOptions, FileSource):
     header: bool | None = None  # This applies only to files whose columns are not given by name.
     decimal: Literal[".", ","] | None = None
 
-    def default_task(self) -> Task:
+    def default_task(self) -> TaskName:
         return self.task_for(has_nodes=self.nodes is not None, has_graphs=self.graphs is not None)
 
-    def read(self, task: Task, regression: bool | None) -> Reading:
+    def read(self, task: TaskName, regression: bool | None) -> Reading:
         labels = (self.label, *(self.split if isinstance(self.split, tuple) else [self.split]))
         nodes = graphs = ids = None
         if self.nodes:

@@ -21,17 +21,17 @@ from gnnbench.data.user.encoding import (
 )
 from gnnbench.data.user.limits import check_file, check_size
 from gnnbench.errors import InputError
-from gnnbench.spec.base import Task
+from gnnbench.spec.base import TaskName
 
 
 class TuFolder(FileSource):
     path: Path
     label: PositiveInt | None = None  # This picks one of several target columns, counting from 1.
 
-    def default_task(self) -> Task:
+    def default_task(self) -> TaskName:
         return "graph"
 
-    def read(self, task: Task, regression: bool | None) -> Reading:
+    def read(self, task: TaskName, regression: bool | None) -> Reading:
         if task != "graph":
             raise InputError(f"A TU data set holds labelled graphs, so its task is graph, not {task}.")
         return Reading(read_tu(self.path, regression=regression, target=self.label, directed=self.directed), self)
