@@ -21,7 +21,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, so that `import gnnbench` is instant."""
+    """Import a public name on first use, so that `import gnnbench` is instant."""
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"gnnbench.{home}"), name)

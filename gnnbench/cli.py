@@ -50,10 +50,10 @@ def main() -> None:
 
     def interrupt(number: int, frame: object) -> None:
         received.append(number)
-        raise KeyboardInterrupt  # a SystemExit would be taken for that of a user's model
+        raise KeyboardInterrupt  # A SystemExit would be taken for one that a user's model raised.
 
     signal.signal(signal.SIGTERM, interrupt)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows, or an old locale, lacks some letters
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows, or an old locale, lacks some letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="gnnbench")

@@ -5,10 +5,10 @@ import json
 
 
 def digest(*parts: object) -> str:
-    """32 hex digits for JSON-like values."""
+    """Hash JSON-like values to 32 hex digits."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def seed_for(*parts: object) -> int:
-    """A 31-bit seed for one purpose, such as `seed_for(root, "final", fold, repeat)`."""
+    """Derive a 31-bit seed for one purpose, such as `seed_for(root, "final", fold, repeat)`."""
     return int(digest(*parts), 16) % 2**31

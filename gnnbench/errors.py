@@ -21,7 +21,7 @@ class StorageError(OSError):
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """An error for a name that is not among `known`, with the nearest one if there is any."""
+    """Make the error for a name that is not among `known`. It suggests the nearest one, if any is near."""
     choices = sorted(known)
     near = get_close_matches(str(name).lower(), choices, n=1)
     hint = f"Did you mean '{near[0]}'?" if near else f"Choose from: {', '.join(choices)}."

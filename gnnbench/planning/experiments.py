@@ -22,11 +22,13 @@ from gnnbench.tasks.problem import Problem
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
+    """One model on one benchmark with its budget: all that must be trained for one leaderboard row."""
+
     evaluator: Evaluator
     model: Model
     variant: Variant
     folds: int
-    trials: int  # 0 if there is nothing to tune
+    trials: int  # This is 0 if there is nothing to tune.
     wave: int
     seeds: int
     seed: int
@@ -38,18 +40,21 @@ class Experiment:
 
 @dataclass(frozen=True, eq=False)
 class Row:
+    """A leaderboard row. It has no experiment if it cannot run, or has nothing left to run."""
+
     record: ResultRecord
-    experiment: Experiment | None = None  # None if it cannot run
+    experiment: Experiment | None = None
 
 
 def resolve_rows(requests: Sequence[Request], flags: Budget, data: Path | None) -> list[Row]:
+    """Check every model and setting first, and only then load the data."""
     specs = _model_specs(requests)
     _refuse_unused_keys(requests, specs, flags)
     planned = [
-        [(spec, variant) for spec in own for variant in _variants(request, spec)]
-        for request, own in zip(requests, specs, strict=True)
+        [(spec, variant) for spec in of_request for variant in _variants(request, spec)]
+        for request, of_request in zip(requests, specs, strict=True)
     ]
-    rows = [row for request, own in zip(requests, planned, strict=True) for row in _rows(request, own, data)]
+    rows = [row for request, pairs in zip(requests, planned, strict=True) for row in _rows(request, pairs, data)]
     if all(row.record.state == "skipped" for row in rows):
         first = rows[0].record
         raise InputError(f"Nothing to run: {first.model} does not fit {first.benchmark}, as {first.reason}.")
@@ -57,24 +62,25 @@ def resolve_rows(requests: Sequence[Request], flags: Budget, data: Path | None) 
 
 
 def _model_specs(requests: Sequence[Request]) -> list[list[ModelSpec]]:
+    """Resolve each request's models. A name must mean the same model throughout a command."""
     known: dict[object, ModelSpec] = {}
     named: dict[str, ModelSpec] = {}
     found = []
     for request in requests:
-        own: dict[str, ModelSpec] = {}
+        of_request: dict[str, ModelSpec] = {}
         for given in request.budget.models or ():
             key = given if isinstance(given, str) else id(given), request.folder
             spec = known[key] = known.get(key) or resolve(given, request.folder, request.budget.set)
-            rival = own.get(spec.name, spec), named.setdefault(spec.name, spec)
+            rival = of_request.get(spec.name, spec), named.setdefault(spec.name, spec)
             if rival[0] is not spec or rival[1].reference != spec.reference:
                 raise InputError(f"Two models are called '{spec.name}'. Give one {{'model': ..., 'name': ...}}.")
-            own[spec.name] = spec
-        found.append(list(own.values()))
+            of_request[spec.name] = spec
+        found.append(list(of_request.values()))
     return found
 
 
 def _refuse_unused_keys(requests: Sequence[Request], specs: list[list[ModelSpec]], flags: Budget) -> None:
-    pairs = [(request, spec) for request, own in zip(requests, specs, strict=True) for spec in own]
+    pairs = [(request, spec) for request, models in zip(requests, specs, strict=True) for spec in models]
     used = {key for request, spec in pairs for key in assignments_for(spec, request.budget, request.benchmark.task)}
     # A suite's own keys may be meant for models that --models has replaced.
     for written in flags.set if flags.models else [key for request in requests for key in request.budget.set]:

@@ -16,7 +16,7 @@ ARCHITECTURE = "(architecture)"
 
 
 def propose(variant: Variant, history: Sequence[tuple[Point, float]], count: int, seed: int) -> list[Point]:
-    """`history` holds points with their scores, where higher is better."""
+    """Propose so many points. `history` holds earlier points with their scores, of which higher ones are better."""
     distributions = {key: _distribution(dimension) for key, dimension in variant.dimensions.items()}
     distributions[ARCHITECTURE] = CategoricalDistribution(range(len(variant.architectures)))
     with quiet_optuna():
@@ -31,7 +31,7 @@ def propose(variant: Variant, history: Sequence[tuple[Point, float]], count: int
 
 
 def recipe_point(variant: Variant) -> Point:
-    """The nearest point to the recipe. It lacks a key, and so teaches TPE nothing, if there is none."""
+    """Return the point nearest to the recipe. If there is none it lacks a key, and so teaches TPE nothing."""
     point: Point = {ARCHITECTURE: 0}
     for key, dimension in variant.dimensions.items():
         value = variant.recipe.get(key)

@@ -23,7 +23,7 @@ class Wave:
 
 
 def waves(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], None]:
-    """Yields each wave, and is sent its runs' records in the same order."""
+    """Yield each wave. The caller sends back the records of its runs, in the same order."""
     choices = [experiment.variant.recipe] * experiment.folds
     if experiment.trials:
         choices = yield from _search(experiment)
@@ -31,12 +31,13 @@ def waves(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], None]:
 
 
 def _search(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], list[Hyper]]:
-    from gnnbench.search.proposals import params_at, propose, recipe_point  # recipes need no Optuna
+    from gnnbench.search.proposals import params_at, propose, recipe_point  # Optuna is slow to import.
 
     variant, task = experiment.variant, experiment.problem.task
     sign = metric_named(experiment.problem.metric).sign
 
     def merit(record: RunRecord) -> tuple[float, float]:
+        """Rank a trial by its validation score, and then by its loss. One without a score ranks last."""
         failed = record.val is None or record.val_loss is None
         return (-math.inf, -math.inf) if failed else (sign * record.val, -record.val_loss)  # type: ignore[operator]
 
@@ -44,18 +45,19 @@ def _search(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], list
     records: list[list[RunRecord]] = [[] for _ in range(experiment.folds)]
     for first in range(0, experiment.trials, experiment.wave):
         end, proposed = min(first + experiment.wave, experiment.trials), []
-        for fold, (own, done) in enumerate(zip(points, records, strict=True)):
-            history = [(point, merit(record)[0]) for point, record in zip(own, done, strict=False)]
-            own += propose(variant, history, end - len(own), seed_for(experiment.seed, "sampler", fold, first))
-            searched = [experiment.model.validated(params_at(variant, point), task) for point in own[max(first, 1) :]]
+        for fold, (tried, done) in enumerate(zip(points, records, strict=True)):
+            history = [(point, merit(record)[0]) for point, record in zip(tried, done, strict=False)]
+            tried += propose(variant, history, end - len(tried), seed_for(experiment.seed, "sampler", fold, first))
+            searched = [experiment.model.validated(params_at(variant, point), task) for point in tried[max(first, 1) :]]
             proposed.append(searched if first else [variant.recipe, *searched])
         finished = yield _wave(experiment, "search", proposed, first)
         for fold, done in enumerate(records):
             done += finished[fold * (end - first) : (fold + 1) * (end - first)]
-    return [max(done, key=merit).params for done in records]  # `max` keeps the earliest of equals
+    return [max(done, key=merit).params for done in records]  # Of equal trials, `max` keeps the earliest.
 
 
 def _wave(experiment: Experiment, stage: Stage, by_fold: list[list[Hyper]], first: int) -> Wave:
+    """Make the runs for each fold's hyperparameters. A run's key holds all that its numbers depend on."""
     shared = digest(
         engine.VERSION,
         experiment.problem.key,
@@ -64,9 +66,9 @@ def _wave(experiment: Experiment, stage: Stage, by_fold: list[list[Hyper]], firs
         stage,
     )
     runs, positions = [], []
-    for fold, own in enumerate(by_fold):
+    for fold, of_fold in enumerate(by_fold):
         split = experiment.evaluator.split(fold, stage)
-        for position, params in enumerate(own, first):
+        for position, params in enumerate(of_fold, first):
             seed = seed_for(experiment.seed, stage, fold, position)
             runs.append(Run(digest(shared, fold, seed, params), seed, params, split))
             positions.append(position)

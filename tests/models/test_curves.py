@@ -73,6 +73,8 @@ def numbers(name, task, runs, changes):
     plan = toys.plan(name if name in MODELS else "gcn", task, [{}] * runs, **changes)
     if name not in MODELS:
         fitted = [replace(run, params={key: run.params[key] for key in model.defaults(task)}) for run in plan.runs]
+        if task == "link":  # The folds of a link task never share a pack of a user's model.
+            fitted = [replace(run, split=plan.runs[0].split) for run in fitted]
         plan = replace(plan, model=model, runs=fitted)
     if isinstance(model, Control):
         outcomes = [fit(model, plan.problem, plan.runs[0])]
