@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from gnnbench.errors import InputError
     from gnnbench.report.results import Results, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = ["InputError", "Results", "from_frames", "from_pyg", "inspect", "load", "plan", "run", "verify"]
 
 _HOMES = {
