@@ -6,7 +6,7 @@ import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from torch import nn
 from torch_geometric.data import Batch, Data
-from torch_geometric.utils import degree, to_undirected
+from torch_geometric.utils import degree
 
 from gnnbench.models.registry import MODELS
 
@@ -130,16 +130,22 @@ class Solo:
         graphs, train = self.problem.graphs, self.run.split.train.items
         x = torch.tensor(graphs.x, dtype=self.dtype)
         if self.problem.task == "link":
-            links = torch.tensor(train if hidden is None else train[~hidden])
-            return Data(x, to_undirected(links.T, num_nodes=len(x)))
-        edges = torch.tensor(graphs.edges).long()
+            kept, weights = np.ones(len(train), bool) if hidden is None else ~hidden, self.run.split.train.weights
+            links = torch.tensor(train.repeat(kept if weights is None else kept * weights.astype(int), 0)).T
+            return Data(x, torch.cat([links, links.flip(0)], 1))
+
+        def edges(span):
+            """Stock layers get an edge of weight n as n parallel edges."""
+            times = 1 if graphs.edge_weight is None else graphs.edge_weight[span].astype(int)
+            return torch.tensor(graphs.edges[:, span].repeat(times, 1)).long()
+
         if self.problem.task == "node":
-            return Data(x, edges)
+            return Data(x, edges(slice(None)))
         nodes, spans = ([slice(*ptr[g : g + 2]) for g in range(30)] for ptr in (graphs.node_ptr, graphs.edge_ptr))
         seen = torch.cat([x[nodes[g]] for g in train]).double()[:, :3]
         x[:, :3] = (x[:, :3] - seen.mean(0)) / seen.std(0, correction=0)
         pos = torch.tensor(graphs.pos, dtype=self.dtype)
-        return Batch.from_data_list([Data(x[nodes[g]], edges[:, spans[g]], pos=pos[nodes[g]]) for g in ids])
+        return Batch.from_data_list([Data(x[nodes[g]], edges(spans[g]), pos=pos[nodes[g]]) for g in ids])
 
     def outputs(self, items):
         if self.problem.task == "graph":

@@ -1,5 +1,6 @@
 """Tiny problems, and packs on them, for tests that drive the engine directly."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -53,8 +54,8 @@ def toy(task, metric=None, columns=0):
         x = (random.random((40, 50)) * (random.random((40, 50)) < 0.1)).astype("f")
         edges = random_edges(random, 40, 120)
         graphs = build_graphs(x, edges[:, :0] if task == "link" else edges, undirected=False)[0]
-    continuous = np.arange(5) < 3 if task == "graph" else None
-    problem = Problem(f"{task} {metric} {columns}", task, metric, graphs, target, continuous, task == "graph")
+    kinds = ("continuous",) * 3 + ("binary",) * 2 if task == "graph" else ()
+    problem = Problem(f"{task} {metric} {columns}", task, metric, graphs, target, kinds, scaled=task == "graph")
     if task == "link":
         links = np.unique(np.sort(edges.T[edges[0] != edges[1]]), axis=0)
         return problem, [
@@ -84,6 +85,20 @@ def plan(name, task, each=({}, {}, {}), epochs=3, patience=0, metric=None, colum
         for i, own in enumerate(each)
     ]
     return Plan(problem, MODELS[name], Stopping(epochs, patience, "metric"), runs)
+
+
+def weighted(plan, unit=1):
+    """Give each edge of the plan's problem, or each training link, a weight of 1, 2 or 3 times `unit`."""
+
+    def weights(count):
+        return (np.random.default_rng(count).integers(1, 4, count) * unit).astype("f")
+
+    graphs, runs = plan.problem.graphs, plan.runs
+    problem = replace(plan.problem, graphs=replace(graphs, edge_weight=weights(graphs.edges.shape[1])))
+    if problem.task == "link":
+        trains = [replace(run.split.train, weights=weights(len(run.split.train.items))) for run in runs]
+        runs = [replace(run, split=replace(run.split, train=train)) for run, train in zip(runs, trains, strict=True)]
+    return replace(plan, problem=problem, runs=runs)
 
 
 def trainer(plan, dtype=torch.float32, stream=None):

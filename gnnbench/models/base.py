@@ -70,6 +70,10 @@ class Model:
             return f"it is for {' and '.join(self.tasks)} tasks"
         return "it predicts classes, not values" if self.needs_classes and shape.target != "classes" else None
 
+    def uses_weights(self, shape: Shape) -> bool:
+        """Tell whether the edges that the model sees count by their weights. Captions name those where they do not."""
+        return False
+
     def loaded(self) -> AbstractContextManager[None]:
         """Return the context in which the model can be built and run. Only a user's model needs one."""
         return nullcontext()

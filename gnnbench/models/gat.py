@@ -24,7 +24,8 @@ from gnnbench.spec.hyperparameters import Hyperparameters, number
 
 def attend(layer: GATConv | GATv2Conv, edges: Edges, values: Tensor, logits: Tensor) -> Tensor:
     """Weight `values` [nodes, heads, channels] by the softmax of `logits` [edges, heads], and join the heads."""
-    return edges.spread_heads(values, layer.thinning(edges.softmax(logits))).flatten(1) + layer.bias
+    shares = layer.thinning(edges.softmax(logits))  # These already hold the edges' weights.
+    return edges.unweighted.spread_heads(values, shares).flatten(1) + layer.bias
 
 
 class Layer(GATConv):

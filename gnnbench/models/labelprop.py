@@ -9,7 +9,8 @@ from scipy import sparse
 from gnnbench.models.base import Control, Hyper
 from gnnbench.spec.hyperparameters import number
 from gnnbench.spec.space import Range
-from gnnbench.tasks.problem import Problem, Split
+from gnnbench.tasks.base import unit_of
+from gnnbench.tasks.problem import Problem, Shape, Split
 
 
 class LabelPropagation(Control):
@@ -19,10 +20,16 @@ class LabelPropagation(Control):
     }
     needs_classes = True
 
+    def uses_weights(self, shape: Shape) -> bool:
+        return True
+
     def predict(self, problem: Problem, split: Split, params: Hyper, items: np.ndarray) -> np.ndarray:
         (sources, targets), nodes = problem.graphs.edges.astype(np.int32), len(problem.graphs.x)
-        scale = np.bincount(targets, minlength=nodes).clip(min=1) ** -0.5
-        adjacency = sparse.csr_array((scale[sources] * scale[targets], (targets, sources)), (nodes, nodes))
+        given = problem.graphs.edge_weight
+        weights = np.ones(len(targets)) if given is None else given * unit_of(given)
+        degree = np.bincount(targets, weights, minlength=nodes)
+        scale = np.where(degree > 0, degree, 1.0) ** -0.5
+        adjacency = sparse.csr_array((scale[sources] * scale[targets] * weights, (targets, sources)), (nodes, nodes))
         known = np.zeros((nodes, problem.target.outputs))
         known[split.train.items, split.train.labels] = 1
         spread = known

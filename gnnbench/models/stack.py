@@ -62,6 +62,9 @@ class Stack(Trained):
     def inputs(self, shape: Shape) -> tuple[str, ...]:
         return ("x", "graph", *["edge_features"] * self.uses_edge_features, *["pairs"] * (shape.task == "link"))
 
+    def uses_weights(self, shape: Shape) -> bool:
+        return True
+
     def decay(self, name: str, params: Hyper) -> float:
         params = params | self.locked
         in_first = ("stem." if params["stem"] else "blocks.0.") in name

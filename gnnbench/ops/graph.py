@@ -38,8 +38,12 @@ class Edges:
         """Give each node the weighted sum of its edges' messages [edges, channels]."""
         return across_runs(lambda messages: sparse.total(self.targets, self.weigh(messages)), messages)
 
+    @cached_property
+    def unweighted(self) -> "Edges":
+        return Edges(self.pattern, None)
+
     def softmax(self, logits: Tensor) -> Tensor:
-        """Take the softmax of logits [edges, heads] over each node's incoming edges."""
+        """Take the softmax of logits [edges, heads] over each node's incoming edges, which count by their weights."""
 
         def present_only(logits: Tensor) -> Tensor:
             return sparse.softmax(self.targets, logits if self.weights is None else logits + self.weights.log())
@@ -58,18 +62,21 @@ class Graph:
         live: Tensor | None = None,
         members: Index | None = None,
         real: Tensor | None = None,
+        weights: Tensor | None = None,
     ) -> None:
         """`live` [runs, edges, 1] is 0 for hidden and padding edges, and `real` [runs, nodes, 1] for padding nodes.
 
         In a batch, `members` gives each node's graph. One last graph, which pooling drops, holds the padding.
+        `weights` [runs, edges, 1] are positive, and an edge of weight 2 acts as two parallel edges would.
         """
-        self.edges, self.dtype, self.members, self.real = Edges(pattern, live), dtype, members, real
+        self.dtype, self.live, self.members, self.real, self.weights = dtype, live, members, real, weights
+        self.edges = Edges(pattern, weights if live is None else live if weights is None else live * weights)
 
     @cached_property
     def degree(self) -> Tensor:
-        """The number of each node's incoming edges, as [runs, nodes, 1]."""
-        targets, live = self.edges.targets, self.edges.weights
-        return targets.counts(self.dtype) if live is None else sparse.total(targets, live)
+        """The number of each node's incoming edges, or the sum of their weights, as [runs, nodes, 1]."""
+        targets, weights = self.edges.targets, self.edges.weights
+        return targets.counts(self.dtype) if weights is None else sparse.total(targets, weights)
 
     @property
     def graph_sizes(self) -> Tensor:
@@ -81,13 +88,13 @@ class Graph:
     @cached_property
     def averaging(self) -> Edges:
         """The edges, weighted so that spreading takes the mean over each node's sources."""
-        share = sparse.take(self.edges.targets, self.degree.clamp(min=1).reciprocal())
+        share = sparse.take(self.edges.targets, self.degree.clamp(min=1e-30).reciprocal())
         return Edges(self.edges.pattern, self.edges.weigh(share))
 
     @cached_property
     def looped(self) -> Edges:
         """The edges, with a self-loop after each node's other edges."""
-        targets, live = self.edges.targets, self.edges.weights
+        targets, weights = self.edges.targets, self.edges.weights
         blocks, nodes = targets.blocks, targets.size
         node = count_to(nodes, targets.ids).expand(blocks, -1)
         size = blocks * (targets.entries + nodes)
@@ -105,7 +112,10 @@ class Graph:
             Index(merge(end.ids, node), nodes, end.ascending, end.longest + 1) for end in (targets, self.edges.sources)
         )
         pattern = Pattern(rows, columns)
-        return Edges(pattern, None if live is None else merge(live[..., 0], live.new_ones(len(live), nodes))[..., None])
+        return Edges(
+            pattern,
+            None if weights is None else merge(weights[..., 0], weights.new_ones(len(weights), nodes))[..., None],
+        )
 
     @cached_property
     def normalized(self) -> Edges:

@@ -46,6 +46,6 @@ class Evaluator:
             pairing=prepared.pairing,
             test_train_ratio=float(test / train),
             feature_set=prepared.dataset.feature_set,
-            standardised=self.problem.scaled,
+            standardised=bool(self.problem.columns.standardised.any()),
             class_names=list(prepared.dataset.class_names),
         )

@@ -13,7 +13,7 @@ from gnnbench.data.dataset import Fold, Prepared
 from gnnbench.digest import digest
 from gnnbench.spec.base import Params
 from gnnbench.tasks.batch import Batch
-from gnnbench.tasks.problem import Part, Problem, Split
+from gnnbench.tasks.problem import SPARSE_BELOW, Part, Problem, Split
 from gnnbench.tasks.targets import Classes, Labels, Numbers, Target, Truth
 
 T = TypeVar("T")
@@ -40,11 +40,11 @@ class Workload:
 
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
-    """All that a fold's training part decides besides the weights. It holds no label."""
+    """All that a fold's training part decides besides the weights. It holds no label of a node or a graph."""
 
-    feature_scaler: np.ndarray | None  # [2, features]: the shift and the factor
     target_scaler: np.ndarray  # [2, outputs]: the mean and the standard deviation
-    links: np.ndarray | None = None  # [links, 2] over which a link model passes its messages
+    scalers: dict[str, np.ndarray]  # [2, columns] each: the shift and the factor of x, edge_attr or edge_weight
+    links: Part | None = None  # the training links, over which a link model passes its messages
 
 
 @dataclass(frozen=True)
@@ -70,12 +70,10 @@ class Task(ABC):
     @classmethod
     def problem_of(cls, prepared: Prepared) -> Problem:
         """Return what workers may know of a benchmark."""
-        benchmark, continuous = prepared.benchmark, prepared.dataset.continuous
-        columns = continuous.nonzero()[0].tolist()
-        scaled = benchmark.features.scaling == "standard" and bool(columns)
-        key = digest(prepared.data_digest, prepared.split_digests, benchmark.task, benchmark.metric, columns, scaled)
-        graphs, target = prepared.dataset.graphs, cls.target_of(prepared)
-        return Problem(key, benchmark.task, benchmark.metric, graphs, target, continuous, scaled)
+        benchmark, dataset = prepared.benchmark, prepared.dataset
+        kinds, scaled = (dataset.x_kinds, dataset.edge_attr_kinds), benchmark.features.scaling == "standard"
+        key = digest(prepared.data_digest, prepared.split_digests, benchmark.task, benchmark.metric, kinds, scaled)
+        return Problem(key, benchmark.task, benchmark.metric, dataset.graphs, cls.target_of(prepared), *kinds, scaled)
 
     @classmethod
     def target_of(cls, prepared: Prepared) -> Target:
@@ -125,10 +123,46 @@ class Task(ABC):
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, dtype=self.dtype if array.dtype.kind == "f" else None, device=self.device)
 
-    def feature_scalers(self, preprocessing: Sequence[Preprocessing]) -> Tensor | None:
-        """Return [runs, 2, features], or None if features are used as they are."""
-        scalers = [fitted.feature_scaler for fitted in preprocessing if fitted.feature_scaler is not None]
-        return self.tensor(np.stack(scalers)) if scalers else None
+    def scalers(self, preprocessing: Sequence[Preprocessing]) -> dict[str, Tensor]:
+        """Stack the runs' scalers as [runs, 2, columns], for each array that has any."""
+        names = preprocessing[0].scalers
+        return {name: self.tensor(np.stack([fitted.scalers[name] for fitted in preprocessing])) for name in names}
+
+    def steps_of_preprocessing(self) -> list[str]:
+        """Name what is done to the data that its digest does not show. Only results that agree in it are compared."""
+        problem, columns, edge_columns = self.problem, self.problem.columns, self.problem.edge_columns
+        x, centred = problem.graphs.x, columns.standardised.any()
+        mostly_zero = centred and problem.task != "graph" and x.shape[1] >= 32
+        steps = {
+            "continuous columns centred among sparse ones": mostly_zero and np.count_nonzero(x) < SPARSE_BELOW * x.size,
+            "edge features standardised": edge_columns.standardised.any(),
+            "codes embedded": columns.has_codes or edge_columns.has_codes,
+            "weights divided by their mean": self.shape.weighted,
+        }
+        return [step for step, applies in steps.items() if applies]
+
+    def _fit(self, train: Part, nodes: np.ndarray | slice, edges: np.ndarray | slice) -> Preprocessing:
+        """Fit the scalers to the training labels, and to these rows of the nodes' and the edges' arrays."""
+        problem, graphs = self.problem, self.problem.graphs
+        scalers = {
+            "x": problem.columns.fit_scaler(graphs.x, nodes),
+            "edge_attr": problem.edge_columns.fit_scaler(graphs.edge_attr, edges),
+        }
+        if graphs.edge_weight is not None:  # The unit of the weights must not matter, as it would beside a self-loop.
+            weights = graphs.edge_weight[edges] if train.weights is None else train.weights
+            scalers["edge_weight"] = np.array([[0], [unit_of(weights)]])
+        fitted = {name: scaler for name, scaler in scalers.items() if scaler is not None}
+        return Preprocessing(problem.target.fit_scaler(train.labels), fitted)
+
+
+def unit_of(weights: np.ndarray) -> np.float64:
+    """Return the factor that gives the weights a mean of one."""
+    return 1 / weights.mean(dtype=np.float64) if weights.any() else np.float64(1)
+
+
+def scaled(values: Tensor, scalers: Tensor | None) -> Tensor:
+    """Shift and scale values [runs, rows, columns]."""
+    return values if scalers is None else (values - scalers[:, :1]).mul_(scalers[:, 1:])
 
 
 class Loader(ABC):
@@ -137,6 +171,7 @@ class Loader(ABC):
     def __init__(self, task: Task, config: LoaderConfig) -> None:
         self.config, self.target, self.device = config, task.problem.target, task.device
         self.one_fold = all(fitted is config.preprocessing[0] for fitted in config.preprocessing)
+        self.scalers = task.scalers(self.distinct(config.preprocessing))
 
     def distinct(self, per_run: Sequence[T]) -> Sequence[T]:
         """Keep only the first run's entry if all runs have one fold, since they then share its tensors."""

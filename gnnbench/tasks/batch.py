@@ -12,6 +12,8 @@ from gnnbench.ops import sparse
 from gnnbench.ops.features import SparseInput
 from gnnbench.ops.graph import Graph
 from gnnbench.ops.pattern import Index
+from gnnbench.tasks.columns import Columns
+from gnnbench.tasks.problem import Problem
 
 
 class NotPackableError(Exception):
@@ -24,10 +26,11 @@ class Batch:
 
     x: Tensor | SparseInput  # [runs, nodes, features]
     graph: Graph
+    # This fetches an array of the data by its name, such as pos or node_type. Most models ask for none.
+    stored: Callable[[str], Tensor | None]
+    problem: Problem
     picked: Index | None = None  # the output rows that are scored, if not all
     pairs: Index | None = None  # the sources, then the targets, of the node pairs that are scored
-    # This fetches a further array of the data by its name, such as pos or node_type. Most models ask for none.
-    stored: Callable[[str], Tensor | None] = lambda name: None
 
     def inputs(self, names: Iterable[str]) -> dict[str, Any]:
         return {name: getattr(self, name) if hasattr(self, name) else self.stored(name) for name in names}
@@ -56,15 +59,23 @@ class Batch:
 
     @cached_property
     def edge_weight(self) -> Tensor:
-        stored = self.stored("edge_weight")
-        ones = torch.ones_like(self.graph.edges.targets.ids, dtype=self.graph.dtype)
-        return self._present(ones if stored is None else stored)
+        weights, ids = self.graph.weights, self.graph.edges.targets.ids
+        return self._present(torch.ones_like(ids, dtype=self.graph.dtype) if weights is None else weights[..., 0])
+
+    @cached_property
+    def x_codes(self) -> Tensor:
+        """The features with their codes as the data has them, for a model that embeds them itself."""
+        return self._with_codes("x", self.problem.columns)
+
+    @cached_property
+    def edge_codes(self) -> Tensor:
+        return self._with_codes("edge_attr", self.problem.edge_columns)
 
     @cached_property
     def edge_attr(self) -> Tensor | None:
         """The data's edge features, followed by the source's position as seen from the target."""
         stored, edges = self.stored("edge_attr"), self.graph.edges
-        columns = [] if stored is None else [stored]
+        columns = [] if stored is None else [self.problem.edge_columns.one_hot(stored)]
         if self.pos is not None:
             # The unit is a graph's own node spacing, so that 75 superpixels and 784 pixels have similar ranges.
             pos = self.pos * self.graph.graph_sizes.sqrt() / 2
@@ -76,9 +87,15 @@ class Batch:
         """For layers that need edge features: the data's if it has any, and otherwise the degrees at both ends."""
         return self.graph.degree_coordinates(self.graph.edges) if self.edge_attr is None else self.edge_attr
 
+    def _with_codes(self, name: str, columns: Columns) -> Tensor:
+        """Return integers if all the columns are codes, since `nn.Embedding` takes no other type."""
+        values = self.stored(name)
+        assert values is not None
+        return values.long() if columns.levels.all() else values
+
     def _present(self, per_edge: Tensor) -> Tensor:
         """Leave out the hidden links. Padding edges stay, since they join only padding nodes."""
-        live = self.graph.edges.weights
+        live = self.graph.live
         if live is None or self.graph.real is not None:
             return per_edge
         if len(live) > 1:

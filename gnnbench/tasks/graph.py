@@ -10,7 +10,7 @@ from torch import Tensor
 from gnnbench.ops.graph import Graph
 from gnnbench.ops.pattern import Index, Pattern
 from gnnbench.spec.base import Params
-from gnnbench.tasks.base import Loader, LoaderConfig, Preprocessing, Task, Workload, whole_or
+from gnnbench.tasks.base import Loader, LoaderConfig, Preprocessing, Task, Workload, scaled, whole_or
 from gnnbench.tasks.batch import Batch
 from gnnbench.tasks.padding import PaddedSize, SizeLadder, size_for_all
 from gnnbench.tasks.problem import Part, Split
@@ -68,8 +68,10 @@ class GraphTask(Task):
 
     def fit(self, train: Part) -> Preprocessing:
         graphs = self.problem.graphs
-        nodes = np.isin(np.arange(len(graphs)), train.items).repeat(graphs.node_counts)
-        return Preprocessing(self.problem.fit_scaler(nodes), self.problem.target.fit_scaler(train.labels))
+        trained = np.isin(np.arange(len(graphs)), train.items)
+        has_values = graphs.per_edge and not graphs.shares_topology
+        edges = trained.repeat(graphs.edge_counts) if has_values else slice(None)
+        return self._fit(train, trained.repeat(graphs.node_counts), edges)
 
     def loader(self, config: LoaderConfig) -> Loader:
         return GraphLoader(self, config)
@@ -102,7 +104,7 @@ class GraphTask(Task):
         largest = int(self.sizes[:, 0].max())
         return largest if largest > HUB_FREE_NODES else 0
 
-    def batch(self, ids: Tensor, size: PaddedSize, is_padded: bool, scalers: Tensor | None) -> Batch:
+    def batch(self, ids: Tensor, size: PaddedSize, is_padded: bool, scalers: dict[str, Tensor]) -> Batch:
         """Join the graphs `ids` [runs, graphs] into one graph for each run."""
         arrays, (counts, first_rows) = self._arrays, self._table[:, ids].split([2, 3])
         ends = counts.cumsum(2)
@@ -112,9 +114,14 @@ class GraphTask(Task):
         edge_rows, offset = edges.rows(edge_shifts), edges.of_graph(node_starts)
         targets, sources = (_fetch(arrays[end], edge_rows) + offset for end in ("(targets)", "(sources)"))
         node_rows = nodes.rows(node_shifts)
-        x, live, real = _fetch(arrays["x"], node_rows), None, None
-        if scalers is not None:
-            x = (x - scalers[:, :1]) * scalers[:, 1:]
+        x, live, real = (
+            self.problem.columns.one_hot(scaled(_fetch(arrays["x"], node_rows), scalers.get("x"))),
+            None,
+            None,
+        )
+        weights = None
+        if self.shape.weighted:
+            weights = scaled(_fetch(arrays["edge_weight"], edge_rows)[..., None], scalers["edge_weight"])
         if nodes.real is not None and edges.real is not None:
             # Padding edges are loops, spread over the padding nodes, since one long row would stall a whole kernel.
             spare = (edges.number - edges.used) * (size.nodes - nodes.used) // (size.edges - edges.used).clamp(min=1)
@@ -127,12 +134,13 @@ class GraphTask(Task):
             if name not in arrays:
                 return None
             rows = node_rows if name in self.problem.graphs.per_node else edge_rows
-            return _fetch(arrays[name], nodes.rows(first_rows[2] - node_starts) if name == "pos" else rows)
+            rows = nodes.rows(first_rows[2] - node_starts) if name == "pos" else rows
+            return scaled(_fetch(arrays[name], rows), scalers.get(name))
 
         longest = self._longest_row
         pattern = Pattern(Index(targets, size.nodes, True, longest), Index(sources, size.nodes, False, longest))
         members = Index(nodes.owner, size.graphs + 1, ascending=True)
-        return Batch(x, Graph(pattern, self.dtype, live, members, real), stored=stored)
+        return Batch(x, Graph(pattern, self.dtype, live, members, real, weights), stored, self.problem)
 
 
 class GraphLoader(Loader):
@@ -140,8 +148,7 @@ class GraphLoader(Loader):
 
     def __init__(self, task: GraphTask, config: LoaderConfig) -> None:
         super().__init__(task, config)
-        self.task, self.scalers = task, task.feature_scalers(self.distinct(config.preprocessing))
-        self.batch_size = whole_or(config.params, "batch_size", 1)
+        self.task, self.batch_size = task, whole_or(config.params, "batch_size", 1)
         if config.train:
             self.batch_size = min(self.batch_size, max(len(part.items) for part in config.train))
             self.ladder = SizeLadder(task.sizes[:-1], self.batch_size)

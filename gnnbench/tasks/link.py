@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gnnbench.data.dataset import LinkFold, Prepared
+from gnnbench.data.dataset import Graphs, LinkFold, Prepared
+from gnnbench.data.edges import pair_keys
 from gnnbench.ops.graph import Graph
 from gnnbench.ops.pattern import Index
 from gnnbench.spec.base import Params
-from gnnbench.tasks.base import Loader, LoaderConfig, Preprocessing, Workload
+from gnnbench.tasks.base import Loader, LoaderConfig, Preprocessing, Workload, scaled
 from gnnbench.tasks.batch import Batch
 from gnnbench.tasks.node import SingleGraphTask
 from gnnbench.tasks.problem import Part, Problem, Split
@@ -25,7 +26,8 @@ class LinkTask(SingleGraphTask):
     def problem_of(cls, prepared: Prepared) -> Problem:
         # The data set's edges include the held-out links, so a worker must not get them.
         problem, graphs = super().problem_of(prepared), prepared.dataset.graphs
-        return replace(problem, graphs=replace(graphs.without_edges(), pos=None))
+        no_weights = None if graphs.edge_weight is None else graphs.edge_weight[:0]  # Each fold brings its own.
+        return replace(problem, graphs=replace(graphs.without_edges(), pos=None, edge_weight=no_weights))
 
     @classmethod
     def target_of(cls, prepared: Prepared) -> Links:
@@ -37,7 +39,9 @@ class LinkTask(SingleGraphTask):
     def parts_of(cls, prepared: Prepared, fold: int) -> list[Part]:
         chosen = prepared.folds[fold]
         assert isinstance(chosen, LinkFold)
-        parts = [Part(chosen.train, np.ones(len(chosen.train), np.int8))]
+        parts = [
+            Part(chosen.train, np.ones(len(chosen.train), np.int8), _weights(prepared.dataset.graphs, chosen.train))
+        ]
         for links in (chosen.val, chosen.test):
             pairs = np.concatenate([links.positive, links.negative.reshape(-1, 2)]).astype(np.int32)
             parts.append(Part(pairs, (np.arange(len(pairs)) < len(links.positive)).astype(np.int8)))
@@ -56,11 +60,23 @@ class LinkTask(SingleGraphTask):
 
     def fit(self, train: Part) -> Preprocessing:
         # Every node is known in training, so the features are scaled alike on all folds.
-        scalers = self.problem.fit_scaler(slice(None)), self.problem.target.fit_scaler(train.labels)
-        return Preprocessing(*scalers, links=train.items)
+        return replace(self._fit(train, slice(None), slice(None)), links=train)
+
+    def steps_of_preprocessing(self) -> list[str]:
+        typed = self.problem.graphs.node_type is not None
+        return super().steps_of_preprocessing() + ["negatives between the linked kinds of node"] * typed
 
     def loader(self, config: LoaderConfig) -> Loader:
         return LinkLoader(self, config)
+
+
+def _weights(graphs: Graphs, links: np.ndarray) -> np.ndarray | None:
+    """Look up the weights of links [links, 2]. A link that has a weight in each direction gets their mean."""
+    if graphs.edge_weight is None:
+        return None
+    keys, link = np.unique(pair_keys(graphs.edges.T, len(graphs.x)), return_inverse=True)
+    means = np.bincount(link, graphs.edge_weight) / np.bincount(link)
+    return means[keys.searchsorted(pair_keys(links, len(graphs.x)))]
 
 
 class LinkLoader(Loader):
@@ -71,37 +87,60 @@ class LinkLoader(Loader):
     def __init__(self, task: LinkTask, config: LoaderConfig) -> None:
         super().__init__(task, config)
         self.task, self.nodes = task, len(task.problem.graphs.x)
-        links = np.array([fitted.links for fitted in self.distinct(config.preprocessing)], np.int64)
+        parts = [fitted.links for fitted in self.distinct(config.preprocessing) if fitted.links]
+        links = np.array([part.items for part in parts], np.int64)
         blocks, self.links = links.shape[:2]
         keys = np.concatenate([links, links[..., ::-1]], 1) @ [self.nodes, 1]
         order = keys.argsort()
         keys = np.take_along_axis(keys, order, 1)
-        self.graph = Graph(task.pattern(*np.divmod(keys, self.nodes), (self.nodes, self.nodes)), task.dtype)
-        self.features = task.features(config.preprocessing[:1], config.sparse)
+        pattern, weights = task.pattern(*np.divmod(keys, self.nodes), (self.nodes, self.nodes)), None
+        if task.shape.weighted:
+            given = np.take_along_axis(np.array([part.weights for part in parts]), order % self.links, 1)
+            weights = scaled(task.tensor(given)[..., None], self.scalers["edge_weight"])
+        self.graph = Graph(pattern, task.dtype, weights=weights)
+        self.whole = task.batch(self.graph, {name: scaler[:1] for name, scaler in self.scalers.items()}, config.sparse)
+        self.kinds = None
         if config.train:
             self.keys, self.link_of_edge = task.tensor(keys), task.tensor(order % self.links)
             loops = np.tile(np.arange(self.nodes if config.params.get("self_links") else 0), (blocks, 2, 1))
             self.positive = task.tensor(np.concatenate([links.mT, loops], 2))  # [blocks, 2, links and loops]
             # A link stands twice in the adjacency matrix, and a loop only once.
             self.weights = task.tensor(np.repeat([1, 0.5], [self.links, loops.shape[2]]))[None]
+            if (types := task.problem.graphs.node_type) is not None:
+                counts, ends = np.bincount(types), types[links.mT]
+                # The nodes sorted by type, and where and how many are those of the type of each link's two ends.
+                self.kinds = [
+                    task.tensor(a)
+                    for a in (types.argsort(kind="stable"), (counts.cumsum() - counts)[ends], counts[ends])
+                ]
 
     def step(self, size: Hashable) -> tuple[Batch, Truth]:
         runs, graph = len(self.config.train), self.graph
-        negative = torch.randint(self.nodes, (runs, 2, self.links), device=self.device)
+        negative = self._random_pairs(runs)
         weights = self.weights.expand(runs, -1)
         if self.config.params.get("hide_targets"):
             hidden = (torch.rand(weights.shape, device=self.device) < HIDDEN_SHARE).to(weights.dtype)
             live = 1 - hidden.gather(1, self.link_of_edge.expand(runs, -1))
-            graph, weights = Graph(graph.edges.pattern, graph.dtype, live[..., None]), weights * hidden
+            graph, weights = (
+                Graph(graph.edges.pattern, graph.dtype, live[..., None], weights=graph.weights),
+                weights * hidden,
+            )
         ends = torch.cat([self.positive.expand(runs, -1, -1), negative], 2).flatten(1)
         pairs = Index(ends, self.nodes, longest=graph.edges.targets.longest)
         truth = self.target.weighted(torch.cat([weights, self._unlinked(negative)], 1), weights.shape[1])
-        return Batch(self.features, graph, pairs=pairs, stored=self.task.stored), truth
+        return replace(self.whole, graph=graph, pairs=pairs), truth
 
     def held_out(self, items: Sequence[np.ndarray]) -> Iterator[Batch]:
         ends = np.stack(items).mT.reshape(len(items), -1)
         pairs = Index(self.task.tensor(ends), self.nodes)
-        yield Batch(self.features, self.graph, pairs=pairs, stored=self.task.stored)
+        yield replace(self.whole, pairs=pairs)
+
+    def _random_pairs(self, runs: int) -> Tensor:
+        """Draw a pair for each training link, as [runs, 2, links]. Its nodes are of the same types as the link's."""
+        if self.kinds is None:
+            return torch.randint(self.nodes, (runs, 2, self.links), device=self.device)
+        nodes, first, count = self.kinds
+        return nodes[first + torch.randint(2**62, (runs, 2, self.links), device=self.device) % count]
 
     def _unlinked(self, pairs: Tensor) -> Tensor:
         """Tell which pairs [runs, 2, pairs] are no training link. Asking the held-out links too would reveal them."""

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gnnbench.data.dataset import Graphs
+from gnnbench.data.dataset import ColumnKind, Graphs
 from gnnbench.metrics import TargetKind
 from gnnbench.spec.benchmark import TaskName
+from gnnbench.tasks.columns import Columns
 from gnnbench.tasks.targets import Target
 
 SPARSE_BELOW = 0.15  # This share takes in PubMed, whose features are 10% non-zero.
@@ -19,6 +20,7 @@ class Part:
 
     items: np.ndarray  # ids of nodes or graphs, or [pairs, 2] nodes with the true links first
     labels: np.ndarray
+    weights: np.ndarray | None = None  # of the training links, if they have any
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,10 @@ class Shape:
     weighted: bool = False
     positioned: bool = False
     graphs: int = 1
+    # `features` and `edge_features` count a column for each level of a code. If there are codes, these count the
+    # columns as the data has them, and otherwise they are 0.
+    code_columns: int = 0
+    edge_code_columns: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,38 +60,43 @@ class Problem:
     metric: str
     graphs: Graphs
     target: Target
-    continuous: np.ndarray | None = None  # bool [features]
-    scaled: bool = False  # whether the continuous columns are standardised on each fold's training part
+    x_kinds: tuple[ColumnKind, ...] = ()
+    edge_attr_kinds: tuple[ColumnKind, ...] = ()
+    scaled: bool = False  # whether continuous columns are standardised on each fold's training part
 
     @property
+    def continuous(self) -> np.ndarray:
+        """Which columns of `x` are continuous, as bool [columns]."""
+        return Columns.of(self.graphs.x, self.x_kinds, scaled=True).standardised
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns.of(self.graphs.x, self.x_kinds, self.scaled)
+
+    @cached_property
+    def edge_columns(self) -> Columns:
+        return Columns.of(self.graphs.edge_attr, self.edge_attr_kinds, self.scaled)
+
+    @cached_property
     def shape(self) -> Shape:
-        graphs = self.graphs
+        graphs, offsets = self.graphs, 0 if self.graphs.pos is None else self.graphs.pos.shape[1]
         return Shape(
             self.task,
-            graphs.x.shape[1],
+            len(self.columns.source),
             self.target.outputs,
             self.target.kind,
-            edge_features=sum(array.shape[1] for array in (graphs.edge_attr, graphs.pos) if array is not None),
+            edge_features=len(self.edge_columns.source) + offsets,
             weighted=graphs.edge_weight is not None,
             positioned=graphs.pos is not None,
             graphs=len(graphs),
+            code_columns=len(self.columns.levels) * self.columns.has_codes,
+            edge_code_columns=len(self.edge_columns.levels) * self.edge_columns.has_codes,
         )
 
     @cached_property
     def nonzeros(self) -> int | None:
         """The number of non-zero features, if they are few enough to travel as a sparse matrix."""
-        x = self.graphs.x
-        if self.task == "graph" or x.shape[1] < 32:
+        if self.task == "graph" or self.shape.features < 32:
             return None
-        count = int(np.count_nonzero(x))
-        return count if count < SPARSE_BELOW * x.size else None
-
-    def fit_scaler(self, rows: np.ndarray | slice) -> np.ndarray | None:
-        """Return the shift and the factor [2, features] that standardise these rows. Sparse features get no shift."""
-        if self.continuous is None or not self.scaled:
-            return None
-        x = self.graphs.x[rows]
-        x = x if len(x) else np.zeros((1, x.shape[1]))
-        mean, std = x.mean(0, dtype=np.float64), x.std(0, dtype=np.float64)
-        varies = self.continuous & (std > 1e-7 * np.abs(mean))
-        return np.stack([mean * (self.continuous & (self.nonzeros is None)), 1 / np.where(varies, std, 1)])
+        count = int(np.count_nonzero(self.columns.entries(self.graphs.x)))
+        return count if count < SPARSE_BELOW * len(self.graphs.x) * self.shape.features else None

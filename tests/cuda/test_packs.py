@@ -1,6 +1,9 @@
 """Packs in this process. All that is read from the device is zero, so the tests assert on paths and counts."""
 
+from dataclasses import replace
+
 import nullgpu
+import numpy as np
 import pytest
 import torch
 import toys
@@ -37,6 +40,17 @@ def test_every_model_is_captured_on_every_task_with_each_architecture(name, task
 def test_every_metric_and_loss_is_captured(metric, kind, counted):
     plan = toys.plan("gcn", TASK_OF[kind], metric=metric, columns=2 * (kind in ("labels", "numbers")))
     assert train(plan) == [("packed", "")] and counted().captures >= 2
+
+
+@pytest.mark.parametrize("task", ["node", "graph", "link"])
+def test_weights_codes_and_kinds_of_node_are_captured(task, counted):
+    plan = toys.weighted(toys.plan("gatedgcn", task, epochs=4))
+    graphs = plan.problem.graphs
+    x, edge_attr = (np.indices((rows, 2), "f")[0] % 3 for rows in (len(graphs.x), graphs.edges.shape[1]))
+    graphs = replace(graphs, x=x, node_type=x[:, 0].astype(int), edge_attr=edge_attr if len(edge_attr) else None)
+    kinds = {"x_kinds": ("code", "continuous"), "edge_attr_kinds": ("code", "continuous")}
+    assert train(replace(plan, problem=replace(plan.problem, graphs=graphs, scaled=True, **kinds))) == [("packed", "")]
+    assert counted().captures >= 2
 
 
 def test_long_rows_are_captured(monkeypatch, counted):

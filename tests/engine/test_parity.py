@@ -7,6 +7,7 @@ import toys
 from plain import Solo
 from torch.testing import assert_close
 
+from gnnbench.tasks import base, node
 from gnnbench.tasks.graph import batch_order
 
 OPTIONS = [
@@ -109,3 +110,10 @@ def test_each_run_has_its_own_schedule_and_decay():
     ]
     assert_trains_as_plain(toys.plan("gcn", "graph", each, epochs=5))
     assert_trains_as_plain(toys.plan("gcnii", "node", [{"conv_decay": 0.5}, {"conv_decay": 0.0}]))
+
+
+@pytest.mark.parametrize(("name", "task"), toys.TRAINED)
+def test_an_edge_of_weight_n_acts_as_n_parallel_edges(name, task, monkeypatch):
+    for module in (base, node):  # The weights must stay whole numbers here.
+        monkeypatch.setattr(module, "unit_of", lambda weights: 1.0)
+    assert_trains_as_plain(toys.weighted(toys.plan(name, task)))

@@ -173,7 +173,9 @@ def test_each_link_run_sees_the_training_links_of_its_own_fold_alone(folds):
 @pytest.mark.parametrize("sparse", [False, True])
 def test_folds_with_their_own_scaled_features_share_a_pack(sparse):
     plan = toys.plan("gcn", "node", epochs=5)
-    plan = replace(plan, problem=replace(plan.problem, continuous=np.arange(50) < 30, scaled=True))
+    plan = replace(plan, problem=replace(plan.problem, x_kinds=("continuous",) * 2 + ("unscaled",) * 48, scaled=True))
+
+    assert plan.problem.nonzeros
 
     def train(plan):
         task = NodeTask(plan.problem, toys.CPU, torch.float64)

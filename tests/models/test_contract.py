@@ -169,7 +169,7 @@ def test_the_wl_kernel_tells_graphs_apart_as_networkx_does():
     atlas += [nx.relabel_nodes(graph, dict(enumerate([3, 1, 5, 0, 2, 4]))) for graph in atlas]
     edges = np.hstack([np.array(graph.edges).T + 6 * i for i, graph in enumerate(atlas)])
     graphs = build_graphs(np.ones((600, 1), "f"), edges, np.arange(0, 601, 6), undirected=True)[0]
-    counts = colour_counts(replace(toys.toy("graph")[0], graphs=graphs, continuous=None), 3)
+    counts = colour_counts(replace(toys.toy("graph")[0], graphs=graphs, x_kinds=()), 3)
     for graph in atlas:
         nx.set_node_attributes(graph, "same", "colour")
     hashes = np.array([nx.weisfeiler_lehman_graph_hash(graph, node_attr="colour", iterations=3) for graph in atlas])
