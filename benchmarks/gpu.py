@@ -66,7 +66,9 @@ def markdown(table: pd.DataFrame) -> str:
 
 
 def gpu_tests(deadline: float) -> Check:
-    passed, output = python(["-m", "pytest", "-m", "gpu", "-q", "--tb=line", "-p", "no:warnings"], deadline)
+    # Only these folders are collected, since the other tests need libraries that a GPU host may lack.
+    options = ["-m", "gpu", "-q", "--tb=line", "--disable-warnings", "tests/engine", "tests/ops"]
+    passed, output = python(["-m", "pytest", *options], deadline)
     return Check("The `gpu` tests", passed, quoted(output, 1 if passed else 40))
 
 
