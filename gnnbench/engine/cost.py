@@ -4,10 +4,13 @@ On a GPU they also decide when a pack shrinks, which moves its random draws. So 
 """
 
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 from gnnbench.engine.plans import Plan
+from gnnbench.metrics import metric_named
 from gnnbench.models.base import Trained
-from gnnbench.tasks.base import whole_or
+from gnnbench.tasks.base import Workload, whole_or
+from gnnbench.tasks.problem import Split
 from gnnbench.tasks.registry import TASKS
 
 GPU_GAIN = 80  # A full GPU does about this many times the arithmetic of one core.
@@ -30,18 +33,39 @@ class Cost:
         return runs * self.memory + CUBLAS_WORKSPACE * cuda
 
 
+@runtime_checkable
+class Quadratic(Protocol):
+    """A control whose memory grows faster than its data, and which therefore estimates its own bytes."""
+
+    def memory(self, split: Split) -> float: ...
+
+
 def cost_of(plan: Plan) -> Cost:
     """Estimate the memory and time of one run of this pack."""
     problem, model, params = plan.problem, plan.model, plan.runs[0].params
     load = TASKS[problem.task](problem).workload(plan.runs[0].split, params)
     if not isinstance(model, Trained):
-        return Cost(0, 0, 0, load.edges)
+        return Cost(_control_bytes(plan, load), 0, 0, load.edges)
     width, layers = whole_or(params, "hidden", 64), whole_or(params, "layers", 2)
     features, per_edge = problem.graphs.x.shape[1], model.edge_width(params)
     inputs, weights = problem.nonzeros or load.nodes * features, (features + 2 * layers * width) * width
     paired = load.pairs * whole_or(params, "embedding", width)
     floats = layers * (load.peak_nodes * width * 12 + load.peak_edges * (per_edge + 12)) + 8 * (weights + paired)
-    floats += 4 * inputs * load.peak_nodes / max(load.nodes, 1) + 30 * load.held_edges
+    floats += 4 * inputs * load.peak_nodes / max(load.nodes, 1) + 30 * load.held_edges + _output_floats(plan, load)
     nanoseconds = layers * (load.nodes * width * (width / 10 + 3) + load.edges * (width / 8 + 2 * per_edge))
     nanoseconds += inputs * (width / 10 + 2) + 3 * (load.steps * weights + paired)
     return Cost(4 * floats, nanoseconds / 1e9, (load.steps + 0.5) * (layers + 1) * 3e-4, load.edges)
+
+
+def _output_floats(plan: Plan, load: Workload) -> float:
+    """Count the copies of the outputs that the last layer, the loss and the metric make. They grow with the classes."""
+    problem, split = plan.problem, plan.runs[0].split
+    validated = 24 if metric_named(problem.metric).needs_two_classes else 6  # A ranking is sorted in float64.
+    rows = 6 * len(split.train.items) / load.steps + validated * len(split.val.items)
+    return problem.target.outputs * (rows + 2 * load.peak_nodes * (problem.task == "node"))
+
+
+def _control_bytes(plan: Plan, load: Workload) -> float:
+    """A control keeps a few float64 copies of each node's outputs and of the edges."""
+    own = plan.model.memory(plan.runs[0].split) if isinstance(plan.model, Quadratic) else 0
+    return own + 32 * load.nodes * plan.problem.target.outputs + 100 * load.edges

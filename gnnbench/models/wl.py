@@ -17,6 +17,7 @@ from gnnbench.spec.space import Range
 from gnnbench.tasks.problem import Problem, Shape, Split
 
 MOST_GRAPHS = 20_000  # The kernel matrix grows with the square of this number.
+BLOCK = 256  # rows of the kernel that are computed at once
 
 
 @lru_cache(8)
@@ -42,6 +43,14 @@ def colour_counts(problem: Problem, hops: int) -> sparse.csr_array:
     return normalize(sparse.hstack(rounds, format="csr"))
 
 
+def kernel(rows: sparse.csr_array, columns: sparse.csr_array) -> np.ndarray:
+    """Return the products [rows, columns]. Computed at once, they would first fill a still larger sparse matrix."""
+    products, transposed = np.empty((rows.shape[0], columns.shape[0])), columns.T.tocsr()
+    for first in range(0, len(products), BLOCK):
+        products[first : first + BLOCK] = (rows[first : first + BLOCK] @ transposed).toarray()
+    return products
+
+
 class WeisfeilerLehman(Control):
     declared = {
         "hops": number(3, search=(1, 2, 3, 4, 5), ge=1, le=1000),
@@ -54,11 +63,16 @@ class WeisfeilerLehman(Control):
             return f"its kernel takes at most {MOST_GRAPHS:,} graphs"
         return super().unfit(shape)
 
+    def memory(self, split: Split) -> float:
+        """Count the bytes of the kernel, and those of the float32 copy that the SVM caches up to 200 MB."""
+        entries = len(split.train.items) ** 2
+        return 8 * entries + min(4 * entries, 200 * 2**20)
+
     def predict(self, problem: Problem, split: Split, params: Hyper, items: np.ndarray) -> np.ndarray:
         counts = colour_counts(problem, params["hops"])
         train = counts[split.train.items]
-        svm = SVC(C=params["svm_c"], kernel="precomputed").fit((train @ train.T).toarray(), split.train.labels)
-        margins = svm.decision_function((counts[items] @ train.T).toarray())
+        svm = SVC(C=params["svm_c"], kernel="precomputed").fit(kernel(train, train), split.train.labels)
+        margins = svm.decision_function(kernel(counts[items], train))
         margins = np.stack([-margins, margins], 1) if margins.ndim == 1 else margins
         scores = np.full((len(items), problem.target.outputs), -30.0)  # Classes with no training graph keep this score.
         scores[:, svm.classes_] = margins
