@@ -20,6 +20,7 @@ class Metric:
     higher_is_better: bool = True
     percent: bool = True  # whether tables show it multiplied by 100
     needs_two_classes: bool = False  # whether it is undefined on items that all have one class
+    of_positive_class: bool = False  # whether, with two classes, it depends on which is the second and so the positive
 
     @property
     def sign(self) -> int:
@@ -36,11 +37,14 @@ def _hits_at(k: int) -> Metric:
 
 METRICS = {
     "accuracy": Metric("accuracy", ("classes",), lambda c: c.mean(c.correct)),
-    "precision": Metric("precision", ("classes",), lambda c: c.macro(c.hits / c.predicted.clamp(min=1))),
-    "recall": Metric("recall", ("classes",), lambda c: c.macro(c.hits / c.actual.clamp(min=1))),
-    "f1": Metric("F1", ("classes",), lambda c: c.macro(2 * c.hits / (c.actual + c.predicted).clamp(min=1))),
+    "precision": Metric("macro precision", ("classes",), lambda c: c.macro(c.precision)),
+    "recall": Metric("macro recall", ("classes",), lambda c: c.macro(c.recall)),
+    "f1": Metric("macro F1", ("classes",), lambda c: c.macro(c.f1)),
+    "binary_precision": Metric("precision", ("classes",), lambda c: c.positive(c.precision), of_positive_class=True),
+    "binary_recall": Metric("recall", ("classes",), lambda c: c.positive(c.recall), of_positive_class=True),
+    "binary_f1": Metric("F1", ("classes",), lambda c: c.positive(c.f1), of_positive_class=True),
     "roc_auc": Metric("AUC", _RANKED, lambda c: c.roc_auc(), needs_two_classes=True),
-    "ap": Metric("AP", _RANKED, lambda c: c.average_precision(), needs_two_classes=True),
+    "ap": Metric("AP", _RANKED, lambda c: c.average_precision(), needs_two_classes=True, of_positive_class=True),
     "mae": Metric(
         "MAE", ("numbers",), lambda c: c.macro(c.mean(c.errors.abs())), higher_is_better=False, percent=False
     ),

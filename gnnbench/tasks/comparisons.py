@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gnnbench.errors import InputError
+
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     return (values * mask).sum(-1) / mask.sum(-1).clamp(min=1)
@@ -99,12 +101,30 @@ class ClassComparison:
     def predicted(self) -> Tensor:
         return self._one_hot(self.scores.argmax(2)).sum(2)
 
+    @property
+    def precision(self) -> Tensor:
+        return self.hits / self.predicted.clamp(min=1)
+
+    @property
+    def recall(self) -> Tensor:
+        return self.hits / self.actual.clamp(min=1)
+
+    @property
+    def f1(self) -> Tensor:
+        return 2 * self.hits / (self.actual + self.predicted).clamp(min=1)
+
     def mean(self, per_item: Tensor) -> Tensor:
         return masked_mean(per_item, self.mask)
 
     def macro(self, per_class: Tensor) -> Tensor:
         """Average over the classes that occur or are predicted, as scikit-learn does."""
         return masked_mean(per_class, self.actual + self.predicted > 0)
+
+    def positive(self, per_class: Tensor) -> Tensor:
+        """Pick the second of two classes."""
+        if (classes := per_class.shape[1]) != 2:
+            raise InputError(f"A binary_ metric needs two classes, not {classes}. Drop binary_ for the macro average.")
+        return per_class[:, 1]
 
     def roc_auc(self) -> Tensor:
         return self._against_the_rest().roc_auc()

@@ -20,7 +20,11 @@ def score(target: Target, metric: str, predictions: np.ndarray, labels: np.ndarr
     """Return the benchmark's `metric`, and the other metrics that fit the target."""
     with sklearn.config_context(skip_parameter_validation=True, assume_finite=True):
         scores = _BY_SCIKIT_LEARN[target.kind](predictions, labels, metric)
-    fitting = {name for name, other in METRICS.items() if target.kind in other.targets and not other.needs_two_classes}
+    fitting = {
+        name
+        for name, other in METRICS.items()
+        if target.kind in other.targets and not (other.needs_two_classes or other.of_positive_class)
+    }
     for name in sorted((fitting | {metric}) - scores.keys()):
         unscaled = np.repeat([[[0.0], [1.0]]], target.outputs, 2)
         outputs = torch.tensor(predictions if target.kind == "links" else predictions.reshape(len(labels), -1))
@@ -30,10 +34,12 @@ def score(target: Target, metric: str, predictions: np.ndarray, labels: np.ndarr
 
 def _classes(scores: np.ndarray, labels: np.ndarray, metric: str) -> Scores:
     predicted = scores.argmax(1)
-    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-        labels, predicted, average="macro", zero_division=0
-    )
-    found = {"accuracy": np.mean(predicted == labels), "precision": precision, "recall": recall, "f1": f1}
+    found = {"accuracy": np.mean(predicted == labels)}
+    for prefix, average in [("", "macro"), *[("binary_", "binary")] * (scores.shape[1] == 2)]:
+        precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+            labels, predicted, average=average, zero_division=0
+        )
+        found |= {f"{prefix}precision": precision, f"{prefix}recall": recall, f"{prefix}f1": f1}
     # Ranking each of many classes against the rest costs more than a packed run's training, so it must be asked for.
     if scores.shape[1] > 2 and metric not in _AREAS:
         return found

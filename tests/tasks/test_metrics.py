@@ -32,9 +32,11 @@ def truth_of(target, labels):
     return target.truth(labels, scalers, toys.CPU), scalers
 
 
-@pytest.mark.parametrize(
-    ("metric", "target"), [(name, t) for name in METRICS for t in TARGETS if t.kind in METRICS[name].targets], ids=str
-)
+def fits(name, target):
+    return target.kind in METRICS[name].targets and (target.outputs == 2 or not name.startswith("binary_"))
+
+
+@pytest.mark.parametrize(("metric", "target"), [(n, t) for n in METRICS for t in TARGETS if fits(n, t)], ids=str)
 def test_validation_and_test_scores_agree(metric, target):
     """The runs have unequal numbers of items, as in a pack of several folds."""
     outputs, labels = zip(*(example(target, n, np.random.default_rng(n)) for n in (60, 45)), strict=True)
@@ -60,6 +62,18 @@ def test_class_scores_are_scikit_learns():
             "ap": metrics.average_precision_score(labels, chances),
         }
     )
+
+
+def test_two_classes_also_get_the_figures_of_the_positive_one():
+    labels, predicted = np.repeat([0, 0, 1, 1], [80, 5, 9, 6]), np.repeat([0, 1, 0, 1], [80, 5, 9, 6])
+    found = score(Classes(2), "f1", np.eye(2)[predicted], labels)
+    assert [found[f"binary_{name}"] for name in ("precision", "recall", "f1")] == pytest.approx([6 / 11, 0.4, 12 / 26])
+    assert found["f1"] == pytest.approx((12 / 26 + 160 / 174) / 2)
+
+
+def test_three_classes_have_no_positive_one():
+    with pytest.raises(InputError, match="needs two classes, not 3"):
+        score(Classes(3), "binary_f1", np.eye(3), np.arange(3))
 
 
 def test_several_labels_are_scored_by_column_without_their_gaps():
