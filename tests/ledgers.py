@@ -25,6 +25,7 @@ def data(folds=1, **fields):
         "feature_set": "8 attributes",
         "standardised": False,
         "class_names": ["a", "b", "c"],
+        "test_size": 1000,
     }
     return DataRecord(**defaults | fields)
 

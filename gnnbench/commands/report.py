@@ -37,6 +37,7 @@ def report(
 
     # These imports come late, so that `gnnbench --help` need not wait for pandas.
     from gnnbench.report.export import export as write_export
+    from gnnbench.report.files import REPORT, protect
     from gnnbench.report.formats import render
     from gnnbench.report.markup import printable
     from gnnbench.report.results import load
@@ -44,6 +45,7 @@ def report(
 
     if output and output.resolve().name == ledger.FILE:
         raise InputError(f"-o {output} would overwrite a ledger. Choose another name.")
+    protect([output] if output else [], "Remove it, or choose another name.", REPORT)
     results = load(*folders, all=all)
     text = render(results, format, runs=runs, reference=reference)
     try:

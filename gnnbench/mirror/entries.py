@@ -45,6 +45,7 @@ class EntryBuilder:
         scores[f"test_{record.metric}"] = row["mean"]
         tables = [{"path": name, "type": "table"} for name in outcome.stages]
         tags = {"status": row["status"], "reason": row["reason"], "std_over": row["over"], "cut_down": row["cut_down"]}
+        tags |= {name: row[name] for name in ("preprocessing", "ignores_weights")}
         tags |= {"protocol": record.data and record.data.protocol, "mlflow.loggedArtifacts": json.dumps(tables)}
         # A result that was resumed on another machine has several environments, and the tags list them all.
         for name, values in pd.DataFrame(map(json.loads, runs["environment"].unique())).items():
@@ -77,7 +78,7 @@ class EntryBuilder:
         name = f"{record.model} fold {fold}"
         return Entry(
             name,
-            ok=len(scored) == record.seeds,
+            ok=len(scored) == record.seeds and not (trials["status"] == "failed").any(),
             trainings=runs,
             params=json.loads(finals["params"].iloc[0]) if len(finals) else {},
             metrics=metrics,

@@ -1,6 +1,7 @@
 """Brings a mirror up to date. MLflow is slow to import, so it is imported only when there is something to send."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,10 +11,12 @@ from gnnbench.digest import digest
 from gnnbench.errors import InputError
 from gnnbench.mirror.address import DATABASE, Address, MirrorError, local
 from gnnbench.mirror.outcome import PAGE, Outcome, files_of
+from gnnbench.report.files import begins_like, write_file
 from gnnbench.store import ledger
 from gnnbench.store.records import ResultRecord
 
 RECEIPTS = "mlflow.json"
+RECEIPTS_BEGIN = re.compile(r'\{"[^"]+": \{(\}|"[0-9a-f]{32}": \[)')
 ENDED = ("finished", "failed")
 # A result's receipt says what was last sent: its outcome's key, and a digest of all that can be added to it later.
 Receipts = dict[str, list[str]]
@@ -87,13 +90,17 @@ class Mirror:
 
     def _load_receipts(self) -> dict[str, Receipts]:
         try:
-            return json.loads((self._folder / RECEIPTS).read_bytes())
+            return json.loads((self._folder / RECEIPTS).read_bytes()) if self._keeps_receipts() else {}
         except (FileNotFoundError, ValueError):  # Receipts only save time. It is MLflow's tags that prevent duplicates.
             return {}
 
     def _save_receipts(self, receipts: Receipts) -> None:
-        everywhere = self._load_receipts() | {self._place: receipts}
-        (self._folder / RECEIPTS).write_text(json.dumps(everywhere))
+        if self._keeps_receipts():
+            write_file(self._folder / RECEIPTS, json.dumps(self._load_receipts() | {self._place: receipts}))
+
+    def _keeps_receipts(self) -> bool:
+        """We do without receipts if a file of the user's has their name."""
+        return not (self._folder / RECEIPTS).exists() or begins_like(self._folder / RECEIPTS, RECEIPTS_BEGIN)
 
 
 def _cause(error: BaseException) -> str:

@@ -15,10 +15,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
 
+from gnnbench.report.captions import metric_label
 from gnnbench.report.markup import printable, shorten
 from gnnbench.report.plotting import look, saved, styled
 from gnnbench.report.ranking import Leaderboard, Row
-from gnnbench.report.tables import metric_label, score_format
+from gnnbench.report.tables import score_format
 from gnnbench.store import ledger
 from gnnbench.store.records import CURVES
 

@@ -6,47 +6,50 @@ import re
 from dataclasses import replace
 from pathlib import Path, PurePath
 
-import pandas as pd
-
+from gnnbench.errors import InputError
 from gnnbench.report import markup
+from gnnbench.report.files import REPORT, begins_like, protect, write_file
 from gnnbench.report.folders import EXPORT_VERSION, EXPORTED_RESULTS, EXPORTED_RUNS, Exported
-from gnnbench.report.formats import render, write_file
-from gnnbench.report.results import Results
+from gnnbench.report.formats import render
+from gnnbench.report.results import STOPPING, Results
 from gnnbench.report.scores import Result
-from gnnbench.store.records import standardised_in_format_1
+from gnnbench.store import ledger
+from gnnbench.store.records import ResultRecord, standardised_in_format_1
 
 # This matches the folders of an absolute path, but not those of a web address.
 FOLDERS = re.compile(r"(?<![\w:/.~])/(?:[^\s/]+(?: [^\s/]+)*?(?<![.,:;])/)+")
+DOCUMENT = re.compile(r'\{\s*"format": \d+,\s*"results": \[\s*(\]|\{\s*"record":)')
 
 
 def export(results: Results, folder: Path) -> list[Path]:
+    if (folder / ledger.FILE).exists() and not all(r.folder and folder.samefile(r.folder) for r in results.shown):
+        raise InputError(f"{folder} has a ledger, which would hide the exported results. Export to another folder.")
     public = [_public(result) for result in results.shown]
     results = Results(public, public)
     runs = results.runs.assign(position=lambda runs: runs["trial"].fillna(runs["repeat"]))
-    choices = pd.DataFrame(
-        [
-            (result.record.benchmark, result.record.model, result.record.trials, fold, params, result.record.key)
-            for result in public
-            for fold, params in result.choices.items()
-        ],
-        columns=["benchmark", "model", "trials", "fold", "params", "result"],
-    )
     files: dict[str, str | bytes] = {
+        # This comes first, so that even an interrupted export is known as one and can be written again.
+        EXPORTED_RESULTS: json.dumps(_document(public), indent=1) + "\n",
         "leaderboard.md": render(results, "md"),
         "leaderboard.csv": render(results, "csv"),
-        "hyperparameters.csv": markup.csv(choices),
+        "hyperparameters.csv": markup.csv(results.hyperparameters()),
         EXPORTED_RUNS: gzip.compress(markup.csv(runs).encode(), mtime=0),
-        EXPORTED_RESULTS: json.dumps(_document(public), indent=1) + "\n",
     }
+    remedy = "Move it, or export to another folder."
+    if begins_like(folder / EXPORTED_RESULTS, DOCUMENT):
+        protect([folder / "leaderboard.md", folder / "leaderboard.csv"], remedy, REPORT)
+    else:
+        protect((folder / name for name in files), remedy, REPORT)
     return [write_file(folder / name, content) for name, content in files.items()]
 
 
 def _public(result: Result) -> Result:
-    """Remove the benchmark's definition and the folders of all paths, since they describe the user's machine."""
+    """Remove what describes the user's machine: the folders of paths, and the benchmark but for its stopping rule."""
     record, runs = result.record, result.runs.copy()
     runs["reason"] = [FOLDERS.sub("", reason) for reason in runs["reason"]]
     reference = PurePath(record.model_reference).name
-    changes = {"definition": {}, "model_reference": reference, "reason": FOLDERS.sub("", record.reason)}
+    stopping = {key: record.definition[key] for key in STOPPING if key in record.definition}
+    changes = {"definition": stopping, "model_reference": reference, "reason": FOLDERS.sub("", record.reason)}
     execution = [FOLDERS.sub("", note) for note in result.provenance.execution]
     provenance = result.provenance.model_copy(update={"execution": execution})
     return replace(result, record=record.model_copy(update=changes), runs=runs, provenance=provenance)
@@ -57,8 +60,15 @@ def _document(results: list[Result]) -> dict[str, object]:
     exported = (Exported(record=r.record, requested=r.requested, provenance=r.provenance) for r in results)
     entries = [entry.model_dump(mode="json", exclude_defaults=True) for entry in exported]
     records = [entry["record"]["data"] for entry in entries if "data" in entry["record"]]
-    if any(data["standardised"] != standardised_in_format_1(data["feature_set"]) for data in records):
+    if not all(_fits_format_1(result.record) for result in results):
         return {"format": EXPORT_VERSION, "results": entries}
     for data in records:
         del data["standardised"]
     return {"format": 1, "results": entries}
+
+
+def _fits_format_1(record: ResultRecord) -> bool:
+    if (data := record.data) is None:
+        return not record.ignores_weights
+    new = record.ignores_weights or data.preprocessing or data.test_size
+    return not new and data.standardised == standardised_in_format_1(data.feature_set)

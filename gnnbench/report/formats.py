@@ -1,13 +1,14 @@
 """Writes results in any format, and writes the summary that `run` leaves in its folder."""
 
-import os
 from pathlib import Path
 
-from gnnbench.errors import InputError, StorageError, unknown
+from gnnbench.errors import InputError, unknown
 from gnnbench.report import markup, tables
+from gnnbench.report.files import REPORT, protect, write_file
 from gnnbench.report.results import Results
 
 FORMATS = ("table", "csv", "md", "latex", "html")
+LEADERBOARD, PAGE = "leaderboard.csv", "report.html"
 
 
 def render(results: Results, format: str, *, runs: bool = False, reference: str | None = None) -> str:
@@ -33,22 +34,13 @@ def render(results: Results, format: str, *, runs: bool = False, reference: str 
     return "\n".join(map(markup.markdown if format == "md" else markup.latex, shown)) or markup.NO_RESULTS
 
 
-def write_file(path: Path, content: str | bytes) -> Path:
-    """Replace a file in one step, so that nobody sees half of it, even after a crash."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_bytes(content.encode() if isinstance(content, str) else content)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise StorageError(f"Cannot write {path}: {error.strerror}.") from None
-    return path
+def protect_summary(folder: Path) -> None:
+    """Refuse an output folder in which a file of the user's has the name of a report."""
+    protect([folder / LEADERBOARD, folder / PAGE], "Choose another --out, or move it and run again.", REPORT)
 
 
 def write_summary(results: Results, folder: Path) -> Path:
     """Write leaderboard.csv and report.html, and return the page's path."""
-    write_file(folder / "leaderboard.csv", render(results, "csv"))
-    return write_file(folder / "report.html", render(results, "html"))
+    protect_summary(folder)
+    write_file(folder / LEADERBOARD, render(results, "csv"))
+    return write_file(folder / PAGE, render(results, "html"))

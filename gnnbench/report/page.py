@@ -9,12 +9,13 @@ import numpy as np
 
 from gnnbench.messages import duration
 from gnnbench.report import tables
+from gnnbench.report.captions import metric_label
 from gnnbench.report.charts import board_charts
 from gnnbench.report.markup import Column, Table, count, filled, numbers
 from gnnbench.report.ranking import Leaderboard
 from gnnbench.report.results import Results
 from gnnbench.report.scores import Result
-from gnnbench.report.tables import metric_label, names, score_format
+from gnnbench.report.tables import names, score_format
 
 DETAILED_BOARDS = 40
 DETAILED_MODELS = 12  # per leaderboard
@@ -129,9 +130,7 @@ def _failures(board: Leaderboard) -> Table:
     listed = causes.most_common(LISTED_FAILURES)
     headers = ("Model", "Stage", "Status", "Reason")
     columns = [Column(header, [cause[place] for cause, _ in listed]) for place, header in enumerate(headers)]
-    caption = (
-        "A failed or diverged trial scores worst, and the search goes on. Such a final run leaves its row unranked."
-    )
+    caption = "A diverged trial scores worst in its search. Any other run in this table leaves its row unranked."
     caption += f" The {len(listed)} most common of {len(causes)} causes." * (len(listed) < len(causes))
     title = f"Failures ({count(causes.total(), 'run')})"
     return Table(title, caption, filled(*columns, numbers("Runs", [runs for _, runs in listed])))

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,15 +16,19 @@ from gnnbench.report.scores import Result
 from gnnbench.report.statistics import Design, holm
 from gnnbench.store.records import ResultRecord
 
+Verdict = Literal["best", "not separable", "worse", "not tested", ""]
+VERDICTS: dict[bool | None, Verdict] = {True: "not separable", False: "worse", None: "not tested"}
+
 
 class Row(NamedTuple):
-    """A result's place on its leaderboard. Only a complete result has a rank, an interval and a tie mark."""
+    """A result's place on its leaderboard. Only a complete result has a rank, an interval and a verdict."""
 
     result: Result
     rank: int | None = None
     ci_low: float = np.nan
     ci_high: float = np.nan
     tied: bool | None = None
+    verdict: Verdict = ""  # how it stands to the best
 
 
 class Comparison(NamedTuple):
@@ -57,13 +62,24 @@ class Leaderboard:
     def metric(self) -> Metric:
         return metric_named(self.shared.metric)
 
+    @cached_property
+    def resolution(self) -> float:
+        """One test item's share of a score, or 0 if the number of test items is unknown."""
+        sizes = (result.record.data.test_size for result in self.ranked if result.record.data)
+        size = next(filter(None, sizes), None) or _size_from_scores(self.ranked)
+        if not size:
+            return 0.0
+        return (1 if self.metric.percent else min(abs(result.mean) for result in self.ranked)) / size
+
     @property
     def design(self) -> Design:
         data = self.shared.data
         if data is None or self.folds == 1:
             # After a search the seeds share one choice of hyperparameters, whose noise no test over seeds can see.
-            return Design("none" if self.shared.trials else "welch")
-        return Design("paired") if data.pairing == "paired" else Design("corrected", data.test_train_ratio)
+            return Design("none" if self.shared.trials else "welch", 0, self.resolution)
+        if data.pairing == "paired":
+            return Design("paired", 0, self.resolution)
+        return Design("corrected", data.test_train_ratio, self.resolution)
 
     @cached_property
     def ranked(self) -> list[Result]:
@@ -85,7 +101,9 @@ class Leaderboard:
         means = self.design.means(scores)
         low, high = np.clip([means.low, means.high], 0, 1 if self.metric.percent else None)
         ranks = (np.searchsorted(keys, keys) + 1).tolist()
-        return [*map(Row, self.ranked, ranks, low, high, self.design.ties(scores, best=0)), *unranked]
+        ties = self.design.ties(scores, best=0)
+        verdicts: list[Verdict] = ["best", *(VERDICTS[tied] for tied in ties[1:])]
+        return [*map(Row, self.ranked, ranks, low, high, ties, verdicts), *unranked]
 
     def compare(self, reference: str) -> list[Comparison]:
         """Compare every other result with the one that has this label. The list is empty if there is no such one."""
@@ -137,6 +155,15 @@ class Ranking:
         return {board: rows for board in self.boards if (rows := board.compare(reference))}
 
 
+def _size_from_scores(results: Sequence[Result]) -> int:
+    """Recover the number of test items, which format 1 did not record, from the metrics that are shares of them.
+
+    A fraction may have been reduced, so the size can come out too small. That only makes the tests more cautious.
+    """
+    shares = {run.get("accuracy", run.get("hits@10")) for result in results for run in result.metrics[:30]}
+    return max((Fraction(share).limit_denominator().denominator for share in shares if share is not None), default=0)
+
+
 def _titles(firsts: list[Result]) -> list[str]:
     """Title one benchmark's leaderboards, given the first result of each, by whatever tells them apart."""
     counts = Counter(trait for result in firsts for trait in _traits(result))
@@ -157,4 +184,5 @@ def _traits(result: Result) -> list[str]:
         *(f"{key}={value}" for key, value in sorted(record.overrides.items())),
         f"data {record.data.digest[:6]}" if record.data else "no data",
         *["standardised"] * bool(record.data and record.data.standardised),
+        *(record.data.preprocessing if record.data else ()),
     ]

@@ -24,11 +24,13 @@ LEADERBOARD_COLUMNS = [
     *("benchmark", "model", "metric", "mean", "std", "n", "trials", "seconds", "status", "rank", "tied", "ci_low"),
     *("ci_high", "over", "folds", "seeds", "published", "published_std", "parameters", "seconds_per_epoch"),
     *("edges_per_second", "device", "cut_down", "earlier", "reason", "table", "version", "data_digest", "result"),
+    *("verdict", "preprocessing", "ignores_weights"),
 ]
 COMPARISON_COLUMNS = [
     *("benchmark", "model", "reference", "metric", "difference", "ci_low", "ci_high", "p", "p_holm", "test", "n"),
     *("trials", "status", "table", "result"),
 ]
+HYPERPARAMETER_COLUMNS = ["benchmark", "model", "trials", "fold", "params", "result"]
 STOPPING = ("epochs", "patience", "monitor")
 
 
@@ -52,7 +54,7 @@ class Results(Ranking):
 
     @property
     def complete(self) -> bool:
-        """Whether every result has all its final runs, or was skipped."""
+        """Whether every result has had all its trials and final runs, or was skipped."""
         return not self.problems()
 
     def problems(self) -> list[str]:
@@ -80,7 +82,7 @@ class Results(Ranking):
         )[RUN_COLUMNS]
 
     def leaderboard(self) -> pd.DataFrame:
-        """Return one row per result. Ranks and ties hold among the rows of one `table`."""
+        """Return one row per result. Ranks and verdicts hold among the rows of one `table`."""
         rows = [_leaderboard_row(board, row) for board in self.boards for row in board.rows]
         others = sorted({name for row in rows for name in row} - set(LEADERBOARD_COLUMNS))
         return pd.DataFrame(rows, columns=LEADERBOARD_COLUMNS + others).astype(
@@ -96,6 +98,15 @@ class Results(Ranking):
             for row in comparisons
         ]
         return pd.DataFrame(rows, columns=COMPARISON_COLUMNS)
+
+    def hyperparameters(self) -> pd.DataFrame:
+        """Return what each fold chose. `params` is JSON, which keeps the type and every digit of each value."""
+        rows = [
+            (result.record.benchmark, result.record.model, result.record.trials, fold, params, result.record.key)
+            for result in self.shown
+            for fold, params in result.choices.items()
+        ]
+        return pd.DataFrame(rows, columns=HYPERPARAMETER_COLUMNS)
 
     def __repr__(self) -> str:
         return markup.terminal(tables.summary(self)).rstrip()
@@ -116,7 +127,7 @@ def load(*folders: str | Path, all: bool = False) -> Results:
 
 def _fullest(copies: list[Result]) -> Result:
     """Pick the copy of a result with the most scores, so that a stale export or an interrupted rerun hides none."""
-    fullest = max(copies, key=lambda copy: (len(copy.scored), copy.requested, bool(copy.record.definition)))
+    fullest = max(copies, key=lambda copy: (len(copy.scored), copy.status == "ok", copy.requested, bool(copy.folder)))
     return replace(fullest, requested=max(copy.requested for copy in copies))
 
 
@@ -190,4 +201,6 @@ def _leaderboard_row(board: Leaderboard, row: Row) -> dict[str, Any]:
         "reason": result.reason,
         "version": record.version,
         "data_digest": record.data.digest if record.data else "",
+        "preprocessing": "; ".join(record.data.preprocessing) if record.data else "",
+        "ignores_weights": record.ignores_weights,
     }

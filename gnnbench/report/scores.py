@@ -43,7 +43,10 @@ class Result:
     def scored_on(self) -> tuple[object, ...] | None:
         """Results of one benchmark and budget are comparable if they agree in this. It is None without data."""
         record, data = self.record, self.record.data
-        return (record.version, record.metric, data.digest, data.standardised, *data.split_digests) if data else None
+        if data is None:
+            return None
+        inputs = data.digest, data.standardised, frozenset(data.preprocessing)
+        return record.version, record.metric, *inputs, *data.split_digests
 
     @property
     def folds(self) -> int:
@@ -92,9 +95,14 @@ class Result:
         return int(counts[len(counts) // 2]) if len(counts) else None
 
     @cached_property
+    def metrics(self) -> list[dict[str, float]]:
+        """All test metrics of each scored run."""
+        return json.loads(f"[{','.join(self.scored['metrics'])}]")
+
+    @cached_property
     def other_metrics(self) -> dict[str, float]:
         """The means of the test metrics other than the one that ranks. A mean is NaN if any run lacks its metric."""
-        runs = json.loads(f"[{','.join(self.scored['metrics'])}]")
+        runs = self.metrics
         return {
             name: float(self._per_fold_or_seed(np.array([run.get(name) for run in runs], dtype=float)).mean())
             for name in (runs[0] if runs else ())
@@ -113,7 +121,10 @@ class Result:
         if self.record.state not in ("running", "finished"):
             return self.record.state
         expected = self.folds * self.record.seeds
-        return "ok" if len(self.scored) == expected > 0 else f"{len(self.scored)}/{expected}"
+        if not len(self.scored) == expected > 0:
+            return f"{len(self.scored)}/{expected}"
+        # A trial that diverged has told the search something, but one that crashed was never had.
+        return "failed" if (self.trials["status"] == "failed").any() else "ok"
 
     @property
     def reason(self) -> str:
@@ -127,9 +138,10 @@ class Result:
         ]
         if absent := self.folds * self.record.seeds - len(self.finals):
             causes.append((absent, "missing", UNFINISHED if self.record.state == "running" else self.record.reason))
-        return ", ".join(
-            f"{count(number, 'final run')} {what}" + f" ({why})" * bool(why) for number, what, why in causes
-        )
+        parts = [f"{count(number, 'final run')} {what}" + f" ({why})" * bool(why) for number, what, why in causes]
+        if len(crashed := self.trials[self.trials["status"] == "failed"]):
+            parts.append(f"{len(crashed):,} of {count(len(self.trials), 'trial')} failed ({crashed['reason'][0]})")
+        return ", ".join(parts)
 
     @property
     def choices(self) -> dict[int, str]:

@@ -17,7 +17,7 @@ Test = Literal["corrected", "paired", "welch", "none"]
 
 
 class Estimate(NamedTuple):
-    """Values with 95% intervals and two-sided p-values against zero. Both are NaN where the scores do not vary."""
+    """Values with 95% intervals and two-sided p-values against zero. Both are NaN where there is no variance."""
 
     value: np.ndarray
     low: np.ndarray
@@ -32,11 +32,13 @@ class Design:
     test: Test
     # This is Nadeau and Bengio's n_test / n_train for folds whose training parts overlap, and 0 for the other tests.
     overlap: float = 0.0
+    # A few scores that move in whole test items can agree by chance, so no deviation is taken below one item's share.
+    resolution: float = 0.0
 
     def means(self, scores: Sequence[np.ndarray]) -> Estimate:
         """Estimate each model's mean, with the variance that the test uses."""
         mean, variance, n = _moments(scores)
-        return _estimate(mean, variance * (1 / n + self.overlap), n - 1, abs(mean))
+        return _estimate(mean, self._floored(variance) * (1 / n + self.overlap), n - 1, abs(mean))
 
     def differences(self, scores: Sequence[np.ndarray], a: np.ndarray, b: np.ndarray) -> Estimate:
         """Estimate the mean of model `a[i]` minus that of model `b[i]`, for every i."""
@@ -44,18 +46,18 @@ class Design:
         if self.test == "none":
             error = freedom = np.full(len(a), np.nan)
         elif self.test == "welch":
-            share = variance / n
+            share = self._floored(variance) / n
             error = share[a] + share[b]
             with np.errstate(invalid="ignore", divide="ignore"):
                 freedom = error**2 / (share[a] ** 2 / (n[a] - 1) + share[b] ** 2 / (n[b] - 1))
         else:
             folds = np.stack(scores)
-            error = (folds[a] - folds[b]).var(axis=1, ddof=1) * (1 / n[a] + self.overlap)
+            error = self._floored((folds[a] - folds[b]).var(axis=1, ddof=1)) * (1 / n[a] + self.overlap)
             freedom = n[a] - 1
         return _estimate(mean[a] - mean[b], error, freedom, abs(mean[a]))
 
     def ties(self, scores: Sequence[np.ndarray], best: int) -> list[bool | None]:
-        """Say for each model whether it ties with the best, or None where no test applies."""
+        """Say for each model whether the test fails to separate it from the best, or None where no test applies."""
         a, b = np.triu_indices(len(scores), 1)
         pairs = self.differences(scores, a, b)
         # The correction covers all pairs, because the best model is picked after seeing the scores.
@@ -66,6 +68,9 @@ class Design:
                 tied[a[pair] + b[pair] - best] = bool(adjusted[pair] >= ALPHA)
                 tied[best] = True
         return tied
+
+    def _floored(self, variance: np.ndarray) -> np.ndarray:
+        return np.maximum(variance, self.resolution**2)
 
 
 def holm(p: np.ndarray) -> np.ndarray:

@@ -8,20 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gnnbench.metrics import metric_named
-from gnnbench.report.markup import Column, Table, count, filled, numbers
+from gnnbench.report import captions
+from gnnbench.report.captions import metric_label, protocol_and_budget
+from gnnbench.report.markup import Column, Table, filled, numbers
 from gnnbench.report.ranking import Comparison, Leaderboard, Ranking
 from gnnbench.report.scores import Result
 
-TIED = "†"
-TEST_NAMES = {
-    "corrected": "Nadeau and Bengio's corrected t-test over folds",
-    "paired": "paired t-test over splits; it speaks of this one graph",
-    "welch": "Welch's t-test over seeds; it speaks of these configurations on this split",
-}
-UNTESTED = (
-    "No test: on one split all seeds share one search, whose noise they do not show. "
-    "To test, use several folds, as the -cv and -random benchmarks do."
-)
 # Papers on these tasks report several metrics side by side, so their leaderboards do too.
 TASKS_WITH_ALL_METRICS = {"link"}
 
@@ -56,13 +48,8 @@ def score_format(board: Leaderboard, metric: str | None = None) -> ScoreFormat:
     return ScoreFormat(1, f".{max(0, 3 - math.floor(math.log10(smallest)))}f")
 
 
-def metric_label(board: Leaderboard) -> str:
-    """Name the metric and its unit as they read within a sentence, such as "accuracy (%)"."""
-    return board.metric.title + " (%)" * board.metric.percent
-
-
-def _heading(metric: str) -> str:
-    title = metric_named(metric).title
+def _heading(board: Leaderboard, metric: str) -> str:
+    title = captions.metric_title(board, metric)
     return title[0].upper() + title[1:]
 
 
@@ -75,53 +62,21 @@ def _abbreviated(value: float | None) -> str:
     return f"{rounded / 1000**power:g}{' kMG'[power]}".strip()
 
 
-def _protocol_and_budget(board: Leaderboard) -> str:
-    record, data = board.shared, board.shared.data
-    if data is None:
-        return f"Benchmark version {record.version}, not run."
-    fewest, most = (pick(result.record.seeds for result in board.results) for pick in (min, max))
-    seeds = count(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
-    each = " per fold" * (board.folds > 1)
-    search = f"{count(record.trials, 'trial')} and {seeds}" if record.trials else f"recipes (0 trials), {seeds}"
-    changed = [f"{key} {value}" for key, value in sorted(record.overrides.items()) if key not in ("folds", "epochs")]
-    cuts = board.results[0].cuts
-    return (
-        f"Protocol (v{record.version}): {data.protocol.removesuffix('.')}"
-        + (f". Features: {data.feature_set}" if data.feature_set else "")
-        + f". Budget: {', '.join([search + each, *changed])}."
-        + (f" Cut down: {', '.join(cuts)}." if cuts else "")
-    )
-
-
-def _caption(board: Leaderboard) -> str:
-    sentences = [_protocol_and_budget(board)]
-    if any(len(result.scores) for result in board.results):
-        over = "folds, each the mean of its seeds" if board.folds > 1 else "seeds"
-        lower = "" if board.metric.higher_is_better else ", lower is better"
-        sentences.append(f"Test {metric_label(board)}{lower}: mean ± sample std over n {over}.")
-    if len(board.ranked) > 1 and board.design.test == "none":
-        sentences.append(UNTESTED)
-    elif any(row.tied is not None for row in board.rows):
-        method = f"(Holm-corrected p ≥ 0.05; {TEST_NAMES[board.design.test]})"
-        sentences.append(f"{TIED} marks a tie: not significantly worse than the best {method}.")
-    if devices := sorted({result.record.speed.device for result in board.results if result.record.speed}):
-        sentences.append(f"Speed: one run alone on {' or '.join(devices)}.")
-    return " ".join(sentences)
-
-
 def names(results: Iterable[Result]) -> Column:
     return Column("Model", [result.label for result in results], key=True)
 
 
-def other_metrics(board: Leaderboard) -> list[Column]:
+def other_metrics(board: Leaderboard, only: str | None = None) -> list[Column]:
     means = [row.result.other_metrics for row in board.rows]
-    metrics = dict.fromkeys(name for by_name in means for name in by_name)
-    return [score_format(board, name).column(_heading(name), [row.get(name) for row in means]) for name in metrics]
+    metrics = dict.fromkeys(name for by_name in means for name in by_name if only in (None, name))
+    return [
+        score_format(board, name).column(_heading(board, name), [row.get(name) for row in means]) for name in metrics
+    ]
 
 
 def leaderboard(board: Leaderboard) -> Table:
     score, results = score_format(board), [row.result for row in board.rows]
-    ranks = [f"{row.rank or ''}{TIED if row.tied and place else ''}" for place, row in enumerate(board.rows)]
+    ranks = [f"{row.rank or ''}{captions.MARKS.get(row.verdict, '')}" for row in board.rows]
     spreads = [score.spread(result.mean, result.std) for result in results]
     papers = [result.record.published for result in results]
     published = [score.spread(paper.mean, paper.std) if paper else "" for paper in papers]
@@ -135,12 +90,13 @@ def leaderboard(board: Leaderboard) -> Table:
     columns = filled(
         Column("#", ranks, [row.rank for row in board.rows]),
         names(results),
-        Column(_heading(board.shared.metric), spreads, [result.mean for result in results]),
+        Column(_heading(board, board.shared.metric), spreads, [result.mean for result in results]),
         score.intervals([(row.ci_low, row.ci_high) for row in board.rows]),
         numbers("n", [len(result.scores) or None for result in results]),
         Column("Status", [result.status if causes else "" for result in results]),
         Column("Published", published, [paper.mean if paper else None for paper in papers]),
-        *(other_metrics(board) if board.shared.task in TASKS_WITH_ALL_METRICS else ()),
+        # Beside a macro average over two classes stands the positive class's own figure, which many readers expect.
+        *other_metrics(board, None if board.shared.task in TASKS_WITH_ALL_METRICS else f"binary_{board.shared.metric}"),
         Column("Params", list(map(_abbreviated, parameters)), parameters),
         Column(
             "ms/epoch", [f"{ms:,.0f}" if ms and ms >= 999.5 else _abbreviated(ms) for ms in milliseconds], milliseconds
@@ -149,7 +105,7 @@ def leaderboard(board: Leaderboard) -> Table:
     )
     notes = [f"{', '.join(labels)}: {cause}" for cause, labels in causes.items()]
     best = [place for place, row in enumerate(board.rows) if row.rank == 1 and len(board.ranked) > 1]
-    return Table(board.title, _caption(board), columns, best, notes)
+    return Table(board.title, captions.leaderboard(board), columns, best, notes)
 
 
 def _p_values(header: str, values: list[float]) -> Column:
@@ -157,7 +113,7 @@ def _p_values(header: str, values: list[float]) -> Column:
 
 
 def comparison(board: Leaderboard, reference: str, rows: list[Comparison]) -> Table:
-    score, test = score_format(board), board.design.test
+    score = score_format(board)
     columns = filled(
         names(row.result for row in rows),
         score.column("Difference", [row.difference for row in rows], "+"),
@@ -166,18 +122,7 @@ def comparison(board: Leaderboard, reference: str, rows: list[Comparison]) -> Ta
         _p_values("Holm p", [row.p_holm for row in rows]),
         Column("Status", ["" if row.result.status == "ok" else row.result.status for row in rows]),
     )
-    if reference not in (result.label for result in board.ranked):
-        method = f"No differences: {reference} has no complete result here."
-    elif test == "none":
-        method = UNTESTED
-    else:
-        method = (
-            f"Intervals and two-sided p-values: {TEST_NAMES[test]}. Holm's correction is over the rows of this table. "
-            "There is no p-value without variance."
-        )
-    lower = "" if board.metric.higher_is_better else "; lower is better"
-    caption = f"{_protocol_and_budget(board)} Mean test {metric_label(board)} minus that of {reference}{lower}."
-    return Table(f"{board.title} against {reference}", f"{caption} {method}", columns)
+    return Table(f"{board.title} against {reference}", captions.comparison(board, reference), columns)
 
 
 def main_tables(ranking: Ranking, reference: str | None) -> dict[Leaderboard, list[Table]]:
@@ -229,4 +174,4 @@ def _runs(board: Leaderboard, result: Result) -> Table:
         numbers("Seconds", runs["seconds"].tolist(), ".2f"),
     )
     unit = f"Scores are {metric_label(board)} at the best epoch. CSV adds the hyperparameters."
-    return Table(f"{board.title}: runs of {result.label}", f"{_protocol_and_budget(board)} {unit}", columns)
+    return Table(f"{board.title}: runs of {result.label}", f"{protocol_and_budget(board)} {unit}", columns)

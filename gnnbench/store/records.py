@@ -34,6 +34,9 @@ class DataRecord(Frozen):
     feature_set: str  # a description for captions
     standardised: bool  # Scaling is fitted on each fold's training part, so the digest does not show it.
     class_names: list[str]
+    # Short phrases, such as "weights divided by their mean", for the steps that the digest does not show.
+    preprocessing: list[str] = []
+    test_size: float | None = None  # the mean number of test items or true test links in a fold; None in format 1
 
     @model_validator(mode="before")
     @classmethod
@@ -69,6 +72,7 @@ class ResultRecord(Frozen):
     data: DataRecord | None = None  # None if the data is missing
     published: Published | None = None
     speed: Speed | None = None
+    ignores_weights: bool = False  # whether the edges have weights that this model cannot use
     # `verify` and `inspect` rebuild the result from these three.
     definition: dict[str, Any] = {}
     model_reference: str = ""

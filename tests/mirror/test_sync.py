@@ -197,3 +197,9 @@ def test_a_folder_without_a_ledger_is_refused_and_left_alone(tmp_path):
     with pytest.raises(InputError, match="No results in"):
         mirror(tmp_path).repair()
     assert not list(tmp_path.iterdir())
+
+
+def test_a_users_file_with_the_name_of_the_receipts_is_kept(out):
+    (out / "mlflow.json").write_text(mine := '{"server": {"port": 5000}}')
+    assert mirror(out).catch_up() == 2
+    assert (out / "mlflow.json").read_text() == mine

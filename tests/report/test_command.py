@@ -80,3 +80,14 @@ def test_a_report_of_recipes_imports_only_what_it_needs(out, name, imported):
     )
     done = subprocess.run([sys.executable, "-c", script, out, name], capture_output=True, text=True)
     assert done.stdout.strip() == imported
+
+
+@pytest.mark.parametrize("suffix", ["txt", "csv", "md", "tex", "html"])
+@pytest.mark.parametrize("options", [[], ["--runs"], ["--reference", "gcn"]], ids=str)
+def test_output_replaces_a_report_but_no_file_of_the_users(out, suffix, options):
+    (file := out / f"table.{suffix}").touch()
+    assert [invoke(out, "-o", file, *options).exit_code for _ in range(2)] == [0, 0]
+    file.write_text(mine := "My paper, which quotes a table.\n\n" + file.read_text(encoding="utf-8"), encoding="utf-8")
+    with pytest.raises(InputError, match="Remove it, or choose another name"):
+        invoke(out, "-o", file, *options)
+    assert file.read_text(encoding="utf-8") == mine

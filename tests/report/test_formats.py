@@ -10,7 +10,7 @@ from ledgers import data, result, write
 from markdown_it import MarkdownIt
 
 from gnnbench.errors import InputError, StorageError
-from gnnbench.report import markup
+from gnnbench.report import markup, page
 from gnnbench.report.formats import FORMATS, render, write_summary
 from gnnbench.report.results import load
 from gnnbench.spec.benchmark import Published
@@ -28,7 +28,7 @@ def words(text):
 def test_a_table_says_what_its_spread_is(tmp_path):
     text = words(repr(load(write(tmp_path, result("three", [[0.7, 0.8, 0.9]]), result("one", [[0.6]])))))
     assert "1 three 80.0 ± 10.0 [55.2, 100.0] 3" in text
-    assert "2 one 60.0 1" in text
+    assert "2? one 60.0 1" in text
     assert "the public split" in text and "recipes (0 trials), 1 to 3 seeds" in text
     assert "mean ± sample std over n seeds" in text
 
@@ -40,8 +40,54 @@ def test_captions_give_the_budget_the_cuts_and_the_test(tmp_path, results):
     assert "-cv and -random" in text and "†" not in text
     text = words(render(results, "table"))
     assert "8 trials and 2 seeds per fold" in text and "over n folds" in text and "Nadeau and Bengio" in text
-    assert "2† gat" in text and "3 mlp" in text
+    assert "2† gat" in text and "3↓ mlp" in text
     assert "1 gcn 1237 ± 4" in text and "MAE, lower is better" in text
+
+
+def test_a_row_is_worse_not_separable_or_not_tested(tmp_path):
+    scores = {"best": [0.9, 0.92, 0.91], "near": [0.89, 0.93, 0.9], "far": [0.5, 0.51, 0.52], "once": [0.4]}
+    results = load(write(tmp_path, *(result(name, [row]) for name, row in scores.items())))
+    assert list(results.leaderboard()["verdict"]) == ["best", "not separable", "worse", "not tested"]
+    text = words(render(results, "table"))
+    assert all(row in text for row in ("1 best", "2† near", "3↓ far", "4? once", "↓ means", "† means", "? means"))
+    assert render(results, "latex").isascii()
+
+
+@pytest.mark.parametrize(("repeats", "verdict"), [(1, "not separable"), (3, "worse")])
+def test_the_caption_says_when_there_are_too_few_folds(tmp_path, repeats, verdict):
+    write(tmp_path, result("gcn", [[0.93], [0.98]] * repeats), result("mlp", [[0.25], [0.14]] * repeats))
+    assert load(tmp_path).leaderboard()["verdict"][1] == verdict
+    assert words(render(load(tmp_path), "table", reference="gcn")).count("2 folds are too few") == 2 * (repeats == 1)
+
+
+@pytest.mark.parametrize(
+    ("metric", "classes", "heading"),
+    [
+        ("f1", "ab", "Macro F1"),
+        ("recall", "abc", "Macro recall"),
+        ("binary_f1", "ab", "F1 of class b"),
+        ("ap", "ab", "AP of class b"),
+        ("roc_auc", "ab", "AUC"),
+        ("roc_auc", "abc", "Macro AUC"),
+    ],
+)
+def test_a_heading_says_which_classes_it_is_about(tmp_path, metric, classes, heading):
+    write(tmp_path, result("gcn", metric=metric, data=data(class_names=list(classes))))
+    assert f"Model {heading} 95% CI" in words(render(load(tmp_path), "table"))
+
+
+def test_the_positive_class_stands_beside_a_macro_average(tmp_path):
+    record, runs = result("gcn", [[0.706]], metric="f1", data=data(class_names=["no", "yes"]))
+    runs["final", 0, 0].metrics.update(f1=0.706, binary_f1=0.474, accuracy=0.9)
+    text = words(render(load(write(tmp_path, (record, runs))), "table"))
+    assert "Macro F1 n F1 of class yes Params" in text and "gcn 70.6 1 47.4" in text
+
+
+def test_the_caption_gives_the_preprocessing_and_the_models_that_ignore_weights(tmp_path):
+    scaled = data(preprocessing=["weights divided by their mean", "codes embedded"])
+    write(tmp_path, result("gcn", data=scaled), result("gat", data=scaled, ignores_weights=True))
+    text = words(render(load(tmp_path), "table"))
+    assert "Preprocessing: weights divided by their mean; codes embedded. Edge weights are not used by: gat." in text
 
 
 @pytest.mark.parametrize("options", [{}, {"runs": True}, {"reference": "gcn"}])
@@ -135,3 +181,13 @@ def test_scores_are_as_fine_as_the_published_ones(tmp_path, published, row):
 
 def test_the_class_minus_one_is_no_formula():
     assert markup.csv(pd.DataFrame({"class": ["-1", "-1+1"]})) == "class\n-1\n'-1+1\n"
+
+
+@pytest.mark.parametrize("name", ["leaderboard.csv", "report.html"])
+def test_the_summary_replaces_itself_but_no_file_of_the_users(results, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(page, "DETAILED_BOARDS", 0)
+    assert write_summary(results, tmp_path) == write_summary(results, tmp_path)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="gnnbench did not write it"):
+        write_summary(results, tmp_path)
+    assert (tmp_path / name).read_text() == "mine"

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -86,6 +87,7 @@ def test_nothing_vanishes_and_only_complete_rows_are_ranked(tmp_path):
         {"data": data(digest="other")},
         {"data": data(split_digests=["other"])},
         {"data": data(standardised=True)},
+        {"data": data(preprocessing=["codes embedded"])},
     ],
     ids=lambda change: next(iter(change)),
 )
@@ -200,3 +202,42 @@ def test_an_unfinished_copy_of_a_result_hides_no_scores(tmp_path):
     begun = write(tmp_path / "b", result("gcn", [[0.7, None]], key="same", state="running"))
     for folders in ((whole, begun), (begun, whole)):
         assert list(load(*folders).leaderboard().loc[0, ["mean", "status"]]) == [0.8, "ok"]
+
+
+@pytest.mark.parametrize("recorded", [400 / 3, None], ids=["recorded size", "format 1"])
+def test_the_test_knows_the_number_of_test_items(tmp_path, recorded):
+    sizes, right = np.array([[134], [133], [133]]), np.array([[70], [64], [66]])
+    shared = data(3, test_size=recorded, test_train_ratio=0.6)
+    write(tmp_path, result("a", (right + 1) / sizes, data=shared), result("b", right / sizes, data=shared))
+    assert load(tmp_path).compare("b")["p"][0] == pytest.approx(2 * stats.t.sf((1 / 3 + 0.6) ** -0.5, 2), rel=0.01)
+
+
+def test_the_unit_of_an_error_changes_no_p_value(tmp_path):
+    for unit in (1e-6, 1e6):
+        scores = {"a": FOLDS * unit, "b": (FOLDS + 0.001) * unit}
+        write(tmp_path, *(result(*item, benchmark=str(unit), metric="mae") for item in scores.items()))
+    small, large = load(tmp_path).compare("a")["p"]
+    assert 0.001 < small == pytest.approx(large)
+
+
+def with_lost_trials(status, **fields):
+    record, runs = result("lost", FOLDS[:3] + 0.1, trials=8, **fields)
+    for place in [place for place in runs if place[0] == "search" and place[2] >= 2]:
+        runs[place] = replace(runs[place], status=status, reason="ValueError: 3 heads", val=None, val_loss=None)
+    return record, runs
+
+
+def test_a_result_whose_trials_crashed_has_not_had_them(tmp_path):
+    results = load(write(tmp_path, with_lost_trials("failed"), result("gcn", FOLDS[:3], trials=8)))
+    assert results.leaderboard().set_index("model")["rank"].dropna().to_dict() == {"gcn": 1}
+    assert results.problems() == ["lost on toy: failed: 18 of 24 trials failed (ValueError: 3 heads)"]
+    assert results.compare("gcn")["difference"].isna().all() and not results.complete
+
+
+def test_a_trial_that_diverged_was_had(tmp_path):
+    assert load(write(tmp_path, with_lost_trials("diverged"))).complete
+
+
+def test_a_copy_whose_trials_crashed_hides_no_whole_one(tmp_path):
+    whole = write(tmp_path / "a", result("lost", FOLDS[:3], trials=8, key="same"))
+    assert load(whole, write(tmp_path / "b", with_lost_trials("failed", key="same"))).complete

@@ -131,3 +131,32 @@ def test_a_test_over_seeds_after_one_search_would_mislead():
 
     assert called_different(Design("welch"), draw, 100).min() > 0.5
     assert called_different(Design("none"), draw, 100).max() == 0
+
+
+def test_one_more_right_in_each_fold_is_no_evidence():
+    sizes, right = np.array([134, 133, 133]), np.array([70, 64, 66])
+    a, b = (right + 1) / sizes, right / sizes
+    assert difference(Design("corrected", 0.6), a, b)[-1] < 1e-4
+    error = np.sqrt(1 / 3 + 0.6) / sizes.mean()
+    found = difference(Design("corrected", 0.6, 1 / sizes.mean()), a, b)
+    assert found[-1] == pytest.approx(2 * stats.t.sf((a - b).mean() / error, 2))
+
+
+def test_the_resolution_changes_nothing_where_scores_vary_more():
+    assert difference(Design("paired", 0, 0.001), A, B) == difference(Design("paired"), A, B)
+
+
+def test_a_large_difference_is_found_even_if_it_never_varies():
+    assert Design("corrected", 1 / 8, 0.01).ties([np.ones(10), np.full(10, 0.5)], best=0) == [True, False]
+
+
+def near_twins(random, folds=3):
+    """[models, folds] accuracies of equal models that differ in a few of each fold's 133 or 134 test items."""
+    return (random.binomial(130, 0.5, folds) + random.binomial(3, 0.5, (MODELS, folds))) / (
+        133 + (np.arange(folds) < 1)
+    )
+
+
+def test_models_that_differ_in_a_few_items_need_the_resolution():
+    assert called_different(Design("corrected", 0.6), near_twins).min() > ALPHA
+    assert called_different(Design("corrected", 0.6, 1 / 133.3), near_twins).max() < ALPHA / 10

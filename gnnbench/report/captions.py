@@ -1,0 +1,101 @@
+"""The sentences below a table, which say what was measured and what may be concluded from it."""
+
+from gnnbench.metrics import metric_named
+from gnnbench.report.markup import count
+from gnnbench.report.ranking import Leaderboard
+
+MARKS = {"worse": "↓", "not separable": "†", "not tested": "?"}
+MEANINGS = {
+    "worse": "significantly worse than the best",
+    "not separable": "not separable from the best",
+    "not tested": "not tested, for lack of scores that vary",
+}
+TEST_NAMES = {
+    "corrected": "Nadeau and Bengio's corrected t-test over folds",
+    "paired": "paired t-test over splits; it speaks of this one graph",
+    "welch": "Welch's t-test over seeds; it speaks of these configurations on this split",
+}
+UNTESTED = (
+    "on one split all seeds share one search, whose noise they do not show. "
+    "To test, use several folds, as the -cv and -random benchmarks do."
+)
+ENOUGH_SCORES = 5  # With fewer, a t-test has so few degrees of freedom that it misses even large differences.
+
+
+def metric_title(board: Leaderboard, name: str) -> str:
+    """Name a metric, and say whether it is an average over the classes or belongs to one of them."""
+    metric, classes = metric_named(name), board.shared.data.class_names if board.shared.data else []
+    if len(classes) == 2 and metric.of_positive_class:
+        return f"{metric.title} of class {classes[1]}"
+    return f"macro {metric.title}" if len(classes) > 2 and metric.needs_two_classes else metric.title
+
+
+def metric_label(board: Leaderboard) -> str:
+    """Name the metric and its unit as they read within a sentence, such as "accuracy (%)"."""
+    return metric_title(board, board.shared.metric) + " (%)" * board.metric.percent
+
+
+def protocol_and_budget(board: Leaderboard) -> str:
+    record, data = board.shared, board.shared.data
+    if data is None:
+        return f"Benchmark version {record.version}, not run."
+    fewest, most = (pick(result.record.seeds for result in board.results) for pick in (min, max))
+    seeds = count(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
+    each = " per fold" * (board.folds > 1)
+    search = f"{count(record.trials, 'trial')} and {seeds}" if record.trials else f"recipes (0 trials), {seeds}"
+    changed = [f"{key} {value}" for key, value in sorted(record.overrides.items()) if key not in ("folds", "epochs")]
+    parts = {
+        f"Protocol (v{record.version})": data.protocol.removesuffix("."),
+        "Features": data.feature_set,
+        "Preprocessing": "; ".join(data.preprocessing),
+        "Edge weights are not used by": ", ".join(r.label for r in board.results if r.record.ignores_weights),
+        "Budget": ", ".join([search + each, *changed]),
+        "Cut down": ", ".join(board.results[0].cuts),
+    }
+    return " ".join(f"{name}: {text}." for name, text in parts.items() if text)
+
+
+def leaderboard(board: Leaderboard) -> str:
+    sentences = [protocol_and_budget(board)]
+    if any(len(result.scores) for result in board.results):
+        over = "folds, each the mean of its seeds" if board.folds > 1 else "seeds"
+        lower = "" if board.metric.higher_is_better else ", lower is better"
+        sentences.append(f"Test {metric_label(board)}{lower}: mean ± sample std over n {over}.")
+    if len(board.ranked) > 1:
+        sentences += _marks(board)
+    if devices := sorted({result.record.speed.device for result in board.results if result.record.speed}):
+        sentences.append(f"Speed: one run alone on {' or '.join(devices)}.")
+    return " ".join(sentences)
+
+
+def comparison(board: Leaderboard, reference: str) -> str:
+    lower = "" if board.metric.higher_is_better else "; lower is better"
+    sentences = [protocol_and_budget(board), f"Mean test {metric_label(board)} minus that of {reference}{lower}."]
+    if reference not in (result.label for result in board.ranked):
+        sentences.append(f"No differences: {reference} has no complete result here.")
+    elif board.design.test == "none":
+        sentences.append(f"No test: {UNTESTED}")
+    else:
+        sentences.append(f"Intervals and two-sided p-values: {TEST_NAMES[board.design.test]}.")
+        sentences.append("Holm's correction is over the rows of this table. There is no p-value without variance.")
+        sentences += _too_few(board)
+    return " ".join(sentences)
+
+
+def _marks(board: Leaderboard) -> list[str]:
+    """Explain the marks that the table has."""
+    if board.design.test == "none":
+        return [f"{MARKS['not tested']} means not tested: {UNTESTED}"]
+    used = {row.verdict for row in board.rows}
+    sentences = ["; ".join(f"{MARKS[name]} means {text}" for name, text in MEANINGS.items() if name in used) + "."]
+    if used & {"worse", "not separable"}:
+        sentences.append(f"Test, at a Holm-corrected p < 0.05: {TEST_NAMES[board.design.test]}.")
+    return sentences + (_too_few(board) if "not separable" in used else [])
+
+
+def _too_few(board: Leaderboard) -> list[str]:
+    fewest = min((len(result.scores) for result in board.ranked if len(result.scores) > 1), default=ENOUGH_SCORES)
+    if fewest >= ENOUGH_SCORES:
+        return []
+    scores = count(fewest, "fold" if board.folds > 1 else "seed")
+    return [f"{scores} are too few: the test can miss even a large difference. Use at least {ENOUGH_SCORES}."]
