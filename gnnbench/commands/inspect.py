@@ -8,7 +8,7 @@ from gnnbench.commands.options import Data, Device, MovedBenchmarks, MovedModels
 
 def inspect(
     out: Out,
-    benchmark: Annotated[str, Argument(metavar="BENCHMARK", show_default=False)],
+    benchmark: Annotated[str, Argument(metavar="BENCHMARK", help="Or the title of a table.", show_default=False)],
     model: Annotated[str, Argument(metavar="MODEL", help="As on the leaderboard.", show_default=False)],
     node: Annotated[str | None, Option(metavar="ID", help="For links: whose likeliest new links to list.")] = None,
     data: Data = None,

@@ -18,7 +18,7 @@ def verify(
     models: MovedModels = None,
     benchmarks: MovedBenchmarks = None,
 ) -> None:
-    """Check every stored score, and train a sample of packs again to compare. Exits 1 if anything is amiss."""
+    """Check every current score, and train a sample of packs again to compare. Exits 1 if anything is amiss."""
     if all and sample is not None:
         raise InputError("--all contradicts --sample. Drop one of them.")
     from gnnbench import api
@@ -27,6 +27,8 @@ def verify(
     count = None if all else api.DEFAULT_SAMPLE if sample is None else sample
     found = api.verify(out, sample=count, data=data, device=device, models=models, benchmarks=benchmarks or ())
     print(found.table.to_string(index=False), flush=True)
+    for note in found.notes:
+        say(note)
     if found.differences:
         say("\n  ".join(["Some replays are not identical, in an environment that differs:", *found.differences]))
         if found.p is None:

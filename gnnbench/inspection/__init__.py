@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from gnnbench.inspection import drawings, embeddings, predictions
 from gnnbench.inspection.inputs import Embeddings, Inspection, LinkQuery, Predictions
-from gnnbench.report.formats import write_file
+from gnnbench.report.files import begins_like, protect, write_file
 from gnnbench.report.plotting import styled
 
 __all__ = ["Embeddings", "Inspection", "LinkQuery", "Predictions", "write_inspection"]
@@ -18,6 +19,7 @@ __all__ = ["Embeddings", "Inspection", "LinkQuery", "Predictions", "write_inspec
 # The kind of target decides how predictions are summed up, and the task decides which part of the data is drawn.
 PREDICTION_FILES = {"classes": predictions.classes, "numbers": predictions.numbers, "links": predictions.links}
 DRAWINGS = {"node": drawings.around_nodes, "link": drawings.around_links, "graph": drawings.sample_graphs}
+SUMMARY = re.compile(r'\{\s*"result": "[^\n]*",\s*"final_runs":')
 
 
 @styled({})
@@ -44,7 +46,10 @@ def write_inspection(folder: Path, inspection: Inspection) -> list[Path]:
         files["embeddings.npz"] = _npz({"embeddings": learned.best, "ids": np.array(ids.tolist())} | labels)
     if inspection.weights:
         files["weights.npz"] = _npz(inspection.weights)
-    files["summary.json"] = json.dumps(summary, indent=1) + "\n"
+    # The summary comes first, so that even an interrupted inspection is known as one and can be written again.
+    files = {"summary.json": json.dumps(summary, indent=1) + "\n", **files}
+    if not begins_like(folder / "summary.json", SUMMARY):
+        protect((folder / name for name in files), "Move it, and inspect again.")
     return [write_file(folder / name, content) for name, content in files.items()]
 
 

@@ -17,8 +17,10 @@ from gnnbench.inspection.retraining import retrain
 from gnnbench.messages import say, warn
 from gnnbench.models.base import Trained
 from gnnbench.planning.evaluator import Evaluator
+from gnnbench.report.results import load
 from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import ResultRecord
+from gnnbench.verification.audit import changed_preprocessing
 from gnnbench.verification.rebuild import Rebuilder, plan_of
 from gnnbench.workers.pool import Workers
 
@@ -42,23 +44,28 @@ def inspect_result(
         if record.task == "link":
             queried = int(predictions[0].items[0, 0]) if node is None else _node_number(dataset, node)
         alone = plan.of([run for run in plan.runs if run.key == first.key])
+        if change := changed_preprocessing(record, evaluator):
+            say(f"The predictions are the stored ones, but the retrained run gets other inputs: {change}.")
         inspection = _with_retrained(inspection, evaluator, alone, first, workers, queried)
     name = re.sub(r"[^A-Za-z0-9=]+", "-", title).strip("-")[:80]
     return write_inspection(ledger.folder / "inspect" / f"{record.key[:12]}-{name}", inspection)
 
 
 def find_result(ledger: Ledger, benchmark: str, model: str) -> ResultRecord:
-    """Find the latest result of that name that has a score."""
-    records = ledger.results()
-    if not (on_benchmark := [record for record in records if record.benchmark == benchmark]):
-        raise unknown(f"benchmark in {ledger.folder}:", benchmark, {record.benchmark for record in records})
-    if not (named := [record for record in on_benchmark if record.model == model]):
-        raise unknown(f"model on {benchmark}:", model, {record.model for record in on_benchmark})
-    if not (scored := [record for record in named if ledger.runs(record.key)["test"].notna().any()]):
+    """Find a leaderboard's row. If no table of that very title has it, take the latest on that benchmark."""
+    every = load(ledger.folder, all=True)
+    # The titles are those that `report` shows, and those of `report --all` for the results that it leaves out.
+    tables = {r.record.key: board.title for board in every.boards + load(ledger.folder).boards for r in board.results}
+    if not (on_benchmark := [r for r in every.shown if benchmark in (r.record.benchmark, tables[r.record.key])]):
+        raise unknown(f"benchmark in {ledger.folder}:", benchmark, {r.record.benchmark for r in every.shown})
+    if not (named := [result for result in on_benchmark if result.label == model]):
+        raise unknown(f"model on {benchmark}:", model, {result.label for result in on_benchmark})
+    if not (scored := [result.record for result in named if len(result.scored)]):
         raise InputError(f"{model} on {benchmark} has no finished final run. `gnnbench report` says why.")
-    if len(scored) > 1:
-        say(f"Taking the latest of {len(scored)} results of that name, with {scored[-1].trials} trials.")
-    return scored[-1]
+    record = max(reversed(scored), key=lambda record: tables[record.key] == benchmark)
+    if others := [f"'{tables[other.key]}'" for other in scored if other is not record]:
+        say(f"Taking {model} from the table '{tables[record.key]}'. For another, give its title: {', '.join(others)}.")
+    return record
 
 
 def _predictions(ledger: Ledger, evaluator: Evaluator, run: Any) -> Predictions:

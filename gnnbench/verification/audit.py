@@ -31,6 +31,15 @@ def run_name(run: Any) -> str:
     return f"fold {run.fold}, {'trial' if run.stage == 'search' else 'final run'} {run.position}"
 
 
+def changed_preprocessing(record: ResultRecord, evaluator: Evaluator) -> str:
+    """Say how the result's data was preprocessed otherwise than it is today, or nothing if it was not."""
+    assert record.data is not None
+    then, now = record.data.preprocessing, evaluator.record(len(record.data.split_digests)).preprocessing
+    if set(then) == set(now):
+        return ""
+    return f"its preprocessing was {'; '.join(then) or 'none'}, and today's is {'; '.join(now) or 'none'}"
+
+
 def audit(
     ledger: Ledger,
     record: ResultRecord,

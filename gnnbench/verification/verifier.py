@@ -18,12 +18,13 @@ from gnnbench.messages import say
 from gnnbench.metrics import metric_named
 from gnnbench.models.base import Model
 from gnnbench.planning.evaluator import Evaluator
+from gnnbench.report.results import load
 from gnnbench.scheduling.queue import JobQueue
 from gnnbench.scheduling.recording import pack_record
 from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import PackRecord, ResultRecord, RunRecord
 from gnnbench.verification import agreement
-from gnnbench.verification.audit import audit, run_name
+from gnnbench.verification.audit import audit, changed_preprocessing, run_name
 from gnnbench.verification.rebuild import Manifest, Rebuilder, plan_of
 from gnnbench.workers.pool import Workers
 
@@ -41,6 +42,7 @@ class Verification:
     problems: list[str]
     differences: list[str]  # These say how the environments differ, if some replays were not identical.
     p: float | None  # This is the smallest corrected p-value, or None if too few runs differed for a test.
+    notes: list[str]  # These say what was left out without being a fault, and why.
 
     @property
     def ok(self) -> bool:
@@ -57,6 +59,7 @@ class Case:
     model: Model | None = None
     faults: list[str] = field(default_factory=list)
     obstacle: str = ""  # This says why the result cannot be rebuilt, if it cannot.
+    outdated: str = ""  # This says how its data was preprocessed otherwise than today, which rules out a replay.
     replayed: int = 0
     identical: int = 0
 
@@ -74,8 +77,11 @@ class Case:
 class Verifier:
     def __init__(self, ledger: Ledger, rebuilder: Rebuilder, workers: Workers) -> None:
         self.ledger, self.rebuilder, self.workers = ledger, rebuilder, workers
+        # A replaced result's code or data has usually been edited since, so it could only fail.
+        self.replaced = {result.record.key: result for result in load(ledger.folder, all=True).shown if result.earlier}
         # Results are read before runs, and runs before packs, so that a running command makes nothing look missing.
-        self.cases = [Case(record, ledger.runs(record.key)) for record in ledger.results() if record.data]
+        current = [record for record in ledger.results() if record.data and record.key not in self.replaced]
+        self.cases = [Case(record, ledger.runs(record.key)) for record in current]
         self.cases = [case for case in self.cases if len(case.runs) or case.record.state == "finished"]
         self.packs = ledger.packs().set_index("key")
         manifests = zip(self.packs.index, map(json.loads, self.packs["manifest"]), strict=True)
@@ -103,11 +109,21 @@ class Verifier:
         problems = [f"{case.title}: {fault}." for case in self.cases for fault in case.faults] + overall
         problems += dict.fromkeys(case.obstacle for case in self.cases if case.obstacle)
         table = pd.DataFrame(case.row for case in self.cases)
-        return Verification(table, problems, sorted(self.differences), min(p_values.values(), default=None))
+        least = min(p_values.values(), default=None)
+        return Verification(table, problems, sorted(self.differences), least, self._notes())
+
+    def _notes(self) -> list[str]:
+        notes = [f"{case.title} was audited but not replayed: {case.outdated}." for case in self.cases if case.outdated]
+        return notes + [
+            f"{result.label} on {result.record.benchmark} was not checked: a later result has replaced it."
+            for result in self.replaced.values()
+            if len(result.runs)
+        ]
 
     def _audit(self, case: Case) -> None:
         try:
             case.evaluator = self.rebuilder.evaluator(case.record)
+            case.outdated = changed_preprocessing(case.record, case.evaluator)
             case.model = self.rebuilder.model(case.record, json.loads(next(iter(case.runs["params"]), "{}")))
         except InputError as error:
             case.obstacle = str(error)
@@ -119,7 +135,7 @@ class Verifier:
         The order is not seeded, so a forger cannot know which packs a sample will miss.
         """
         shuffled, turns = random.SystemRandom().shuffle, []
-        for case in (case for case in self.cases if case.model):
+        for case in (case for case in self.cases if case.model and not case.outdated):
             runs = case.runs[(case.runs["status"] != "failed") & case.runs["pack"].isin(self.manifests)]
             stages = [sorted(set(runs["pack"][runs["stage"] == stage])) for stage in ("final", "search")]
             for packs in stages:

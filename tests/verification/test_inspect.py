@@ -1,3 +1,4 @@
+import ledgers
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ import gnnbench
 from gnnbench.errors import InputError
 from gnnbench.inspection import gather
 from gnnbench.mirror.outcome import files_of
+from gnnbench.store import ledger
 
 QUICK = {"trials": 0, "seeds": 1, "folds": 1, "epochs": 3, "mlflow": False}
 
@@ -85,3 +87,25 @@ def test_a_changed_model_or_data_set_is_refused(tmp_path):
     with pytest.raises(InputError, match="data of rings has changed"):
         gnnbench.inspect(out, "rings", "Net")
     assert not (out / "inspect").exists()
+
+
+def test_the_row_is_the_one_that_the_leaderboard_shows(tmp_path):
+    old, full = ledgers.result("gcn"), ledgers.result("gcn")
+    brief = ledgers.result("gcn", overrides={"epochs": 2})
+    ledgers.write(tmp_path, old, full, brief, ledgers.result("gat"), ledgers.result("gat", [[None]], state="running"))
+    with ledger.read(tmp_path) as book:
+        assert gather.find_result(book, "toy", "gcn").key == full[0].key
+        assert gather.find_result(book, "toy (epochs=2, cut down)", "gcn").key == brief[0].key
+        assert gather.find_result(book, "toy", f"gcn (earlier, {old[0].key[:6]})").key == old[0].key
+        with pytest.raises(InputError, match="no finished final run"):
+            gather.find_result(book, "toy", "gat")
+
+
+def test_a_users_file_is_not_replaced(tmp_path):
+    gnnbench.run(trials.rings(tmp_path), models="labelprop", out=tmp_path, **QUICK)
+    files = gnnbench.inspect(tmp_path, "rings", "labelprop")
+    assert gnnbench.inspect(tmp_path, "rings", "labelprop") == files
+    (summary := files[0].with_name("summary.json")).write_text("mine")
+    with pytest.raises(InputError, match=r"summary\.json would be replaced"):
+        gnnbench.inspect(tmp_path, "rings", "labelprop")
+    assert summary.read_text() == "mine"

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import gnnbench
 from gnnbench import engine
 from gnnbench.cli import app
+from gnnbench.inspection import gather
 from gnnbench.models.registry import MODELS
 from gnnbench.spec.hyperparameters import number
 from gnnbench.usercode.model import UserCode
@@ -192,3 +193,40 @@ def test_what_lived_in_memory_is_given_again(tmp_path):
 def test_the_ledger_says_what_a_number_depends_on(original):
     ((environment,),) = trials.sql(original, "SELECT record FROM environments")
     assert {"torch", "torch-geometric", "numpy", "device", "gnnbench", "python"} <= json.loads(environment).keys()
+
+
+def test_after_an_edit_and_a_rerun_the_replaced_results_are_only_listed(tmp_path):
+    out, settings = tmp_path / "out", {"trials": 0, "seeds": 1, "mlflow": False}
+    gnnbench.run(trials.rings(tmp_path), models=["labelprop", net := trials.net(tmp_path)], out=out, **settings)
+    (tmp_path / "net.py").write_text(trials.NET.replace("0.2", "0.3"))
+    gnnbench.run(trials.rings(tmp_path, shift=1), models=["labelprop", net], out=out, **settings)
+    done = CliRunner().invoke(app, ["verify", str(out), "--all"])
+    assert (done.exit_code, done.stdout.count(" ok"), done.stderr.count("a later result has replaced it")) == (0, 2, 2)
+
+
+def test_a_result_with_other_preprocessing_is_audited_but_not_replayed(out, monkeypatch):
+    change = """json_set(record, '$.data.preprocessing', json('["as of old"]'))"""
+    trials.sql(out, f"UPDATE results SET record = {change} WHERE record ->> 'model' = 'gcn'")
+    found = gnnbench.verify(out, sample=3)
+    assert found.ok and (found.table["replayed"] > 0).tolist() == [False, True, True]
+    (note,) = found.notes
+    assert note.startswith("gcn on rings was audited but not replayed: its preprocessing was as of old")
+    monkeypatch.setattr(gather, "write_inspection", lambda folder, found: found)
+    assert len(gnnbench.inspect(out, "rings", "gcn").predictions) == 4
+    trials.sql(out, "UPDATE runs SET test = test - 0.01")
+    assert gnnbench.verify(out, sample=0).table["status"][0] == "FAILED"
+
+
+def test_a_metric_that_was_not_yet_recorded_is_no_fault(out):
+    trials.sql(out, "UPDATE runs SET metrics = json_remove(metrics, '$.f1')")
+    assert gnnbench.verify(out, sample=3).ok
+
+
+def test_crashed_trials_fail_the_command_with_their_error(tmp_path):
+    net = trials.net(tmp_path)
+    picky = trials.NET.replace("width=8):", "width=8, dropout=0.1):\n        assert dropout == 0.1, 'not that dropout'")
+    (tmp_path / "net.py").write_text(picky)
+    options = ["--models", net, "--trials", "4", "--seeds", "1", "--no-mlflow", "--out", str(tmp_path / "out")]
+    done = CliRunner().invoke(app, ["run", trials.rings(tmp_path), *options])
+    assert done.exit_code == 1 and "of 8 trials failed" in done.stderr and "not that dropout" in done.stderr
+    assert gnnbench.load(tmp_path / "out").leaderboard()["rank"].isna().all()
