@@ -12,15 +12,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
-import rich.table
-from rich.box import Box
 from rich.cells import cell_len
-from rich.console import Console
-from rich.segment import Segment, Segments
 
 NO_RESULTS = "No results yet.\n"
-# The only line is a row of hyphens under the header, because a pipe on Windows cannot encode box-drawing characters.
-HEADER_RULE = Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
 GAP = 2  # spaces between two columns
 LATEX_WIDTH = 88  # the number of characters that fit the text width of an article at \footnotesize
 LATEX_ROWS = 40  # More rows would not fit a page.
@@ -122,14 +116,10 @@ def _terminal_table(table: Table, width: int) -> str:
 
 
 def _grid(table: Table) -> str:
-    # Rich gets each column as one tall cell of finished lines. Laying out cell by cell takes it ten times as long.
-    grid = rich.table.Table(box=HEADER_RULE, show_edge=False, pad_edge=False, padding=(0, GAP - 1, 0, 0))
-    padded = [_padded(column, printable) for column in table.columns]
-    for header, *_ in padded:
-        grid.add_column(Segments([Segment(header)]), width=cell_len(header))
-    grid.add_row(*(Segments(map(Segment, cells), new_lines=True) for _, *cells in padded))
-    text = "".join(segment.text for segment in Console(width=10**6, legacy_windows=False).render(grid))
-    return "\n".join(line.rstrip() for line in text.splitlines())
+    # The cells are padded already, and Rich's table would take five times as long to measure them again.
+    header, *rows = map((" " * GAP).join, zip(*(_padded(column, printable) for column in table.columns), strict=True))
+    # The rule is of hyphens, because a pipe on Windows cannot encode box-drawing characters.
+    return "\n".join(line.rstrip() for line in (header, "-" * cell_len(header), *rows))
 
 
 def _markdown_text(text: str) -> str:
