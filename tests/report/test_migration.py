@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -75,3 +76,10 @@ def test_the_recorded_key_wins_over_the_description(tmp_path, feature_set, recor
     export(load(out), tmp_path / "shared")
     assert standardised(out) == standardised(tmp_path / "shared") == {"toy": recorded}
     assert json.loads((tmp_path / "shared" / "results.json").read_text())["format"] == 2
+
+
+def test_an_export_of_the_first_release_can_be_replaced(old, tmp_path):
+    with tarfile.open(FORMAT_1.parents[1] / "promises" / "study.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    export(load(old), tmp_path / "export")
+    assert standardised(tmp_path / "export") == STANDARDISED
