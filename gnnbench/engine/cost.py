@@ -47,7 +47,7 @@ def cost_of(plan: Plan) -> Cost:
     if not isinstance(model, Trained):
         return Cost(_control_bytes(plan, load), 0, 0, load.edges)
     width, layers = whole_or(params, "hidden", 64), whole_or(params, "layers", 2)
-    features, per_edge = problem.graphs.x.shape[1], model.edge_width(params)
+    features, per_edge = problem.shape.features, model.edge_width(params)
     inputs, weights = problem.nonzeros or load.nodes * features, (features + 2 * layers * width) * width
     paired = load.pairs * whole_or(params, "embedding", width)
     floats = layers * (load.peak_nodes * width * 12 + load.peak_edges * (per_edge + 12)) + 8 * (weights + paired)
@@ -67,5 +67,5 @@ def _output_floats(plan: Plan, load: Workload) -> float:
 
 def _control_bytes(plan: Plan, load: Workload) -> float:
     """A control keeps a few float64 copies of each node's outputs and of the edges."""
-    own = plan.model.memory(plan.runs[0].split) if isinstance(plan.model, Quadratic) else 0
-    return own + 32 * load.nodes * plan.problem.target.outputs + 100 * load.edges
+    beyond = plan.model.memory(plan.runs[0].split) if isinstance(plan.model, Quadratic) else 0
+    return beyond + 32 * load.nodes * plan.problem.target.outputs + 100 * load.edges

@@ -107,5 +107,10 @@ def _with_retrained(
     if node is not None and trained.link_scores is not None:
         sources, targets = graphs.edges
         query = LinkQuery(node, trained.link_scores, np.union1d(sources[targets == node], targets[sources == node]))
+        if (kinds := graphs.node_type) is not None:
+            linked = np.union1d(
+                kinds[sources][kinds[targets] == kinds[node]], kinds[targets][kinds[sources] == kinds[node]]
+            )
+            query = replace(query, unlinkable=np.flatnonzero(~np.isin(kinds, linked)).tolist())
     embeddings = Embeddings(outcome.best_epoch, trained.embeddings, trained.snapshots, sample)
     return replace(inspection, embeddings=embeddings, weights=trained.weights, query=query)

@@ -39,10 +39,11 @@ class LinkQuery:
     scores: np.ndarray  # [nodes] scores of a link from `node` to each node
     neighbours: np.ndarray  # the nodes that it is already known to link to
     top: int = 10
+    unlinkable: Sequence[int] = ()  # the nodes of kinds that no link joins to this node's kind
 
     def best(self) -> np.ndarray:
         """Return the `top` best-scored nodes that the node is not known to link to, best first."""
-        candidates = np.setdiff1d(np.arange(len(self.scores)), [self.node, *self.neighbours])
+        candidates = np.setdiff1d(np.arange(len(self.scores)), [self.node, *self.neighbours, *self.unlinkable])
         return candidates[np.argsort(-self.scores[candidates], kind="stable")[: self.top]]
 
 

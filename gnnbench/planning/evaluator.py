@@ -30,11 +30,16 @@ class Evaluator:
 
     def record(self, folds: int) -> DataRecord:
         """Describe the first so many folds for the ledger, and refuse them if the metric is undefined on one."""
-        prepared, used = self.prepared, self._parts[:folds]
-        for fold, (_, *held) in enumerate(used if metric_named(self.problem.metric).needs_two_classes else ()):
+        prepared, used, metric = self.prepared, self._parts[:folds], self.problem.metric
+        if metric.startswith("binary_") and (classes := self.problem.target.outputs) != 2:
+            raise InputError(
+                f"{prepared.benchmark.name}: {metric} needs two classes, and there are {classes}. "
+                f"Use {metric.removeprefix('binary_')}, which averages over all classes."
+            )
+        for fold, (_, *held) in enumerate(used if metric_named(metric).needs_two_classes else ()):
             if not all(labels_vary(part.labels) for part in held):
                 raise InputError(
-                    f"{prepared.benchmark.name}: {self.problem.metric} needs two classes, and the validation or "
+                    f"{prepared.benchmark.name}: {metric} needs two classes, and the validation or "
                     f"test part of fold {fold} has one. Use fewer folds, or another metric."
                 )
         train, test = (np.mean([self.task.size(fold[part]) for fold in used]) for part in (0, 2))
@@ -47,5 +52,7 @@ class Evaluator:
             test_train_ratio=float(test / train),
             feature_set=prepared.dataset.feature_set,
             standardised=bool(self.problem.columns.standardised.any()),
+            preprocessing=self.task.steps_of_preprocessing(),
+            test_size=float(test),
             class_names=list(prepared.dataset.class_names),
         )

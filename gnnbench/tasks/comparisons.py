@@ -11,8 +11,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gnnbench.errors import InputError
-
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     return (values * mask).sum(-1) / mask.sum(-1).clamp(min=1)
@@ -122,8 +120,6 @@ class ClassComparison:
 
     def positive(self, per_class: Tensor) -> Tensor:
         """Pick the second of two classes."""
-        if (classes := per_class.shape[1]) != 2:
-            raise InputError(f"A binary_ metric needs two classes, not {classes}. Drop binary_ for the macro average.")
         return per_class[:, 1]
 
     def roc_auc(self) -> Tensor:

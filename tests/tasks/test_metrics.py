@@ -6,7 +6,9 @@ import torch
 import toys
 from scipy.special import expit, softmax
 from sklearn import metrics
+from torch_geometric.data import Data
 
+import gnnbench
 from gnnbench.errors import InputError
 from gnnbench.metrics import METRICS, Metric
 from gnnbench.tasks.scoring import score
@@ -72,8 +74,9 @@ def test_two_classes_also_get_the_figures_of_the_positive_one():
 
 
 def test_three_classes_have_no_positive_one():
-    with pytest.raises(InputError, match="needs two classes, not 3"):
-        score(Classes(3), "binary_f1", np.eye(3), np.arange(3))
+    data = Data(torch.randn(90, 3), torch.arange(90).view(2, -1), y=torch.arange(90) % 3)
+    with pytest.raises(InputError, match="binary_f1 needs two classes, and there are 3"):
+        gnnbench.plan(gnnbench.from_pyg(data, metric="binary_f1"))
 
 
 def test_several_labels_are_scored_by_column_without_their_gaps():
