@@ -1,8 +1,6 @@
 """The command `gnnbench new`, which reads a user's files and writes a benchmark file for them."""
 
-import os
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,11 +11,9 @@ from gnnbench.errors import InputError
 from gnnbench.messages import say
 
 if TYPE_CHECKING:
-    from gnnbench.data.dataset import Prepared
     from gnnbench.data.user.base import FileSource
 
 FLAGS = {"edge_source": "source", "edge_target": "target"}
-CLASSES_SHOWN = 12
 
 
 def _data(metavar: str, help: str) -> Any:
@@ -27,6 +23,10 @@ def _data(metavar: str, help: str) -> Any:
 def _table(metavar: str | None, help: str, *flags: str) -> Any:
     panel = "Tables: a column is a name, or a number from 1"
     return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel)
+
+
+def _answer(metavar: str | None, help: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel="Where the data can be read in two ways")
 
 
 def new(
@@ -42,7 +42,7 @@ def new(
     force: Annotated[bool, typer.Option("--force", help="Replace FILE.yaml if it exists.")] = False,
     tu: Annotated[Path | None, _data("DIR", "A data set in the TU format.")] = None,
     npz: Annotated[Path | None, _data("FILE", "A graph in Shchur et al.'s or Platonov et al.'s layout.")] = None,
-    edges: Annotated[Path | None, _data("FILE", "A row per edge: CSV, TSV or Parquet.")] = None,
+    edges: Annotated[Path | None, _data("FILE", "CSV, TSV, Parquet, SIF, GraphML, GML, GEXF or .mtx.")] = None,
     nodes: Annotated[Path | None, _data("FILE", "With --edges: a row per node.")] = None,
     graphs: Annotated[Path | None, _data("FILE", "With --edges: a row per graph, with its label.")] = None,
     id: Annotated[str | None, _table("COLUMN", "Node ids. Default: `id`, else the first column.")] = None,
@@ -53,42 +53,45 @@ def new(
     weight: Annotated[str | None, _table("COLUMN", "Edge weights. Default: `weight`.")] = None,
     split: Annotated[str | None, _table("COLUMN", "Holds train, val and test. Default: `split`.")] = None,
     features: Annotated[list[str] | None, _table("A,B", "Node features. Default: all other columns.")] = None,
+    edge_features: Annotated[list[str] | None, _table("A,B", "Edge features. Default: the weight.")] = None,
+    node_type: Annotated[str | None, _table("COLUMN", "For links, each node's kind. Default: `type`.")] = None,
     categorical: Annotated[list[str] | None, _table("A,B", "Columns whose numbers are codes.")] = None,
     ignore: Annotated[list[str] | None, _table("A,B", "Columns to leave out.")] = None,
     header: Annotated[bool | None, _table(None, "If that is unclear from a file.", "--header/--no-header")] = None,
     decimal: Annotated[str | None, _table("MARK", "'.' or ',', if that is unclear from a file.")] = None,
+    bipartite: Annotated[
+        bool | None, _answer(None, "Whether the two ends are two kinds of node.", "--bipartite/--no-bipartite")
+    ] = None,
+    unlabelled: Annotated[list[str] | None, _answer("A,B", "Labels that mean no label; '' if all are classes.")] = None,
+    repeats: Annotated[str | None, _answer("sum|mean|max|first", "The weight of a repeated edge.")] = None,
+    negative_weights: Annotated[str | None, _answer("drop|absolute", "What a negative weight means.")] = None,
+    drop_self_loops: Annotated[bool, _answer(None, "Even if they have weights.", "--drop-self-loops")] = False,
+    codes: Annotated[bool | None, _answer(None, "Whether an .npz's integers are codes.", "--codes/--no-codes")] = None,
+    grouped: Annotated[
+        bool | None, _answer(None, "Whether isomorphic graphs stay in one part.", "--grouped/--no-grouped")
+    ] = None,
 ) -> None:
     """Write a benchmark file for your own data, and say what was understood."""
-    if file.suffix.lower() not in (".yaml", ".yml"):
-        raise InputError(f"The benchmark file should end in .yaml, such as {file.stem or 'my'}.yaml, not {file.name}.")
-    lists = {"features": features, "categorical": categorical, "ignore": ignore}
+    from gnnbench.data.user.defaults import named_task
+    from gnnbench.data.user.draft import Draft, check_file_name
+    from gnnbench.report.markup import printable
+
+    check_file_name(file)
+    lists = {"features": features, "edge_features": edge_features, "categorical": categorical, "ignore": ignore}
+    lists["unlabelled"] = unlabelled
     options = {
-        **{"nodes": nodes, "graphs": graphs, "id": id, "label": label, "graph": graph},
+        **{"nodes": nodes, "graphs": graphs, "id": id, "label": label, "graph": graph, "node_type": node_type},
         **{"edge_source": source, "edge_target": target, "weight": weight, "split": split},
-        **{key: ",".join(given).split(",") for key, given in lists.items() if given},
-        **{"header": header, "decimal": decimal, "directed": directed or None},
+        **{key: list(filter(None, ",".join(given).split(","))) for key, given in lists.items() if given},
+        **{"header": header, "decimal": decimal, "directed": directed or None, "bipartite": bipartite, "codes": codes},
+        **{"repeats": repeats, "negative_weights": negative_weights, "drop_self_loops": drop_self_loops or None},
     }
     data = _source(tu, npz, edges, {key: value for key, value in options.items() if value is not None})
-
-    from gnnbench.data.prepare import prepare
-    from gnnbench.data.user.defaults import check_user_data, default_settings, named_task, wants_regression
-    from gnnbench.report.markup import printable
-    from gnnbench.spec.benchmark import Benchmark
-
     chosen = named_task(task) or data.default_task()
-    reading = data.read(chosen, wants_regression(metric))
-    settings = default_settings(reading.dataset, chosen, metric, folds)
-    benchmark = Benchmark.parse({"name": file.stem, "data": data} | settings)
-    check_user_data(reading.dataset, benchmark)
-    try:
-        prepared = prepare(benchmark, None, reading.dataset)
-    except InputError as error:
-        if benchmark.protocol.kind != "given":
-            raise
-        raise InputError(f"{error} With --folds 10, folds are drawn in place of the data's own.") from None
-
-    _write(file, _as_yaml(settings, reading.source, file.resolve().parent), force)
-    for line in (*reading.notes, *_summary(prepared)):
+    draft = Draft.settle(file.stem, data, data.read, chosen, metric=metric, folds=folds, grouped=grouped)
+    summary = draft.summary()
+    _write(file, draft.as_yaml(data, file.resolve().parent), force)
+    for line in summary:
         typer.echo(printable(line))
     say(f"Wrote {file}. Next: gnnbench run {shlex.quote(str(file))}")
 
@@ -104,22 +107,9 @@ def _source(tu: Path | None, npz: Path | None, edges: Path | None, options: dict
     kind = resolve_name(SOURCES[name])
     for key in options:
         if key not in kind.model_fields:
-            raise InputError(f"--{FLAGS.get(key, key)} is for --edges, and has no effect with {flag}. Remove it.")
+            option, home = FLAGS.get(key, key).replace("_", "-"), "--npz" if key == "codes" else "--edges"
+            raise InputError(f"--{option} is for {home}, and has no effect with {flag}. Remove it.")
     return kind.parse({"source": name, path_key: path} | options).anchored(Path())
-
-
-def _as_yaml(settings: dict[str, Any], data: "FileSource", folder: Path) -> str:
-    from gnnbench.spec.catalog import as_yaml
-
-    # The last step of a path stays unresolved, so that a symbolic link to the data is kept as one.
-    paths = {
-        key: Path(os.path.relpath(path.parent.resolve() / path.name, folder)).as_posix()
-        for key, path in data
-        if isinstance(path, Path)
-    }
-    keys = {"source": data.source} | paths | data.model_dump(mode="json", exclude_defaults=True, exclude={*paths})
-    content = as_yaml({"task": settings["task"], "data": keys} | settings)
-    return f"# A benchmark for `gnnbench run`. Paths are relative to this file.\n{content}"
 
 
 def _write(file: Path, text: str, force: bool) -> None:
@@ -131,35 +121,3 @@ def _write(file: Path, text: str, force: bool) -> None:
         file.write_bytes(content)
     except OSError as error:
         raise InputError(f"Cannot write {file}: {error.strerror}. Choose another place.") from None
-
-
-def _summary(prepared: "Prepared") -> Iterator[str]:
-    from gnnbench.data.describe import describe
-    from gnnbench.data.user.encoding import count
-
-    facts, benchmark = describe(prepared), prepared.benchmark
-    aim = "prediction" if benchmark.task == "link" else "regression" if benchmark.regression else "classification"
-    sizes = [count(facts["graphs"], "graph"), count(facts["nodes"], "node"), count(facts["edges"], "directed edge")]
-    classes = sorted((facts["class_balance"] or {}).items(), key=lambda item: item[1])
-    parts = {part.replace("_", " "): size for part, size in facts["first_fold"].items()}
-    rare = [item for item in classes if item[1] < facts["folds"] and benchmark.protocol.kind == "cv"]
-    lines = {
-        "Task": f"{benchmark.task} {aim}, scored by {benchmark.metric}",
-        "Data": ", ".join(sizes),
-        "Features": f"{facts['features']:,} ({facts['feature_set']})",
-        "Classes": _counts(list((facts["class_balance"] or {}).items())),
-        "Unlabelled": facts["unlabelled"] and count(facts["unlabelled"], benchmark.task),
-        "Cleaned": _counts(list(facts["cleaned"].items())),
-        "Folds": f"{facts['protocol']}; the first has {', '.join(f'{size:,} {part}' for part, size in parts.items())}",
-        "Too rare": rare
-        and f"{_counts(rare)}: missing from some folds. Merge them, lower --folds, or for a quantity use --metric mae.",
-        "Unbalanced": benchmark.metric == "accuracy"
-        and classes[-1][1] >= 0.8 * sum(size for _, size in classes)
-        and f"always guessing '{classes[-1][0]}' scores at least 80%. Consider --metric roc_auc.",
-    }
-    return (f"{key + ':':<12}{text}" for key, text in lines.items() if text)
-
-
-def _counts(items: list[tuple[str, int]]) -> str:
-    more = f" and {len(items) - CLASSES_SHOWN:,} more" if len(items) > CLASSES_SHOWN else ""
-    return ", ".join(f"{name} ({size:,})" for name, size in items[:CLASSES_SHOWN]) + more

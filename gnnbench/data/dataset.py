@@ -106,7 +106,7 @@ class Dataset:
 
     - Classes are int64 [items], counted from 0, with -1 for no label. `class_names` has a name for each.
     - Yes-or-no labels are float32 [items, columns] of 0, 1 and NaN. `class_names` must name the columns.
-    - Numbers are float32 [items] or [items, columns], with NaN for gaps. `class_names` is empty.
+    - Numbers are float32 or float64 [items] or [items, columns], with NaN for gaps. `class_names` is empty.
     - For links it is None, since the edges themselves are predicted.
     """
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gnnbench.data.dataset import Dataset, Fold, Graphs, LinkFold, Prepared, labelled
 from gnnbench.data.edges import global_edges
-from gnnbench.data.splits.twins import twin_groups
+from gnnbench.data.splits.twins import twin_groups, with_values_on_nodes
 from gnnbench.errors import InputError
 
 
@@ -96,7 +96,7 @@ def _homophily(dataset: Dataset) -> float | None:
 
 
 def _twins(prepared: Prepared) -> dict[str, int]:
-    groups = twin_groups(prepared.dataset.graphs)
+    groups = twin_groups(with_values_on_nodes(prepared.dataset.graphs))
     parts = [{name: groups[ids] for name, ids in _parts(fold).items()} for fold in prepared.folds]
     return {
         "distinct_graphs": len(np.unique(groups)),

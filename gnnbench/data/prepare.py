@@ -11,8 +11,10 @@ from gnnbench.data.sources.downloads import RawFiles, fetch
 from gnnbench.data.splits.draw import draw_folds
 from gnnbench.data.transforms.features import with_features
 from gnnbench.data.transforms.subset import take_subset
+from gnnbench.data.transforms.units import without_units
 from gnnbench.data.user.base import FileSource
 from gnnbench.data.user.defaults import check_user_data
+from gnnbench.data.user.options import follows_todays_rules, options_spelt_for
 from gnnbench.digest import digest
 from gnnbench.errors import InputError
 from gnnbench.metrics import metric_named
@@ -38,9 +40,10 @@ def prepare(benchmark: Benchmark, data: Path | None, given: Dataset | None = Non
     if isinstance(source, BuiltinSource):
         return _prepare_shipped(benchmark, source, data)
     if isinstance(source, FileSource):
-        dataset = source.read(benchmark.task, benchmark.regression).dataset
-        check_user_data(dataset, benchmark)
-        return _assemble(benchmark, dataset)
+        with options_spelt_for("yaml"):
+            dataset = source.read(benchmark.task, benchmark.regression).dataset
+            check_user_data(dataset, benchmark)
+            return _assemble(benchmark, dataset)
     raise InputError(
         "This benchmark's data was handed over in Python, and there is no file to read it from. "
         "Pass the result of gnnbench.from_pyg or gnnbench.from_frames to gnnbench.run."
@@ -79,6 +82,8 @@ def _assemble(benchmark: Benchmark, dataset: Dataset) -> Prepared:
         dataset = _for_task(benchmark, dataset)
         if benchmark.subset:
             dataset = take_subset(dataset, benchmark.subset)
+        if benchmark.features.scaling == "standard" and follows_todays_rules(benchmark.data):
+            dataset = without_units(dataset)
         featured = with_features(dataset, benchmark.features, links=benchmark.task == "link")
         folds, caption = draw_folds(benchmark, dataset)
     except InputError as error:

@@ -1,6 +1,6 @@
 """The base class of all settings. They are frozen, refuse unknown keys, and say plainly what is wrong."""
 
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -17,11 +17,19 @@ class Frozen(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _suggest_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
+    def _as_people_write(cls, given: Any) -> Any:
+        """Refuse an unknown key. Take an empty key for its default, and a choice in any letter case."""
+        if not isinstance(given, dict):
+            return given
+        tidy = {}
+        for key, value in given.items():
+            if (field := cls.model_fields.get(key)) is None:
                 raise unknown("key", key, cls.model_fields)
-        return given
+            if isinstance(value, str):
+                value = next((word for word in _choices(field.annotation) if word.lower() == value.lower()), value)
+            if value is not None or field.is_required() or type(None) in get_args(field.annotation):
+                tidy[key] = value
+        return tidy
 
     @classmethod
     def parse(cls, given: object, where: str = "") -> Self:
@@ -30,6 +38,13 @@ class Frozen(BaseModel):
             return cls.model_validate(given)
         except ValidationError as error:
             raise InputError(f"{where}: {explain(error)}" if where else explain(error)) from None
+
+
+def _choices(annotation: Any) -> list[str]:
+    """Return the words of a `Literal`, which may be optional."""
+    if get_origin(annotation) is Literal:
+        return [choice for choice in get_args(annotation) if isinstance(choice, str)]
+    return [word for part in get_args(annotation) if get_origin(part) is Literal for word in _choices(part)]
 
 
 def explain(error: ValidationError) -> str:

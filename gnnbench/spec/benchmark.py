@@ -9,6 +9,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     SerializationInfo,
+    ValidationInfo,
     field_serializer,
     field_validator,
     model_validator,
@@ -17,8 +18,9 @@ from pydantic import (
 from gnnbench.errors import unknown
 from gnnbench.metrics import check_metric, metric_named
 from gnnbench.spec.base import Frozen, Params, TaskName
-from gnnbench.spec.protocols import PROTOCOLS, CrossValidation, PerClass, Protocol, PublishedFolds
+from gnnbench.spec.protocols import PROTOCOLS, Drawn, PerClass, Protocol, PublishedFolds
 from gnnbench.spec.sources import SOURCES, Source
+from gnnbench.spec.user_sources import UserSource
 
 Monitor = Literal["metric", "loss"]
 
@@ -61,7 +63,7 @@ class Benchmark(Frozen):
     description: str = ""
     data: Source
     subset: Subset | None = None
-    features: Features = Features()
+    features: Features = Field(Features(), validate_default=True)
     protocol: Annotated[Protocol, Field(discriminator="kind")]
     metric: str
     epochs: PositiveInt = 200
@@ -80,7 +82,21 @@ class Benchmark(Frozen):
     def _load_source(cls, given: Any) -> Any:
         if isinstance(given, Source):
             return given
-        return resolve_name(SOURCES[_tag(given, "source", SOURCES)]).model_validate(given)
+        given = _tagged(given, "source", SOURCES)
+        return resolve_name(SOURCES[given["source"]]).model_validate(given)
+
+    @field_validator("features")
+    @classmethod
+    def _scale_users_data(cls, features: Features, info: ValidationInfo) -> Features:
+        """A user's columns come in any unit, so they are standardised unless the file says otherwise."""
+        if isinstance(info.data.get("data"), UserSource) and "scaling" not in features.model_fields_set:
+            return features.model_copy(update={"scaling": "standard"})
+        return features
+
+    @field_validator("metric")
+    @classmethod
+    def _in_lower_case(cls, metric: str) -> str:
+        return metric.lower()
 
     @field_serializer("data")
     def _dump_source(self, source: Source, info: SerializationInfo) -> dict[str, Any]:
@@ -90,9 +106,7 @@ class Benchmark(Frozen):
     @field_validator("protocol", mode="before")
     @classmethod
     def _kind_is_known(cls, given: Any) -> Any:
-        if not isinstance(given, Frozen):
-            _tag(given, "kind", PROTOCOLS)
-        return given
+        return given if isinstance(given, Frozen) else _tagged(given, "kind", PROTOCOLS)
 
     @model_validator(mode="after")
     def _metric_fits_task(self) -> Self:
@@ -116,7 +130,7 @@ class Benchmark(Frozen):
             raise ValueError(
                 f"the protocol '{protocol.kind}' does not fit a {self.task} task. Choose from: {', '.join(kinds)}."
             )
-        if isinstance(protocol, CrossValidation) and protocol.grouped and self.task != "graph":
+        if isinstance(protocol, Drawn) and protocol.grouped and self.task != "graph":
             raise ValueError("grouped keeps isomorphic graphs together, so it needs a graph task. Remove it.")
         if isinstance(protocol, PerClass) and self.regression:
             raise ValueError(f"the protocol 'per-class' needs classes, and {self.metric} scores values. Use 'cv'.")
@@ -125,10 +139,10 @@ class Benchmark(Frozen):
         return self
 
 
-def _tag(given: Any, key: str, choices: Collection[str]) -> str:
-    """Return the `source` or the `kind`. If it is missing or misspelt, say so more plainly than pydantic would."""
+def _tagged(given: Any, key: str, choices: Collection[str]) -> dict[str, Any]:
+    """Put the `source` or the `kind` in lower case. If it is missing or misspelt, say so more plainly than pydantic."""
     if not isinstance(given, dict) or key not in given:
         raise ValueError(f"write it as {{{key}: NAME, ...}}, with NAME one of: {', '.join(choices)}.")
-    if str(given[key]) not in choices:
+    if str(given[key]).lower() not in choices:
         raise unknown(key, given[key], choices)
-    return given[key]
+    return given | {key: given[key].lower()}

@@ -17,21 +17,26 @@ class Given(Frozen):
     kind: Literal["given"]
 
 
-class CrossValidation(Frozen):
-    """Nested k-fold cross-validation, which is stratified if the labels are classes."""
+class Drawn(Frozen):
+    """Folds of nodes or graphs that are drawn at random."""
 
     tasks: ClassVar = ("node", "graph")
+    # True keeps isomorphic graphs in one part, whatever their edges' values. None does so for the twins in users' data.
+    grouped: bool | None = None
+
+
+class CrossValidation(Drawn):
+    """Nested k-fold cross-validation, which is stratified if the labels are classes."""
+
     kind: Literal["cv"]
     folds: int = Field(10, ge=2, le=1000)
     validation: float = Field(0.1, gt=0, le=0.5)  # a share of what is not test data
-    grouped: bool = False  # True keeps isomorphic graphs in one part.
     seed: NonNegativeInt = 0
 
 
-class HoldOut(Frozen):
+class HoldOut(Drawn):
     """Random splits into parts of given shares, which are stratified if the labels are classes."""
 
-    tasks: ClassVar = ("node", "graph")
     kind: Literal["holdout"]
     test: Share = 0.2
     validation: Share = 0.1  # a share of what is not test data
@@ -39,10 +44,9 @@ class HoldOut(Frozen):
     seed: NonNegativeInt = 0
 
 
-class PerClass(Frozen):
+class PerClass(Drawn):
     """A fixed number of each class trains and validates, and the rest is tested (Shchur et al. 2018)."""
 
-    tasks: ClassVar = ("node", "graph")
     kind: Literal["per-class"]
     train: PositiveInt = 20
     validation: PositiveInt = 30

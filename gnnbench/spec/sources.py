@@ -13,7 +13,7 @@ SOURCES = {
     "tu-folder": "gnnbench.data.user.tu_folder:TuFolder",
     "npz": "gnnbench.data.user.npz:NpzFile",
     "tables": "gnnbench.data.user.table_files:TableFiles",
-    "memory": "gnnbench.spec.user_sources:Memory",
+    "memory": "gnnbench.data.user.base:PythonSource",
 }
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from gnnbench.data.prepare import prepare
+from gnnbench.data.user.base import PythonSource
+from gnnbench.data.user.migration import FIRST_READING, first_reading, migrated
 from gnnbench.digest import digest
 from gnnbench.engine.plans import Plan, Run, Stopping
 from gnnbench.errors import InputError
@@ -39,7 +41,8 @@ class Rebuilder:
         assert record.data is not None
         key = digest(record.definition)
         if key not in self._evaluators:
-            self._evaluators[key] = self._load(Benchmark.parse(record.definition, f"The ledger's {record.benchmark}"))
+            benchmark = Benchmark.parse(migrated(record.definition), f"The ledger's {record.benchmark}")
+            self._evaluators[key] = self._load(benchmark)
         prepared, splits = self._evaluators[key].prepared, record.data.split_digests
         if prepared.data_digest != record.data.digest:
             raise InputError(
@@ -74,8 +77,12 @@ class Rebuilder:
 
     def _load(self, benchmark: Benchmark) -> Evaluator:
         if stand_in := self.benchmarks.get(benchmark.name):
-            moved = benchmark.model_copy(update={"data": stand_in.benchmark.data})
-            return Evaluator(prepare(moved, self.data, stand_in.given))
+            data, given = stand_in.benchmark.data, stand_in.given
+            if getattr(benchmark.data, "legacy", False):
+                data = data.model_copy(update=first_reading(data.source))
+                if isinstance(data, PythonSource):
+                    given = data.read_with(FIRST_READING, benchmark.task, benchmark.regression).dataset
+            return Evaluator(prepare(benchmark.model_copy(update={"data": data}), self.data, given))
         if isinstance(benchmark.data, Memory):
             raise InputError(
                 f"The data of {benchmark.name} lived only in memory. "

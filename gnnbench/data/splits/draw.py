@@ -1,20 +1,25 @@
 """Draws the folds that a benchmark's protocol asks for, and checks that they can be trained and scored."""
 
+from functools import partial
+
 import numpy as np
 
 from gnnbench.data.dataset import Dataset, Fold, Folds, LinkFold, labelled, labels_vary
-from gnnbench.data.splits.folds import cross_validation, hold_outs, per_class_splits
+from gnnbench.data.splits.folds import by_group, cross_validation, hold_outs, per_class_splits, with_validation
 from gnnbench.data.splits.links import check_link_fold, link_splits
-from gnnbench.data.splits.twins import twin_groups
+from gnnbench.data.splits.twins import twin_groups, with_values_on_nodes
 from gnnbench.errors import InputError
 from gnnbench.metrics import metric_named
 from gnnbench.spec.benchmark import Benchmark
-from gnnbench.spec.protocols import CrossValidation, HoldOut, LinkSplits, PerClass, PublishedFolds
+from gnnbench.spec.protocols import CrossValidation, Drawn, HoldOut, LinkSplits, PerClass, PublishedFolds
+from gnnbench.spec.user_sources import UserSource
 
 
 def draw_folds(benchmark: Benchmark, dataset: Dataset) -> tuple[Folds, str]:
     """Return the folds, and a description of them for captions."""
-    folds, caption = _draw(benchmark, dataset)
+    groups = _groups(benchmark, dataset)
+    folds, caption = _draw(benchmark, dataset, groups)
+    caption += "" if groups is None else " with isomorphic graphs together"
     for number, fold in enumerate(folds):
         if isinstance(fold, LinkFold):
             check_link_fold(fold, len(dataset.graphs.x))
@@ -23,7 +28,18 @@ def draw_folds(benchmark: Benchmark, dataset: Dataset) -> tuple[Folds, str]:
     return folds, caption
 
 
-def _draw(benchmark: Benchmark, dataset: Dataset) -> tuple[Folds, str]:
+def _groups(benchmark: Benchmark, dataset: Dataset) -> np.ndarray | None:
+    """Return the groups of graphs that no split may divide, or None if there are none."""
+    protocol = benchmark.protocol
+    if benchmark.task != "graph" or not isinstance(protocol, Drawn):
+        return None
+    if protocol.grouped is None and isinstance(benchmark.data, UserSource):
+        groups = twin_groups(with_values_on_nodes(dataset.graphs))
+        return groups if (groups != np.arange(len(groups))).any() else None
+    return twin_groups(dataset.graphs) if protocol.grouped else None
+
+
+def _draw(benchmark: Benchmark, dataset: Dataset, groups: np.ndarray | None) -> tuple[Folds, str]:
     protocol, y = benchmark.protocol, dataset.y
     manner = "stratified" if dataset.target_kind == "classes" else "random"
     match protocol:
@@ -33,24 +49,29 @@ def _draw(benchmark: Benchmark, dataset: Dataset) -> tuple[Folds, str]:
             caption = f"{_splits(protocol.splits, 'link')} of {shares} with {negatives} negatives"
             return link_splits(dataset.graphs, protocol), caption
         case CrossValidation() if y is not None:
-            groups = twin_groups(dataset.graphs) if protocol.grouped else None
-            caption = f"nested {manner} {protocol.folds}-fold" + " with isomorphic graphs together" * protocol.grouped
-            return cross_validation(y, protocol, groups), caption
+            return cross_validation(y, protocol, groups), f"nested {manner} {protocol.folds}-fold"
         case HoldOut() if y is not None:
             rest = 1 - protocol.test
             shares = _percentages(rest * (1 - protocol.validation), rest * protocol.validation, protocol.test)
-            return hold_outs(y, protocol), f"{_splits(protocol.splits, manner)} of {shares}"
+            caption = f"{_splits(protocol.splits, manner)} of {shares}"
+            return by_group(partial(hold_outs, protocol=protocol), y, groups), caption
         case PerClass() if y is not None:
             if dataset.target_kind != "classes":
                 raise InputError(f"the protocol 'per-class' needs one class for each {benchmark.task}. Use 'cv'.")
             caption = f"{_splits(protocol.splits, 'random')} with {protocol.train}/{protocol.validation} per class"
-            return per_class_splits(y, protocol, dataset.class_names), caption
+            return by_group(
+                partial(per_class_splits, protocol=protocol, class_names=dataset.class_names), y, groups
+            ), caption
         case PublishedFolds() if dataset.given_folds:
             return dataset.given_folds, protocol.caption
     if not dataset.given_folds:
         kind = "links" if benchmark.task == "link" else "cv"
         raise InputError(f"the data comes with no {benchmark.task} split. Set `protocol: {{kind: {kind}}}`.")
-    return dataset.given_folds, _splits(len(dataset.given_folds), "fixed")
+    caption = _splits(len(dataset.given_folds), "fixed")
+    folds = [fold for fold in dataset.given_folds if isinstance(fold, Fold)]
+    if y is None or not isinstance(benchmark.data, UserSource) or all(len(fold.val) for fold in folds):
+        return dataset.given_folds, caption
+    return tuple(with_validation(fold, y) for fold in folds), f"{caption}, validating on a tenth of the training part"
 
 
 def _check_fold(fold: Fold, number: int, benchmark: Benchmark, y: np.ndarray) -> None:

@@ -1,5 +1,7 @@
 """Splits labelled nodes or graphs into folds."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gnnbench.data.dataset import Fold, labelled
@@ -13,7 +15,8 @@ def cross_validation(y: np.ndarray, protocol: CrossValidation, groups: np.ndarra
     ids, rng = labelled(y), stream(protocol.seed, "cv")
     units, unit = (len(ids), "labelled items") if groups is None else (len(np.unique(groups[ids])), "distinct graphs")
     if units < protocol.folds:
-        raise InputError(f"{protocol.folds} folds need at least as many {unit}, and there are {units}. Lower `folds`.")
+        fix = "Lower `folds`" + ("" if groups is None else ", or let twins lie in different parts with --no-grouped")
+        raise InputError(f"{protocol.folds} folds need at least as many {unit}, and there are {units}. {fix}.")
     folds = []
     for test in _partition(ids, y, protocol.folds, rng, groups):
         rest = np.setdiff1d(ids, test, assume_unique=True)
@@ -25,6 +28,28 @@ def cross_validation(y: np.ndarray, protocol: CrossValidation, groups: np.ndarra
             train = np.setdiff1d(rest, val, assume_unique=True)
         folds.append(Fold(train, val, test))
     return tuple(folds)
+
+
+def by_group(
+    draw: Callable[[np.ndarray], tuple[Fold, ...]], y: np.ndarray, groups: np.ndarray | None
+) -> tuple[Fold, ...]:
+    """Draw among the first labelled member of each group, and let the other members follow it into its part."""
+    if groups is None:
+        return draw(y)
+    ids = labelled(y)
+    leaders = ids[np.unique(groups[ids], return_index=True)[1]]
+    return tuple(
+        Fold(*(ids[np.isin(groups[ids], groups[leaders[part]])] for part in vars(fold).values()))
+        for fold in draw(y[leaders])
+    )
+
+
+def with_validation(fold: Fold, y: np.ndarray) -> Fold:
+    """Give a split that has only training and test items a tenth of the training items to validate on."""
+    if len(fold.val) or len(fold.train) < 2:
+        return fold
+    val, train = stratified_pick(fold.train, y, _share(fold.train, 0.1), stream("validation"))
+    return Fold(train, val, fold.test)
 
 
 def hold_outs(y: np.ndarray, protocol: HoldOut) -> tuple[Fold, ...]:

@@ -12,12 +12,18 @@ _RESTART, _WALK_STEPS, _CHUNK = 0.15, 30, 256
 
 
 def hard_negatives(
-    x: np.ndarray, train: np.ndarray, held_out: np.ndarray, per_link: int, rng: np.random.RandomState
+    x: np.ndarray,
+    train: np.ndarray,
+    held_out: np.ndarray,
+    per_link: int,
+    rng: np.random.RandomState,
+    kinds: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return [held-out links, per_link, 2]. A link (a, b) gets a's likeliest false partners, and then b's.
 
     A candidate counts by its best rank under resource allocation, personalised PageRank and feature cosine, all on
-    the training graph. Unlike in HeaRT's files, no true link of any part is ever a negative.
+    the training graph. Unlike in HeaRT's files, no true link of any part is ever a negative. A false partner
+    is of the same kind as the true one.
     """
     nodes, links, half = len(x), len(train) + len(held_out), per_link // 2
     if nodes > MAX_NODES or links > MAX_LINKS:
@@ -25,19 +31,21 @@ def hard_negatives(
             f"hard negatives are limited to {MAX_NODES:,} nodes and {MAX_LINKS:,} links, and the graph has "
             f"{nodes:,} and {links:,}. Remove `hard_negatives`."
         )
-    ends, end_of = np.unique(held_out, return_inverse=True)
+    kinds = np.zeros(nodes, np.int64) if kinds is None else kinds
+    keys, end_of = np.unique(held_out * nodes + kinds[held_out[:, ::-1]], return_inverse=True)
+    ends, wanted = np.divmod(keys, nodes)
     known, truth = adjacency(train, nodes), adjacency(np.concatenate([train, held_out]), nodes)
-    if (fewest := nodes - 1 - int(truth[ends].sum(axis=1).max())) < half:
-        raise InputError(
-            f"{per_link} hard negatives need {half} non-neighbours at each end of a link, and one node has {fewest}. "
-            "Lower `hard_negatives`."
-        )
     directions = x / np.linalg.norm(x.astype(np.float64), axis=1, keepdims=True).clip(1e-30)
     partners = np.empty((len(ends), half), np.int64)
     for start in range(0, len(ends), _CHUNK):
         chunk = ends[start : start + _CHUNK]
-        barred = truth[chunk].toarray() > 0
+        barred = (truth[chunk].toarray() > 0) | (kinds != wanted[start : start + _CHUNK, None])
         barred[np.arange(len(chunk)), chunk] = True
+        if (fewest := int((~barred).sum(axis=1).min())) < half:
+            raise InputError(
+                f"{per_link} hard negatives need {half} non-neighbours at each end of a link, and one node has "
+                f"{fewest}. Lower `hard_negatives`."
+            )
         scores = [*_structural_scores(known, chunk), directions[chunk] @ directions.T]
         rank = np.where(barred, nodes + 1, np.min([_ranks(np.where(barred, 0, score)) for score in scores], axis=0))
         with_ties_broken = rank + rng.random_sample(rank.shape)

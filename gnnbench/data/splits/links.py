@@ -18,7 +18,8 @@ def link_splits(graphs: Graphs, protocol: LinkSplits) -> tuple[LinkFold, ...]:
     val, test = (max(1, int(len(links) * share + 1e-6)) for share in (protocol.validation, protocol.test))
     if len(links) <= val + test:
         raise InputError(f"{len(links)} links are too few for training, validation and test parts. Check the edges.")
-    non_links = NonLinks(links, len(graphs.x))
+    kinds = graphs.node_type
+    non_links = NonLinks(links, len(graphs.x)) if kinds is None else TypedNonLinks(links, kinds)
     folds = []
     for split in range(protocol.splits):
         rng = stream(protocol.seed, "links", split)
@@ -27,7 +28,9 @@ def link_splits(graphs: Graphs, protocol: LinkSplits) -> tuple[LinkFold, ...]:
         kept[held_out] = False
         train, positive = links.compress(kept, axis=0), links[held_out]  # This is faster than np.delete.
         if protocol.hard_negatives:
-            negative = hard_negatives(graphs.x, train, positive, protocol.hard_negatives, rng)
+            negative = hard_negatives(graphs.x, train, positive, protocol.hard_negatives, rng, kinds)
+        elif isinstance(non_links, TypedNonLinks):
+            negative = non_links.like(positive, rng)
         else:
             negative = non_links.sample(val + test, rng)
         folds.append(LinkFold(train, Links(positive[:val], negative[:val]), Links(positive[val:], negative[val:])))
@@ -44,16 +47,49 @@ class NonLinks:
         self._before_link = self._row_starts[low] + high - low - 1 - np.arange(len(links))
 
     def sample(self, count: int, rng: np.random.RandomState) -> np.ndarray:
-        if count > self.count:
-            raise InputError(
-                f"the graph is too dense: evaluation needs {count:,} pairs of nodes with no link, and it has "
-                f"{self.count:,}. Lower the protocol's `validation` and `test`."
-            )
-        # Searching in order is much faster on large graphs.
-        numbers = np.sort(_distinct_draws(self.count, count, rng))
-        pairs = numbers + np.searchsorted(self._before_link, numbers, side="right")
+        pairs = _unlinked(self.count, self._before_link, count, rng)
         low = np.searchsorted(self._row_starts, pairs, side="right") - 1
         return np.stack([low, pairs - self._row_starts[low] + low + 1], axis=1)[rng.permutation(count)]
+
+
+class TypedNonLinks:
+    """Gives each link a non-link between the same two kinds of node, so that the kinds alone tell nothing."""
+
+    def __init__(self, links: np.ndarray, kinds: np.ndarray) -> None:
+        self._kinds, self._links, self._link_blocks = kinds, links, self._blocks(kinds, links)
+
+    @staticmethod
+    def _blocks(kinds: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        return pair_keys(kinds[pairs], len(kinds))
+
+    def like(self, positive: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+        negative, blocks = np.empty_like(positive), self._blocks(self._kinds, positive)
+        for block in np.unique(blocks):
+            negative[blocks == block] = self._sample(block, int((blocks == block).sum()), rng)
+        return np.sort(negative, axis=1)
+
+    def _sample(self, block: int, count: int, rng: np.random.RandomState) -> np.ndarray:
+        first, second = divmod(block, len(self._kinds))
+        rows, columns = np.flatnonzero(self._kinds == first), np.flatnonzero(self._kinds == second)
+        links = self._links[self._link_blocks == block]
+        if first == second:
+            return rows[NonLinks(np.searchsorted(rows, links), len(rows)).sample(count, rng)]
+        row, column = np.where(self._kinds[links[:, :1]] == first, links, links[:, ::-1]).T
+        taken = np.sort(np.searchsorted(rows, row) * len(columns) + np.searchsorted(columns, column))
+        pairs = _unlinked(len(rows) * len(columns) - len(taken), taken - np.arange(len(taken)), count, rng)
+        return np.stack([rows[pairs // len(columns)], columns[pairs % len(columns)]], axis=1)[rng.permutation(count)]
+
+
+def _unlinked(available: int, before_link: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
+    """Return the sorted numbers of `count` pairs that are no links. `before_link` counts those before each link."""
+    if count > available:
+        raise InputError(
+            f"the graph is too dense: evaluation needs {count:,} pairs of nodes with no link, and it has "
+            f"{available:,}. Lower the protocol's `validation` and `test`."
+        )
+    # Searching in order is much faster on large graphs.
+    numbers = np.sort(_distinct_draws(available, count, rng))
+    return numbers + np.searchsorted(before_link, numbers, side="right")
 
 
 def check_link_fold(fold: LinkFold, nodes: int) -> None:

@@ -1,10 +1,24 @@
-"""Finds twins, which are isomorphic graphs with equal node features and node types. Edge values are not compared."""
+"""Finds twins, which are isomorphic graphs with equal node features and node types."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
 from gnnbench.data.dataset import Graphs
+from gnnbench.data.edges import global_edges
+
+
+def with_values_on_nodes(graphs: Graphs) -> Graphs:
+    """Add each node's position and a hash of its edges' values to its features, so that twins agree in those too."""
+    if graphs.shares_topology:
+        return graphs
+    columns = [graphs.x] if graphs.pos is None else [graphs.x, graphs.pos]
+    if values := [array for array in (graphs.edge_attr, graphs.edge_weight) if array is not None]:
+        heard = np.zeros(len(graphs.x), np.uint64)
+        np.add.at(heard, global_edges(graphs)[1], _row_hashes(np.column_stack(values)))
+        columns.append((heard >> 40).astype(np.float32))  # float32 holds 24 bits exactly.
+    return replace(graphs, x=np.column_stack(columns))
 
 
 def twin_groups(graphs: Graphs) -> np.ndarray:
@@ -37,9 +51,14 @@ def _mix(values: np.ndarray) -> np.ndarray:
 def _feature_colours(graphs: Graphs, graph: int) -> np.ndarray:
     """Hash each node's features and type into one uint64."""
     nodes = slice(*graphs.node_ptr[graph : graph + 2])
-    x = graphs.x[nodes] + np.float32(0)  # Adding zero turns -0.0 into 0.0, which has other bits.
+    x = graphs.x[nodes]
     if graphs.node_type is not None:
         x = np.column_stack([x, graphs.node_type[nodes].astype(np.float32)])
+    return _row_hashes(x)
+
+
+def _row_hashes(x: np.ndarray) -> np.ndarray:
+    x = x + np.float32(0)  # Adding zero turns -0.0 into 0.0, which has other bits.
     columns = np.arange(x.shape[1], dtype=np.uint64) << 32
     return _mix(_mix(x.view(np.uint32) + columns).sum(axis=1))
 

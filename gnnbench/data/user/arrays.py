@@ -1,4 +1,4 @@
-"""Checks and encodes arrays, whether they come from an .npz file or from PyG."""
+"""Checks and encodes named arrays, whether they come from an .npz file or from PyG."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,18 +6,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from gnnbench.data.dataset import Dataset
-from gnnbench.data.edges import build_graphs
+from gnnbench.data.edges import owners, within_unit_square
+from gnnbench.data.user.assembly import Edges, assemble
+from gnnbench.data.user.base import Reading
 from gnnbench.data.user.encoding import (
+    BAG_WIDTH,
+    Encoded,
     Locate,
     as_float32,
     encode_features,
-    encode_labels,
     folds_from_masks,
     name_features,
 )
+from gnnbench.data.user.feature_columns import MAX_LEVELS
+from gnnbench.data.user.labels import Labels, encode_labels, settle_unlabelled, without
+from gnnbench.data.user.leaks import Leaks
 from gnnbench.data.user.limits import check_size
-from gnnbench.errors import InputError
+from gnnbench.data.user.options import ArrayOptions, Column, flag
+from gnnbench.errors import InputError, unknown
 from gnnbench.spec.base import TaskName
+
+MASKS = ("train_mask", "val_mask", "test_mask")
+# These only name or number things, so no model misses them.
+NAMES = ("id", "idx", "index", "name", "n_id", "e_id", "node_id", "graph_id", "smiles", "node_names", "attr_names")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,96 +38,205 @@ class Arrays:
     where: str  # This names the data in messages.
     node_ptr: np.ndarray
     edge_index: np.ndarray  # [2, edges]
-    x: np.ndarray | None = None
-    y: np.ndarray | None = None
-    masks: Sequence[np.ndarray | None] = ()  # training, validation and test masks, each [splits, rows] or [rows]
+    named: dict[str, np.ndarray]  # They go by PyG's names, and each has a row per node, edge or graph.
     class_names: Sequence[str] = ()  # indexed by label
-    edge_attr: np.ndarray | None = None
-    edge_weight: np.ndarray | None = None
-    pos: np.ndarray | None = None
 
-    def to_dataset(self, task: TaskName, regression: bool | None, directed: bool) -> Dataset:
-        nodes = int(self.node_ptr[-1])
-        check_size(self.where, nodes, "nodes")
-        if self.edge_index.ndim != 2 or len(self.edge_index) != 2 or self.edge_index.dtype.kind not in "iu":
-            found = f"{self.edge_index.dtype} {list(self.edge_index.shape)}"
+    def read(self, options: ArrayOptions, task: TaskName, regression: bool | None) -> Reading:
+        return _Reader(self, options, task).read(regression)
+
+
+class _Reader:
+    def __init__(self, arrays: Arrays, options: ArrayOptions, task: TaskName) -> None:
+        self.arrays, self.options, self.task, self.where = arrays, options, task, arrays.where
+        self.nodes, index = int(arrays.node_ptr[-1]), arrays.edge_index
+        check_size(self.where, self.nodes, "nodes")
+        if index.ndim != 2 or len(index) != 2 or index.dtype.kind not in "iu":
+            found = f"{index.dtype} {list(index.shape)}"
             raise InputError(f"{self.where}: the edges should be pairs of integers, not {found}.")
-        edges = self.edge_index.shape[1]
-        check_size(self.where, edges, "edges")
+        if index.size and not 0 <= index.min() <= index.max() < self.nodes:
+            raise InputError(f"{self.where}: an edge names a node that does not exist. There are {self.nodes:,}.")
+        self.edges = index.shape[1]
+        check_size(self.where, self.edges, "edges")
+        if options.bipartite and task != "link":
+            raise InputError(f"--bipartite chooses the non-links of a link task, and has no effect on a {task} task.")
+        self.roles: dict[str, str] = {}
+        self.ignored = list(map(self._require, options.ignore))
 
-        numbers = self._matrix(self.x, nodes, "node features")
-        features = encode_features(numbers, (), self.where)
-        edge_attr = encode_features(self._matrix(self.edge_attr, edges, "edge features"), (), self.where).x
-        weights = self._complete(self.edge_weight, edges, "edge weights")
-        if weights is not None and (weights.shape[1] > 1 or (weights < 0).any()):
-            raise InputError(f"{self.where}: each edge needs one weight of 0 or more. Pass other values as edge_attr.")
-        graphs, cleaned = build_graphs(
-            features.x,
-            self.edge_index,
-            self.node_ptr,
-            undirected=not directed,
-            edge_attr=edge_attr if edge_attr.size else weights,
-            edge_weight=None if weights is None else weights[:, 0],
-            pos=self._complete(self.pos, nodes, "positions"),
+    def read(self, regression: bool | None) -> Reading:
+        options, arrays, linking = self.options, self.arrays, self.task == "link"
+        label = self._take("not used" if linking else "label", options.label, "y")
+        node_names = self._take_all("node features", options.features, "x")
+        edge_names = self._take_all("edge features", options.edge_features, "edge_attr")
+        weight = self._take("weight", options.weight, "edge_weight", *["weight"] * (not options.legacy))
+        pos = self._complete(self._take("positions", None, "pos"), self.nodes, "positions")
+        if pos is not None and pos.shape[1] != 2:
+            node_names, pos = [*node_names, "pos"], None
+        typed = self._take("node types", options.node_type, *["node_type"] * linking, shared=True)
+        masks = [self._take("not used" if linking else "split", None, name) for name in MASKS]
+        self._refuse_unused()
+
+        nodes = self._features(node_names, self.nodes, "node features")
+        weights = self._complete(weight, self.edges, "edge weights")
+        if weights is not None and weights.shape[1] > 1:
+            raise InputError(f"{self.where}: each edge needs one weight. Name other values in --edge-features.")
+        edge_features = self._features(edge_names, self.edges, "edge features")
+        labels = {} if linking else self._labels_and_folds(label, masks, regression)
+        width = sum(int(np.prod(arrays.named[name].shape[1:])) for name in node_names)
+        dataset = assemble(
+            nodes,
+            Edges(arrays.edge_index, None if weights is None else weights[:, 0], edge_features, self._locate("edges")),
+            arrays.node_ptr,
+            options,
+            self.task,
+            pos=pos if pos is None or options.legacy else within_unit_square(pos),
+            listed_types=None if typed is None else self._rows(typed, self.nodes, "node types", "biufU")[:, 0],
+            feature_set=name_features({"code" if set(nodes.kinds) == {"code"} else "feature": width}),
+            **{"y": None} | labels,
         )
-        y, class_names = (None, ()) if task == "link" else self._labels(task, regression, len(graphs), nodes)
-        folds = () if y is None else folds_from_masks(self._masks(len(y)), y)
-        name = name_features({"feature": numbers.shape[1]})
-        return features.dataset(graphs, cleaned, y=y, class_names=class_names, given_folds=folds, feature_set=name)
+        if options.features is None and not options.legacy and node_names:
+            self._refuse_leaks(dataset, node_names)
+        return Reading(dataset, {}, self._notes())
 
-    def _locate(self, name: str) -> Locate:
-        return lambda row: f"{self.where}, row {row} of the {name}"
+    def _require(self, choice: Column) -> str:
+        if str(choice) not in self.arrays.named:
+            raise InputError(f"{self.where}: {unknown('array', choice, self.arrays.named)}")
+        return str(choice)
 
-    def _rows(self, values: np.ndarray, rows: int, name: str, kinds: str = "biuf") -> np.ndarray:
+    def _take(self, role: str, choice: Column | None, *usual: str, shared: bool = False) -> str | None:
+        """Give the role to the chosen array, or else to a free one with a usual name. A `shared` one may have two."""
+        free = (name for name in usual if name in self.arrays.named and name not in self.ignored)
+        name = (
+            next((n for n in free if shared or n not in self.roles), None) if choice is None else self._require(choice)
+        )
+        if name is None:
+            return None
+        earlier = "ignored" if name in self.ignored else self.roles.setdefault(name, role)
+        if earlier != role and not shared:
+            raise InputError(f"{self.where}: '{name}' cannot be both {earlier} and {role}.")
+        return name
+
+    def _take_all(self, role: str, chosen: Sequence[Column] | None, usual: str) -> list[str]:
+        names = [self._take(role, None, usual)] if chosen is None else [self._take(role, name) for name in chosen]
+        return [name for name in names if name]
+
+    def _refuse_unused(self) -> None:
+        """Stop at an array that nothing reads, since the user's model may count on it."""
+        for name, values in () if self.options.legacy else self.arrays.named.items():
+            if name in (*self.roles, *self.ignored, *NAMES) or (name == "y" and self.options.label is not None):
+                continue
+            uses = []
+            for key, usual, rows in (("features", "x", self.nodes), ("edge_features", "edge_attr", self.edges)):
+                if len(values) == rows:
+                    taken = getattr(self.options, key) or [usual] * (usual in self.roles)
+                    uses.append(f"make it {key.replace('_', ' ')} with {flag(key, *taken, name)}, ")
+            if len(values) == self.edges and values[0].size == 1:
+                uses.append(f"weigh the edges by it with {flag('weight', name)}, ")
+            if len(values) == self._items() and "label" not in self.roles.values():
+                uses.append(f"predict it with {flag('label', name)}, ")
+            raise InputError(
+                f"{self.where} has '{name}', which no model would get. You can {''.join(uses)}{'or ' * bool(uses)}"
+                f"leave it out with {flag('ignore', *self.ignored, name)}."
+            )
+
+    def _notes(self) -> tuple[str, ...]:
+        groups: dict[str, list[str]] = {}
+        for name in self.arrays.named:
+            groups.setdefault(self.roles.get(name, "not used"), []).append(repr(name))
+        return self.where, *(f"  {role}: {', '.join(names)}" for role, names in groups.items())
+
+    def _items(self) -> int:
+        return len(self.arrays.node_ptr) - 1 if self.task == "graph" else self.nodes
+
+    def _locate(self, noun: str) -> Locate:
+        return lambda row: f"{self.where}, row {row} of the {noun}"
+
+    def _rows(self, name: str, rows: int, noun: str, kinds: str = "biuf") -> np.ndarray:
+        values = self.arrays.named[name]
         if values.ndim not in (1, 2) or len(values) != rows or values.dtype.kind not in kinds:
             found = f"{values.dtype} {list(values.shape)}"
-            raise InputError(f"{self.where}: the {name} should be {rows:,} rows of numbers, not {found}.")
+            raise InputError(f"{self.where}: the {noun} '{name}' should be {rows:,} rows of numbers, not {found}.")
+        if values.dtype.kind == "f" and values.size:
+            as_float32(values, self._locate(noun))
         return values[:, None] if values.ndim == 1 else values
 
-    def _matrix(self, values: np.ndarray | None, rows: int, name: str) -> np.ndarray:
-        if values is None:
-            return np.zeros((rows, 0), np.float32)
-        return as_float32(self._rows(values, rows, name), self._locate(name))
-
-    def _complete(self, values: np.ndarray | None, rows: int, name: str) -> np.ndarray | None:
-        if values is None:
+    def _complete(self, name: str | None, rows: int, noun: str) -> np.ndarray | None:
+        if name is None:
             return None
-        matrix = self._matrix(values, rows, name)
+        matrix = self._rows(name, rows, noun).astype(np.float64)
         if len(gaps := np.argwhere(np.isnan(matrix))):
-            raise InputError(f"{self._locate(name)(int(gaps[0, 0]))} is NaN. Give it a value.")
+            raise InputError(f"{self._locate(noun)(int(gaps[0, 0]))} is NaN. Give it a value.")
         return matrix
 
-    def _labels(
-        self, task: TaskName, regression: bool | None, graphs: int, nodes: int
-    ) -> tuple[np.ndarray, tuple[str, ...]]:
-        if self.y is None:
-            raise InputError(f"{self.where} has no labels. Add them, or choose the task link.")
-        values = self._rows(self.y, nodes if task == "node" else graphs, f"{task} labels", "biufU")
-        if values.shape[1] == 1:
-            values = values[:, 0]
-        elif not regression and np.isin(values, (0, 1)).all() and values.sum(axis=1).max() == 1:
-            values = np.where(values.any(axis=1), values.argmax(axis=1), np.nan)
-        else:
-            raise InputError(f"{self.where} has {values.shape[1]} labels per {task}. Keep the one to predict.")
+    def _features(self, names: Sequence[str], rows: int, noun: str) -> Encoded:
+        blocks, categories, codes = [np.zeros((rows, 0), np.float32)], [], list[int]()
+        for name in names:
+            values = self._rows(name, rows, noun, "biufU")
+            if values.dtype.kind == "U":
+                categories += [np.unique(column, return_inverse=True)[1] for column in values.T]
+                continue
+            if self._are_codes(name, values):
+                first = sum(block.shape[1] for block in blocks)
+                codes += range(first, first + values.shape[1])
+            blocks.append(values)
+        return encode_features(np.hstack(blocks), categories, self.where, self.options.legacy, codes)
+
+    def _are_codes(self, name: str, values: np.ndarray) -> bool:
+        """PyG's models embed integers, as they do the atom types of molecules, and compute with floats."""
+        if values.dtype.kind not in "iu" or self.options.codes is False or self.options.legacy or not values.size:
+            return False
+        low, high, width = values.min(), values.max(), values.shape[1]
+        if self.options.codes:
+            if low < 0 or high >= 2**24:
+                raise InputError(f"{self.where}: the codes '{name}' run from {low} to {high}. Number them from 0.")
+            return True
+        # These are quantities, one-hot rows, or the counts of words or pixels.
+        if low < 0 or (high <= 1 and width > 1) or width >= BAG_WIDTH:
+            return False
+        if high >= MAX_LEVELS or values.dtype == np.uint8:
+            raise InputError(
+                f"{self.where}: '{name}' holds integers up to {high:,}, which could be codes of categories or "
+                "quantities. Pass --codes to embed them, or --no-codes to compute with them."
+            )
+        return True
+
+    def _labels_and_folds(self, name: str | None, splits: Sequence[str | None], regression: bool | None) -> dict:
+        if name is None:
+            raise InputError(f"{self.where} has no labels. Name them with --label, or choose the task link.")
+        masks = self._masks(splits)
+        y, names = settle_unlabelled(self._labels(name, regression), masks, self.options, self._locate("labels"))
+        if names and all(label.isdecimal() and int(label) < len(self.arrays.class_names) for label in names):
+            names = tuple(self.arrays.class_names[int(label)] for label in names)
+        return {"y": y, "class_names": names, "given_folds": folds_from_masks(masks, y)}
+
+    def _labels(self, name: str, regression: bool | None) -> Labels:
+        values, legacy = self._rows(name, self._items(), f"{self.task} labels", "biufU"), self.options.legacy
+        if (width := values.shape[1]) > 1:
+            if regression or not np.isin(values, (0, 1)).all() or values.sum(axis=1).max() != 1:
+                raise InputError(f"{self.where} has {width} labels per {self.task}. Keep the one to predict.")
+            # One-hot rows are classes, and a row with no 1 has the label "none".
+            classes, y = np.unique(np.where(values.any(axis=1), values.argmax(axis=1), width), return_inverse=True)
+            names = tuple("none" if label == width else str(label) for label in classes)
+            return without((y, names), ["none"] * legacy)
+        values = values[:, 0]
         if values.dtype.kind == "U":
             if regression:
                 raise InputError(f"{self.where}: the labels are text. Choose a metric for classes, such as accuracy.")
-            names = np.unique(values[values != ""])
-            return np.where(values == "", -1, np.searchsorted(names, values)), tuple(names.tolist())
+            words = np.unique(values[values != ""])
+            return np.where(values == "", -1, np.searchsorted(words, values)), tuple(words.tolist())
+        if regression is None and values.dtype.kind == "f":
+            markers = [float(label) for label in map(str, self.options.unlabelled or ()) if label[1:].isdecimal()]
+            regression = not (np.isnan(values) | np.isin(values, (0, 1, *markers))).all()
+        y, names = encode_labels(values, regression, self._locate("labels"), legacy)
+        if legacy and self.task == "node" and set(names) - {"-1", "1"}:
+            return without((y, names), [label for label in names if int(label) < 0])
+        return y, names
 
-        y, class_names = encode_labels(values, regression, self._locate("labels"))
-        if task == "node" and set(class_names) - {"-1", "1"}:
-            # By custom a negative class marks an unlabelled node, except where the two classes are -1 and 1.
-            y, class_names = encode_labels(np.where(values < 0, np.nan, values), False, self._locate("labels"))
-        if class_names and 0 <= int(class_names[0]) <= int(class_names[-1]) < len(self.class_names):
-            class_names = tuple(self.class_names[int(name)] for name in class_names)
-        return y, class_names
-
-    def _masks(self, rows: int) -> list[np.ndarray]:
+    def _masks(self, names: Sequence[str | None]) -> list[np.ndarray]:
         """Return three bool [splits, rows] masks. An absent mask is empty, and a single one serves all splits."""
-        if all(mask is None for mask in self.masks):
+        if not any(names):
             return []
-        masks = [np.zeros((1, rows)) if mask is None else np.atleast_2d(mask) for mask in self.masks]
+        rows = self._items()
+        masks = [np.atleast_2d(self.arrays.named[name].T) if name else np.zeros((1, rows)) for name in names]
         splits = max(map(len, masks))
         for mask in masks:
             if mask.shape not in ((1, rows), (splits, rows)) or not np.isin(mask, (0, 1)).all():
@@ -125,3 +245,17 @@ class Arrays:
                     f"Each needs {rows:,} booleans per split, and all need the same number of splits."
                 )
         return [np.broadcast_to(mask.astype(bool), (splits, rows)) for mask in masks]
+
+    def _refuse_leaks(self, dataset: Dataset, names: Sequence[str]) -> None:
+        y, x = dataset.y, dataset.graphs.x
+        node_y = y[owners(self.arrays.node_ptr)] if y is not None and self.task == "graph" else y
+        leaks = Leaks(dataset, self.arrays.edge_index, node_y)
+        columns = {f"column {number}": values for number, values in enumerate(x.T)}
+        if set(dataset.x_kinds) == {"binary"} and (x.sum(axis=1) == 1).all():
+            columns["the place of the 1 in each row"] = x.argmax(axis=1)
+        for title, values in columns.items():
+            if problem := leaks.given_away(values):
+                raise InputError(
+                    f"{self.where}: in '{names[0]}', {title} {problem}. Remove it, or leave the array out with "
+                    f"{flag('ignore', names[0])}. If it is a fair feature, pass {flag('features', names[0])}."
+                )

@@ -1,14 +1,19 @@
-"""The base class of the file formats that users' data comes in."""
+"""The base classes of the sources that users' data comes from."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
+
+from pydantic import PrivateAttr
 
 from gnnbench.data.dataset import Dataset
+from gnnbench.data.user.options import Rules
 from gnnbench.spec.base import TaskName
-from gnnbench.spec.user_sources import UserSource
+from gnnbench.spec.user_sources import Memory, UserSource
 
 
-class FileSource(UserSource):
+class FileSource(Rules, UserSource):
     """A subclass declares its paths and options as fields. Its data is never cached, since the user may edit it."""
 
     @abstractmethod
@@ -23,5 +28,14 @@ class FileSource(UserSource):
 @dataclass(frozen=True, eq=False)
 class Reading:
     dataset: Dataset
-    source: FileSource  # This copy spells out whatever the reader had to guess, and `gnnbench new` saves it.
+    settled: dict[str, Any]  # These options spell out whatever the reader had to guess, and the YAML file gets them.
     notes: tuple[str, ...] = ()  # These lines tell the user how the input was understood.
+
+
+class PythonSource(Rules, Memory):
+    """It keeps a way to read its objects again, because an older result was scored under other rules."""
+
+    _read: Callable[[dict[str, Any], TaskName, bool | None], Reading] = PrivateAttr()
+
+    def read_with(self, options: dict[str, Any], task: TaskName, regression: bool | None) -> Reading:
+        return self._read(options, task, regression)

@@ -2,8 +2,8 @@
 
 from typing import Any, cast
 
-from gnnbench.data.dataset import Dataset, is_labelled, labels_vary
-from gnnbench.data.user.encoding import REGRESSION_FIX
+from gnnbench.data.dataset import Dataset, Fold, is_labelled, labels_vary
+from gnnbench.data.user.labels import REGRESSION_FIX
 from gnnbench.data.user.limits import check_size
 from gnnbench.errors import InputError, unknown
 from gnnbench.metrics import metric_named
@@ -16,10 +16,11 @@ _USUAL_METRICS = {"classes": "accuracy", "labels": "roc_auc", "numbers": "mae", 
 
 def wants_regression(metric: str | None) -> bool | None:
     """Call this before reading the data, so that a misspelt metric is not blamed on the labels."""
-    return None if metric is None else "numbers" in metric_named(metric).targets
+    return None if metric is None else "numbers" in metric_named(metric.lower()).targets
 
 
 def named_task(name: str | None) -> TaskName | None:
+    name = name and name.lower()
     if name not in (None, *TASKS):
         raise unknown("task", name, TASKS)
     return cast(TaskName | None, name)
@@ -30,13 +31,17 @@ def default_settings(dataset: Dataset, task: TaskName, metric: str | None, folds
     protocol: dict[str, Any] = {"kind": "cv", "folds": FOLDS if folds is None else folds}
     if task == "link":
         protocol = {"kind": "links", "splits": protocol["folds"]}
-    elif dataset.given_folds and folds is None:
+    # A lone training mask, such as that of the karate club, is no split.
+    elif folds is None and any(
+        isinstance(fold, Fold) and len(fold.val) + len(fold.test) for fold in dataset.given_folds
+    ):
         protocol = {"kind": "given"}
+    scalable = {"continuous", "unscaled"} & {*dataset.x_kinds, *dataset.edge_attr_kinds}
     return {
         "task": task,
         "metric": metric or _USUAL_METRICS[dataset.target_kind],
         "protocol": protocol,
-        "features": {"scaling": "standard" if dataset.continuous.any() else "none"},
+        "features": {"scaling": "standard" if scalable or dataset.graphs.pos is not None else "none"},
     }
 
 

@@ -5,6 +5,7 @@ This module uses what is known about graph tables instead, and stops where a fil
 """
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -68,16 +69,14 @@ def read_delimited(file: Path, hints: Hints) -> Table:
         return f"{file}, line {next(islice(rows, index, None)).line}"
 
     columns = _parse(file, separator, width, skipped)
-    return Table(
-        str(file), header.cells if header else None, columns, locate, hints.decimal or _decimal(body, separator)
-    )
+    return Table(str(file), header.cells if header else None, columns, locate, hints.decimal, _decimal(body, separator))
 
 
 def _rows(file: Path, separator: str, strict: bool = False) -> Iterator[_Row]:
     """Yield the rows with their line numbers. This is slow, so it serves only for the head and for messages."""
     line = 1
     try:
-        with file.open(encoding="utf-8-sig", newline="") as stream:
+        with io.TextIOWrapper(pa.input_stream(file), encoding="utf-8-sig", newline="") as stream:
             reader = csv.reader(stream, delimiter=separator, strict=strict)
             for cells in reader:
                 if cells:
@@ -85,6 +84,8 @@ def _rows(file: Path, separator: str, strict: bool = False) -> Iterator[_Row]:
                 line = reader.line_num + 1
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8', or as .parquet.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error}") from None
     except csv.Error as error:
         raise InputError(f"{file}, line {line}: {error}. Look for a stray quotation mark.") from None
 
@@ -186,7 +187,7 @@ def _parse(file: Path, separator: str, width: int, skipped: int) -> list[pa.Arra
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
-    except pa.ArrowInvalid as error:
+    except (pa.ArrowInvalid, OSError) as error:
         _check_rows(file, separator, width, skipped)
         raise InputError(f"Cannot read {file}: {error}") from None
     columns = [column.combine_chunks() for column in table.columns]

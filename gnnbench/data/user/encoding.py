@@ -1,5 +1,6 @@
-"""Turns any reader's columns into features, labels and folds. No statistic of the values is fitted here."""
+"""Turns any reader's columns into features and folds. Nothing here looks at a label's value."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,8 @@ from gnnbench.errors import InputError
 # Such a function names a row for a message, as in "nodes.csv, line 7".
 Locate = Callable[[int], str]
 
-REGRESSION_FIX = "If the label is a quantity, choose the metric mae or rmse."
+BAG_WIDTH = 100
+FAR = 1_000  # A column that lies so many times its range from 0 would lose its differences in float32.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +24,11 @@ class Encoded:
     kinds: tuple[ColumnKind, ...]
     cleaned: dict[str, int]
 
-    def dataset(self, graphs: Graphs, cleaned: dict[str, int], **fields: Any) -> Dataset:
-        """Return a data set that has these node features, given what `build_graphs` made from them."""
-        kinds: dict[str, Any] = {"x_kinds": self.kinds, "edge_attr_kinds": column_kinds(graphs.edge_attr)}
-        return Dataset(graphs, **kinds, tabular=True, cleaned=cleaned | self.cleaned, **fields)
+    def dataset(self, graphs: Graphs, cleaned: dict[str, int], edges: "Encoded", **fields: Any) -> Dataset:
+        """Return a data set that has these features of nodes and edges, given what `build_graphs` made from them."""
+        kinds: dict[str, Any] = {"x_kinds": self.kinds, "edge_attr_kinds": edges.kinds}
+        changes = Counter(cleaned) + Counter(self.cleaned) + Counter(edges.cleaned)
+        return Dataset(graphs, **kinds, tabular=True, cleaned=dict(changes), **fields)
 
 
 def as_float32(values: np.ndarray, locate: Locate) -> np.ndarray:
@@ -38,49 +41,64 @@ def as_float32(values: np.ndarray, locate: Locate) -> np.ndarray:
     return narrow
 
 
-def encode_features(numbers: np.ndarray, categories: Sequence[np.ndarray], where: object) -> Encoded:
+def encode_features(
+    numbers: np.ndarray,
+    categories: Sequence[np.ndarray],
+    where: object,
+    legacy: bool = False,
+    codes: Sequence[int] = (),
+) -> Encoded:
     """Join the numbers, a 0/1 flag for each of their columns that has gaps, and the one-hot categories.
 
-    `numbers` is float32 [rows, columns], in which NaN becomes 0 and sets the flag. Each category array holds codes
-    from 0, or -1 for a missing value, which sets none of its columns.
+    `numbers` is [rows, columns] with NaN for gaps, and `codes` are those of its columns that name categories. Each
+    category array holds codes from 0, or -1 for a missing value, which sets none of its columns.
     """
     gaps = np.isnan(numbers)
     flags = gaps[:, gaps.any(axis=0)]
     rows, width = numbers.shape
-    starts = np.cumsum([width + flags.shape[1], *(codes.max(initial=-1) + 1 for codes in categories)])
+    starts = np.cumsum([width + flags.shape[1], *(column.max(initial=-1) + 1 for column in categories)])
     check_size(where, rows * int(starts[-1]), "feature values")
 
     x = np.zeros((rows, starts[-1]), np.float32)
     np.copyto(x[:, :width], numbers, where=~gaps)
     x[:, width : starts[0]] = flags
-    for start, codes in zip(starts, categories, strict=False):
-        known = np.flatnonzero(codes >= 0)
-        x[known, start + codes[known]] = 1
+    for start, column in zip(starts, categories, strict=False):
+        known = np.flatnonzero(column >= 0)
+        x[known, start + column[known]] = 1
 
-    # Centring would fill the zeros of a bag of words, which would lose both its meaning and its speed.
-    bag_of_words = width >= 100 and np.count_nonzero(x) < x.size / 4 and x.min() >= 0
-    kinds = column_kinds(x, "unscaled" if bag_of_words else "continuous")
-    missing = int(flags.sum()) + sum(int((codes < 0).sum()) for codes in categories)
-    return Encoded(x, kinds, {"missing feature values": missing} if missing else {})
+    cleaned = {"missing feature values": int(flags.sum()) + sum(int((column < 0).sum()) for column in categories)}
+    if legacy or not numbers.size:
+        bag_of_words = width >= BAG_WIDTH and np.count_nonzero(x) < x.size / 4 and x.min() >= 0
+        return Encoded(x, column_kinds(x, "unscaled" if bag_of_words else "continuous"), cleaned)
+
+    low, high = np.fmin.reduce(numbers).astype(np.float64), np.fmax.reduce(numbers).astype(np.float64)
+    far = (np.abs(low) > FAR * (high - low)) & (high > low) & ~np.isin(np.arange(width), codes)
+    for number in np.flatnonzero(far | (gaps.any(axis=0) & ~np.isnan(low))):
+        values = numbers[:, number] - low[number] * far[number]
+        # Unlike 0, the median moves with the column's origin, so a gap never becomes an outlier.
+        x[:, number] = np.where(gaps[:, number], np.nanquantile(values, 0.5, method="lower"), values)
+    kinds = list(column_kinds(x))
+    for number in np.flatnonzero(word_columns(x[:, :width])):
+        kinds[number] = "unscaled" if kinds[number] == "continuous" else "binary"
+    for code in codes:
+        kinds[code] = "code"
+    return Encoded(x, tuple(kinds), cleaned | {"columns shifted to start at 0": int(far.sum())})
+
+
+def word_columns(numbers: np.ndarray) -> np.ndarray:
+    """Return which columns form a bag of words. Centring would fill their zeros, and lose both meaning and speed.
+
+    A column counts by how often it has its lowest value, which depends on neither its unit nor its origin.
+    """
+    if numbers.shape[1] < BAG_WIDTH or not len(numbers):
+        return np.zeros(numbers.shape[1], bool)
+    absent = (numbers == numbers.min(axis=0)).mean(axis=0)
+    return (absent > 0.25) & ((absent >= 0.75).sum() >= BAG_WIDTH)
 
 
 def category_codes(values: np.ndarray) -> np.ndarray:
     """Return the rank of each number among the distinct ones, and -1 for NaN."""
     return np.where(np.isnan(values), -1, np.unique(values, return_inverse=True)[1])
-
-
-def encode_labels(values: np.ndarray, regression: bool | None, locate: Locate) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Return `y` and the class names. NaN is unlabelled. If `regression` is None, any fraction makes it one."""
-    values = values.astype(np.float64)
-    targets = as_float32(values, locate)
-    fractions = np.flatnonzero(values % 1 > 0)
-    if regression or (regression is None and len(fractions)):
-        return targets, ()
-    if len(fractions):
-        row = int(fractions[0])
-        raise InputError(f"{locate(row)}: the label {values[row]:g} is not a class. {REGRESSION_FIX}")
-    classes = np.unique(values[~np.isnan(values)])
-    return category_codes(values), tuple(str(int(value)) for value in classes)
 
 
 def folds_from_masks(masks: Sequence[np.ndarray], y: np.ndarray) -> tuple[Fold, ...]:

@@ -1,14 +1,12 @@
 """Matches ids between tables, and catches those that a spreadsheet or an export has spoilt. Ids are always text."""
 
-import logging
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gnnbench.data.user.table import Table, among, to_numpy
-
-logger = logging.getLogger(__name__)
+from gnnbench.data.user.options import flag
+from gnnbench.data.user.table import MISSING, Table, among, to_numpy
+from gnnbench.errors import InputError
 
 
 def in_natural_order(names: pa.Array) -> pa.Array:
@@ -23,6 +21,19 @@ def look_up(table: Table, column: int, keys: pa.Array, names: pa.Array, where: s
     return to_numpy(positions)
 
 
+def refuse_wrong_ids(edges: Table, ends: list[int], nodes: Table, column: int) -> None:
+    """Stop if the edges use ids that the nodes' id column lacks and another of their columns has."""
+    used = pc.unique(pa.chunked_array(map(edges.text, ends)))
+    for other in (column, *range(len(nodes.columns))):
+        if nodes.is_scalar(other) and not pc.is_in(used, nodes.text(other)).false_count:
+            if other == column:
+                return
+            raise InputError(
+                f"{edges.name} uses ids that are not listed in column {nodes.title(column)} of {nodes.name}, but "
+                f"column {nodes.title(other)} has them all. Pass {flag('id', nodes.reference(other))}."
+            ) from None
+
+
 def refuse_repeats(table: Table, column: int, keys: pa.Array) -> None:
     repeated = to_numpy(pc.index_in(keys, keys)) != np.arange(len(keys))
     table.refuse(repeated, column, "is listed twice. Give each one row, or choose another column.")
@@ -35,7 +46,7 @@ def refuse_totals(table: Table, column: int, referenced: np.ndarray) -> None:
         table.refuse(np.arange(len(table)) == last, column, "looks like a row of totals. Remove the row.")
 
 
-def check_unlisted(edges: Table, ends: list[int], ids: pa.Array) -> None:
+def check_unlisted(edges: Table, ends: list[int], ids: pa.Array, legacy: bool) -> None:
     """Look for mistakes among the distinct `ids`. With no table of nodes, each mistake would become a node."""
     _refuse_stray_lines(edges, ends, ids)
     whole = pc.match_substring_regex(ids, r"^-?\d+$")
@@ -46,9 +57,11 @@ def check_unlisted(edges: Table, ends: list[int], ids: pa.Array) -> None:
     for column in ends if len(twins) else ():
         problem = "also occurs as a whole number. Ids are text, so write them alike."
         edges.refuse(to_numpy(pc.is_in(edges.text(column), twins)), column, problem)
-    if 0 < len(others) < len(ids) / 10:
-        row = int(np.logical_or(*(to_numpy(pc.is_in(edges.text(column), others[:1])) for column in ends)).argmax())
-        logger.warning("%s: %r counts as a node, though most ids are numbers.", edges.locate(row), others[0].as_py())
+    # A spreadsheet's error or a word for a gap would join all its rows in one node.
+    gaps = others.filter(pc.or_(pc.match_substring_regex(others, r"^#[A-Z/0]+[!?]$"), among(others, MISSING)))
+    for column in ends if len(gaps) and len(others) < len(ids) / 2 and not legacy else ():
+        problem = "could be a missing id or a node's name. Remove such rows, or list the nodes with --nodes."
+        edges.refuse(to_numpy(pc.is_in(edges.text(column), gaps)), column, problem)
 
 
 def _refuse_stray_lines(edges: Table, ends: list[int], ids: pa.Array) -> None:

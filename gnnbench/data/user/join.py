@@ -1,42 +1,39 @@
 """Joins a table of edges, and those of nodes and graphs if there are any, into a data set."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnbench.data.dataset import Dataset
-from gnnbench.data.edges import build_graphs, sort_by_graph
+from gnnbench.data.edges import sort_by_graph
+from gnnbench.data.user.assembly import Edges, assemble
+from gnnbench.data.user.base import Reading
+from gnnbench.data.user.connect import Connection, connect
 from gnnbench.data.user.encoding import encode_features, folds_from_masks
-from gnnbench.data.user.ids import check_unlisted, in_natural_order, look_up, refuse_repeats, refuse_totals
+from gnnbench.data.user.ends import chosen_ends, refuse_possible_weights, take_ends
+from gnnbench.data.user.feature_columns import CATEGORICAL, NUMERIC, FeatureColumns
+from gnnbench.data.user.ids import look_up, refuse_repeats, refuse_totals
+from gnnbench.data.user.labels import settle_unlabelled
+from gnnbench.data.user.leaks import Leaks
 from gnnbench.data.user.limits import check_size
-from gnnbench.data.user.roles import CATEGORICAL, NUMERIC, ColumnOptions, Roles
+from gnnbench.data.user.node_kinds import TYPE_NAMES
+from gnnbench.data.user.options import ColumnOptions
+from gnnbench.data.user.roles import Roles
 from gnnbench.data.user.table import BOOLEANS, TRUE, Table, among, plain, to_numpy
+from gnnbench.data.user.words import encode_words
 from gnnbench.errors import InputError
 from gnnbench.spec.base import TaskName
 
 # These are the usual names of the columns, by which their roles are guessed.
-ENDS = (
-    ("source", "target"),
-    ("src", "dst"),
-    ("from", "to"),
-    ("head", "tail"),
-    ("source_id", "target_id"),
-    ("fromnodeid", "tonodeid"),
-    ("node1", "node2"),
-    ("node_1", "node_2"),
-    ("id1", "id2"),
-    ("id_1", "id_2"),
-)
-NO_ENDS = ("id", "edge", "edge_id", "index", "time", "timestamp", "date", "type", "relation")
 IDS = ("id", "node_id", "node")
 GRAPHS = ("graph", "graph_id")
 LABELS = ("label", "class")
 
 
 class Join:
-    """Call `dataset` first. `notes` and `settled` then tell what the columns were taken for."""
+    """It gives the columns their roles as it goes, so it can be read only once."""
 
     def __init__(
         self, edges: Table, nodes: Table | None, graphs: Table | None, options: ColumnOptions, task: TaskName
@@ -54,7 +51,11 @@ class Join:
         # Columns that the user chose are taken before any is guessed.
         self.label = self.labelled.take("label", options.label)
         self.graph_columns = self._take_graph_columns() if task == "graph" else {}
-        self.ends = self._take_ends()
+        chosen = chosen_ends(self.edges)
+        self.weights = self.edges.weights()
+        self.edge_features = FeatureColumns(self.edges, options.edge_features or ())
+        self.ends = take_ends(self.edges, chosen)
+        self.type_column: int | None = None
         self.id = self.nodes.take_or_first("id", options.id, IDS, self._could_be_ids) if self.nodes else 0
 
     def _check_settings(self) -> None:
@@ -63,8 +64,10 @@ class Join:
             raise InputError(f"--graph and --graphs are for graph tasks, but the task is {self.task}.")
         if self.task == "node" and not self.nodes:
             raise InputError("A node task needs labels: add --nodes FILE --label COLUMN, or choose --task link.")
-        if not self.nodes and (options.id is not None or options.features):
-            raise InputError("--id and --features name columns of the node table. Add --nodes FILE.")
+        if not self.nodes and (options.id is not None or options.features or options.node_type is not None):
+            raise InputError("--id, --features and --node-type name columns of the node table. Add --nodes FILE.")
+        if options.bipartite and self.nodes and self.task != "link":
+            raise InputError("The node table lists each id once, so --bipartite has no effect on this task. Remove it.")
         if self.task == "link" and options.split is not None:
             raise InputError("Links are split at random, so --split has no effect. Remove it.")
         if self.task == "link" and options.label is not None and not self.nodes:
@@ -90,38 +93,20 @@ class Join:
                 )
         return columns
 
-    def _take_ends(self) -> list[int]:
-        edges, choices = self.edges, {"source": self.options.edge_source, "target": self.options.edge_target}
-        usual = next((pair for pair in ENDS if all(edges.table.find(name) is not None for name in pair)), ())
-        columns = {role: edges.take(role, choice) for role, choice in choices.items()}
-        self.weights = edges.weights()
-        ends = [
-            edges.take_or_first(role, None, usual[end : end + 1]) if column is None else column
-            for end, (role, column) in enumerate(columns.items())
-        ]
-        for end, (role, column) in enumerate(columns.items()):
-            if column is None and not usual:
-                self._check_guess(role, ends[end], [pair[end] for pair in ENDS])
-        return ends
-
-    def _check_guess(self, role: str, column: int, names: list[str]) -> None:
-        """Refuse an end that was taken by its position if the header suggests another column."""
-        table = self.edges.table
-        rival = table.find(*names) not in (None, column, *self.edges.ignored)
-        if rival or (self.edges.free() and column in map(table.find, NO_ENDS)):
-            raise InputError(
-                f"{table.name}: column {table.title(column)} may not be the edges' {role}. "
-                f"Name both ends with --source and --target. {table.describe_columns()}"
-            )
-
     def _could_be_ids(self, column: int) -> bool:
         assert self.nodes
         ids = self.nodes.table.text(column)
         distinct = self.task == "graph" or len(pc.unique(ids)) == len(ids)
         return distinct and not pc.is_in(self.edges.table.text(self.ends[0]), ids).false_count
 
-    def dataset(self, regression: bool | None) -> Dataset:
-        names, edge_index = self._connect()
+    def read(self, regression: bool | None) -> Reading:
+        ends = connect(self.edges, self.ends, self.nodes, self.id, self.graph_columns)
+        dataset = self._dataset(ends, regression)
+        notes = tuple(line for roles in self.all for line in roles.notes())
+        return Reading(dataset, self._settled() | ({"bipartite": True} if ends.two_kinds else {}), notes)
+
+    def _dataset(self, ends: Connection, regression: bool | None) -> Dataset:
+        names, edge_index = ends.names, ends.edge_index
         check_size(self.labelled.table.name, len(names), "nodes")
         y, class_names, masks = self._read_labels(regression)
         graph_of, count = np.zeros(len(names), np.int64), 1
@@ -133,30 +118,42 @@ class Join:
             y, *masks = self._per_graph(rows[self.labelled], y, masks)
             node_y = y[graph_of]
 
-        no_features = encode_features(np.zeros((len(names), 0), np.float32), (), ""), ""
-        features, feature_set = self.nodes.features(node_y) if self.nodes else no_features
-        graphs, cleaned = build_graphs(
-            *sort_by_graph(features.x, edge_index, graph_of, count),
-            undirected=not self.options.directed,
-            edge_attr=None if self.weights is None else self.weights[:, None],
-            edge_weight=self.weights,
-        )
-        left_out = {"columns left out": len(self.nodes.left_out)} if self.nodes and self.nodes.left_out else {}
-        return features.dataset(
-            graphs,
-            cleaned | left_out,
+        refuse_possible_weights(self.edges)
+        columns = self.nodes and FeatureColumns(self.nodes, self.options.features)
+        features = columns.encoded() if columns else encode_features(np.zeros((len(names), 0)), (), "")
+        x, sorted_edges, node_ptr = sort_by_graph(features.x, edge_index, graph_of, count)
+        left_out = {"columns left out": len(self.nodes.left_out)} if self.nodes else {}
+        dataset = assemble(
+            replace(features, x=x, cleaned=features.cleaned | left_out),
+            Edges(sorted_edges, self.weights, self.edge_features.encoded(), self.edges.table.locate),
+            node_ptr,
+            self.options,
+            self.task,
+            listed_types=self._listed_types(),
             y=y,
             class_names=class_names,
             node_names=None if self.task == "graph" else to_numpy(names),
             given_folds=() if y is None else folds_from_masks(masks, y),
-            feature_set=feature_set,
+            feature_set=columns.name() if columns else "",
             graph_names=graph_names,
         )
+        if columns:
+            columns.refuse_leaks(Leaks(dataset, edge_index, node_y))
+        return dataset
 
-    def notes(self) -> tuple[str, ...]:
-        return tuple(line for roles in self.all for line in roles.notes())
+    def _listed_types(self) -> np.ndarray | None:
+        """Read the column that gives each node's kind on a link task. It may be a feature as well."""
+        if not (nodes := self.nodes) or self.task != "link":
+            return None
+        if self.options.node_type is not None:
+            self.type_column = nodes.table.require(self.options.node_type)
+        elif self.options.guess and self.options.bipartite is None:
+            features = [column for column, role in nodes.taken.items() if role in (NUMERIC, CATEGORICAL)]
+            named = (column for column in map(nodes.table.find, TYPE_NAMES) if column in features)
+            self.type_column = next((column for column in named if nodes.table.is_scalar(column)), None)
+        return None if self.type_column is None else encode_words(nodes.table.text(self.type_column))[0]
 
-    def settled(self) -> dict[str, Any]:
+    def _settled(self) -> dict[str, Any]:
         """Return the options that spell out every role, and under which these files give the same data set.
 
         If some column cannot be told from another by its name or by its position, nothing is spelt out.
@@ -174,13 +171,14 @@ class Join:
             options["split"] = masks if any(masks) else labelled.reference("split")
         if nodes := self.nodes:
             options |= {"id": nodes.reference("id"), "features": nodes.references(NUMERIC, CATEGORICAL)}
-            # A name in `categorical` counts in every table, so a feature that is named like the label goes by position.
-            reference = nodes.table.reference
-            options["categorical"] = self.options.categorical + tuple(
-                reference(column, by_name=plain(reference(column)) != plain(options["label"]))
-                for column, role in nodes.taken.items()
-                if role == CATEGORICAL and column not in nodes.categorical
-            )
+            options["node_type"] = None if self.type_column is None else nodes.table.reference(self.type_column)
+        # A name in `categorical` counts in every table, so a feature that is named like the label goes by position.
+        options["categorical"] = self.options.categorical + tuple(
+            roles.table.reference(column, by_name=plain(roles.table.reference(column)) != plain(options["label"]))
+            for roles in self.all
+            for column, role in roles.taken.items()
+            if role == CATEGORICAL and column not in roles.categorical
+        )
         return options | self._settled_across_files()
 
     def _settled_across_files(self) -> dict[str, Any]:
@@ -192,30 +190,6 @@ class Join:
         # `header: false` spares a file only if one of its columns is given by a name that is not a number.
         spared = all(any(name and not str(name).isdecimal() for name in roles.references()) for roles in with_header)
         return {"header": False} if spared else {}
-
-    def _keys(self, roles: Roles, column: int) -> pa.Array:
-        """Return a key for each row's node. It is the id, together with the graph if the edges name theirs."""
-        ids = roles.ids(column)
-        if self.edges not in self.graph_columns:
-            return ids
-        return pc.binary_join_element_wise(roles.ids(self.graph_columns[roles]), ids, pa.scalar("\x1f", ids.type))
-
-    def _connect(self) -> tuple[pa.Array, np.ndarray]:
-        """Return the nodes' keys, and the edges as [2, edges] positions among them."""
-        edges, local = self.edges.table, self.edges in self.graph_columns
-        ends = {column: self._keys(self.edges, column) for column in self.ends}
-        if self.nodes:
-            names = self._keys(self.nodes, self.id)
-            refuse_repeats(self.nodes.table, self.id, names)
-            where = f"column {self.nodes.table.title(self.id)} of {self.nodes.table.name}" + " for this graph" * local
-        else:
-            names, where = in_natural_order(pc.unique(pa.chunked_array(ends.values()))), ""
-            ids = pc.unique(pa.chunked_array(map(edges.text, self.ends))) if local else names
-            check_unlisted(edges, self.ends, ids)
-        edge_index = np.stack([look_up(edges, column, keys, names, where) for column, keys in ends.items()])
-        if self.nodes:
-            refuse_totals(self.nodes.table, self.id, edge_index)
-        return names, edge_index
 
     def _read_labels(self, regression: bool | None) -> tuple[np.ndarray | None, tuple[str, ...], list[np.ndarray]]:
         """Return `y`, the class names and the masks, with one entry per row of the labelled table."""
@@ -234,7 +208,11 @@ class Join:
             raise InputError(
                 f"Name the label column of {roles.table.name} with --label. {roles.table.describe_columns()}"
             )
-        return *roles.labels(self.label, regression), roles.split_masks()
+        labels, masks = roles.labels(self.label, regression), roles.split_masks()
+        # To call the label categorical is to say that all its values are classes.
+        if self.label not in roles.categorical or self.options.unlabelled:
+            labels = settle_unlabelled(labels, masks, self.options, roles.table.locate)
+        return *labels, masks
 
     def _refuse_non_links(self) -> None:
         """Refuse the rows with the label 0, under which lists of pairs often hold their non-links."""

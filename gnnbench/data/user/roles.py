@@ -1,57 +1,19 @@
-"""Gives a table's columns their roles, and reads each role: ids, labels, splits, weights and features."""
+"""Gives a table's columns their roles, and reads each role: ids, labels, splits and weights."""
 
-import logging
-import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import SerializerFunctionWrapHandler, model_serializer
 
-from gnnbench.data.dataset import labelled
-from gnnbench.data.user.encoding import Encoded, encode_features, encode_labels, name_features
-from gnnbench.data.user.table import BOOLEANS, MISSING, TRUE, Column, Table, among, plain, to_numpy
+from gnnbench.data.user.labels import Labels, encode_labels
+from gnnbench.data.user.options import Column, ColumnOptions
+from gnnbench.data.user.table import BOOLEANS, MISSING, TRUE, Table, among, to_numpy
+from gnnbench.data.user.words import encode_words, refuse_near_spellings
 from gnnbench.errors import InputError
-from gnnbench.spec.base import Frozen, TaskName
 
 PARTS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
 NO_PART = (*MISSING, "unused", "unlabeled", "unlabelled")
-MAX_LEVELS = 256
-LEAK_SAMPLE = 2_000
-NUMERIC, CATEGORICAL, LEFT_OUT = "numeric features", "categorical features", "left out"
-
-logger = logging.getLogger(__name__)
-
-
-class ColumnOptions(Frozen):
-    """What the columns of the edge, node and graph tables mean. A role that is left open is guessed."""
-
-    directed: bool = False
-    edge_source: Column | None = None
-    edge_target: Column | None = None
-    weight: Column | None = None
-    id: Column | None = None
-    graph: Column | None = None
-    label: Column | None = None
-    # This is one column that names each row's part, or the three columns of training, validation and test masks.
-    split: Column | tuple[Column | None, Column | None, Column | None] | None = None
-    features: tuple[Column, ...] | None = None  # None takes every node column that has no other role.
-    categorical: tuple[Column, ...] = ()
-    ignore: tuple[Column, ...] = ()
-    # With False, there is no weight or split unless one is named, and `features` are numbers unless `categorical`.
-    guess: bool = True
-
-    @model_serializer(mode="wrap")
-    def _omit_default_guess(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A ledger keeps each benchmark's definition, and one that never had this key must not gain it."""
-        return {key: value for key, value in dump(self).items() if key != "guess" or not value}
-
-    def task_for(self, *, has_nodes: bool, has_graphs: bool) -> TaskName:
-        if has_graphs or self.graph is not None:
-            return "graph"
-        return "node" if has_nodes or self.label is not None else "link"
 
 
 class Roles:
@@ -115,7 +77,7 @@ class Roles:
         table, groups = self.table, dict[str, list[int]]()
         for column in range(len(table.columns)):
             if column in self.taken or not table.is_blank(column):
-                unused = f"{LEFT_OUT} ({self.left_out[column]})" if column in self.left_out else "not used"
+                unused = f"left out ({self.left_out[column]})" if column in self.left_out else "not used"
                 groups.setdefault(self.taken.get(column, unused), []).append(column)
         shape = f"{len(table):,} rows{'' if table.header else ', no header'}"
         return [f"{table.name} ({shape})", *(f"  {role}: {table.titles(group)}" for role, group in groups.items())]
@@ -126,34 +88,30 @@ class Roles:
         return cells
 
     def weights(self) -> np.ndarray | None:
-        table, column = self.table, self.take("weight", self.options.weight, ["weight"] * self.options.guess)
-        if column is None:
+        table, options = self.table, self.options
+        as_feature = table.find("weight") in self.find(options.edge_features or ())
+        if (column := self.take("weight", options.weight, ["weight"] * (options.guess and not as_feature))) is None:
             return None
         values = table.numbers(column, "leave it out with --ignore")
-        faulty = np.ones(len(table), bool) if values is None else ~(values >= 0)
-        table.refuse(faulty, column, "is not a weight of 0 or more. Correct it, or leave the column out with --ignore.")
+        faulty = np.ones(len(table), bool) if values is None else np.isnan(values)
+        table.refuse(faulty, column, "is not a weight. Correct it, or leave the column out with --ignore.")
         return values
 
-    def labels(self, column: int, regression: bool | None) -> tuple[np.ndarray, tuple[str, ...]]:
+    def labels(self, column: int, regression: bool | None) -> Labels:
         table, cells = self.table, self.table.text(column)
         as_text = column in self.categorical
         missing = among(cells, MISSING)
         if not regression and not as_text and (missing | among(cells, BOOLEANS)).all():
-            return _encode_words(pc.if_else(missing, "", pc.utf8_lower(cells)))
-        if not as_text and (values := table.numbers(column, "read it as classes with --categorical")) is not None:
-            return encode_labels(values, regression, table.locate)
+            return encode_words(pc.if_else(missing, "", pc.utf8_lower(cells)))
+        fix = "read it as classes with --categorical, or name what means no label in --unlabelled"
+        words = [word for word in map(str, self.options.unlabelled or ()) if not word.lstrip("-")[:1].isdecimal()]
+        if not as_text and (values := table.numbers(column, fix, words)) is not None:
+            return encode_labels(values, regression, table.locate, self.options.legacy)
         if regression:
             table.refuse(~missing, column, "is text, but the metric needs a number. Choose one such as accuracy.")
-
-        y, names = _encode_words(cells)
-        sizes, spellings = np.bincount(y[y >= 0]), dict[str, str]()
-        for code in () if as_text else np.argsort(-sizes, kind="stable"):
-            usual = spellings.setdefault(plain(names[code]).rstrip("."), names[code])
-            if usual != names[code]:
-                fix = "Spell them alike, or keep them apart with --categorical."
-                table.refuse(y == code, column, f"is nearly the label {usual!r}. {fix}")
-            if names[code].lower() in MISSING:
-                logger.warning("%s: '%s' counts as a class. Only a blank label means unlabelled.", table.name, usual)
+        y, names = encode_words(cells)
+        if not as_text:
+            refuse_near_spellings(table, column, y, names, "label")
         return y, names
 
     def split_masks(self) -> list[np.ndarray]:
@@ -187,72 +145,3 @@ class Roles:
         cells, yes = self.table.text(column), ("1", "1.0", *TRUE)
         self.table.refuse(~among(cells, (*yes, "0", "0.0", *BOOLEANS, "")), column, "is not true or false. Correct it.")
         return among(cells, yes)
-
-    def features(self, y: np.ndarray | None) -> tuple[Encoded, str]:
-        """Encode the chosen columns, or else all free ones. `y` has a label per row, and serves to warn of leaks."""
-        table, chosen = self.table, self.options.features
-        numbers, categories = [], []
-        for column in self.free() if chosen is None else map(table.require, chosen):
-            if table.is_blank(column):
-                continue
-            if chosen is None and not table.is_scalar(column):
-                self.left_out[column] = "neither text nor numbers"
-                continue
-            fix = "name the column in --categorical or --ignore"
-            values = None if column in self.categorical | table.factors else table.numbers(column, fix)
-            is_category = values is None
-            if is_category and chosen and not self.options.guess and column not in self.categorical:
-                raise InputError(
-                    f"{table.name}: column {table.title(column)} holds categories, but the benchmark file takes it for "
-                    "numbers. Correct the column, or add it to `categorical`."
-                )
-            if values is None:
-                values = _encode_words(table.text(column))[0]
-            if (
-                chosen is None
-                and column not in self.categorical
-                and (reason := self._unfit(column, values, is_category))
-            ):
-                self.left_out[column] = reason
-                continue
-            self.assign(CATEGORICAL if is_category else NUMERIC, column)
-            if is_category:
-                categories.append(values)
-            else:
-                numbers.append(values.astype(np.float32))
-            if y is not None and _gives_away(values, y):
-                logger.warning(
-                    "%s: column %s alone tells the label. If it is made from the label, leave it out with --ignore.",
-                    *(table.name, table.title(column)),
-                )
-        matrix = np.stack(numbers, axis=1) if numbers else np.zeros((len(table), 0), np.float32)
-        name = name_features({"numeric column": len(numbers), "categorical column": len(categories)})
-        return encode_features(matrix, categories, table.name), name
-
-    def _unfit(self, column: int, values: np.ndarray, is_category: bool) -> str | None:
-        """Return why a column is no feature by default. Row numbers, for one, give away the class of sorted data."""
-        header = self.table.header
-        if self.table.is_unnamed(column):
-            return "no name"
-        if header and re.fullmatch(r"id|index|fold|split|(train|val|valid|test)_mask", plain(header[column])):
-            return "names rows or folds"
-        if is_category:
-            levels = values.max() + 1
-            return "too many different values" if levels > min(MAX_LEVELS, max(20, len(values) // 2)) else None
-        return "row numbers" if len(values) > 20 and values[0] in (0, 1) and (np.diff(values) == 1).all() else None
-
-
-def _encode_words(cells: pa.Array) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Return each cell's rank among the distinct words, with -1 for a blank, and the words themselves."""
-    words = pc.unique(cells.filter(pc.not_equal(cells, ""))).sort()
-    return to_numpy(pc.index_in(cells, words).fill_null(-1)).astype(np.int64), tuple(words.to_pylist())
-
-
-def _gives_away(values: np.ndarray, y: np.ndarray) -> bool:
-    """Return whether a column equals the target, or has few values that each go with one label."""
-    rows = labelled(y)
-    rows = rows[:: len(rows) // LEAK_SAMPLE + 1]
-    values, y = values[rows].astype(np.float32), y[rows]
-    levels, first, codes = np.unique(values, return_index=True, return_inverse=True)
-    decides = 1 < len(levels) <= len(rows) / 10 and (y == y[first][codes]).all()
-    return bool(decides or (len(rows) >= 20 and (values == y).all()))

@@ -9,15 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnbench.data.user.encoding import Locate, as_float32
+from gnnbench.data.user.options import Column
 from gnnbench.errors import InputError
-
-Column = str | int  # A user names a column by its header, or by its position counted from 1.
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "<na>")
 TRUE = ("true", "yes")
 BOOLEANS = (*TRUE, "false", "no")
 # This matches what a person would call a number, even with thousands, brackets, currency or per cent.
 NUMBER_LIKE = r"^[-+−(]?[$€£]?[.,]?\p{Nd}[\p{Nd}\p{Zs}.,']*([eE][-+]?\d+)?[-)%$€£]?$"
+_ITEM = r"([-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|nan)"
+VECTOR = rf"^(\[\s*{_ITEM}([,\s]+{_ITEM})*\s*\]|\({_ITEM}(,\s+{_ITEM})+\))$"
 
 
 def plain(name: object) -> str:
@@ -43,9 +44,12 @@ class Table:
         header: Sequence[str] | None,
         columns: Sequence[pa.Array],
         locate: Locate,
-        decimal: str = ".",
+        decimal: str | None = None,
+        usual_decimal: str = ".",
     ) -> None:
-        self.name, self.header, self.decimal = name, header, decimal
+        """`decimal` is the mark that the user gave, and `usual_decimal` the one that most of the numbers use."""
+        self.name, self.header, self.decimal = name, header, decimal or usual_decimal
+        self._marks = decimal or ".,"
         self._named: dict[str, list[int]] = {}
         for column, title in enumerate(header or ()):
             self._named.setdefault(plain(title), []).append(column)
@@ -136,24 +140,26 @@ class Table:
             raise InputError(f"{self.name}: column {self.title(column)} holds {cells.type}, not text or numbers.")
         return cells if _is_text(cells) else cells.cast(pa.large_string()).fill_null("")
 
-    def numbers(self, column: int, fix: str) -> np.ndarray | None:
+    def numbers(self, column: int, fix: str, gaps: Sequence[str] = ()) -> np.ndarray | None:
         """Return float64 with NaN for gaps, or None for a column of words. A column that mixes both is refused."""
         cells = self.columns[column]
-        values = self._parse(column, fix) if _is_text(cells) else to_numpy(cells.cast(pa.float64(), safe=False))
+        values = self._parse(column, fix, gaps) if _is_text(cells) else to_numpy(cells.cast(pa.float64(), False))
         if values is not None:
             as_float32(values, lambda row: f"{self.locate(row)}, column {self.title(column)}")
         return values
 
-    def _parse(self, column: int, fix: str) -> np.ndarray | None:
+    def _parse(self, column: int, fix: str, gaps: Sequence[str]) -> np.ndarray | None:
         cells = self.text(column)
         number = rf"(?i)^[-+]?((\d+[{self.decimal}]?\d*|[{self.decimal}]\d+)(e[-+]?\d+)?|inf|infinity)$"
         valid = pc.match_substring_regex(cells, number)
         if valid.false_count:
-            missing = among(cells, MISSING)
+            missing = among(cells, (*MISSING, *map(str.lower, gaps)))
             if (missing | among(cells, BOOLEANS)).all():
                 return np.where(missing, np.nan, among(cells, TRUE))
             if 2 * pc.or_(valid, pc.match_substring_regex(cells, NUMBER_LIKE)).true_count < (~missing).sum():
                 return None
+            if (grouped := self._with_thousands(pc.if_else(missing, None, cells))) is not None:
+                return grouped
             self.refuse(
                 ~(to_numpy(valid) | missing),
                 column,
@@ -162,6 +168,44 @@ class Table:
             )
             cells = pc.if_else(valid, cells, None)
         return to_numpy((pc.replace_substring(cells, ",", ".") if self.decimal == "," else cells).cast(pa.float64()))
+
+    def _with_thousands(self, cells: pa.Array) -> np.ndarray | None:
+        """Read numbers such as 1,237.72 and 1 237,72, or return None unless the column has exactly one reading."""
+        readings = []
+        for mark in self._marks:
+            between = rf"[\p{{Zs}}'\x{{2019}}{'.,'.replace(mark, '')}]"
+            number = rf"^[-+]?([1-9]\d{{0,2}}({between}\d{{3}})+|\d+)([{mark}]\d+)?$"
+            if not pc.match_substring_regex(cells, number).false_count:
+                digits = pc.replace_substring(pc.replace_substring_regex(cells, between, ""), mark, ".")
+                readings.append((to_numpy(digits.cast(pa.float64())), pc.match_substring_regex(cells, between)))
+        # Without any thousands, the column just has another decimal mark than the rest of its table.
+        if not readings or not all(grouped.true_count for _, grouped in readings):
+            return None
+        return readings[0][0] if np.array_equal(readings[0][0], readings[-1][0], equal_nan=True) else None
+
+    def vectors(self, column: int) -> np.ndarray | None:
+        """Return float64 [rows, width] if the cells are lists of numbers, or such lists as text, and else None."""
+        cells = self.columns[column]
+        filled = _filled(cells)
+        if _is_text(cells):
+            if not pc.match_substring_regex(cells.slice(int(filled.argmax()), 1), VECTOR).true_count:
+                return None
+            fix = "Correct it, or name the column in --categorical or --ignore."
+            self.refuse(filled & ~to_numpy(pc.match_substring_regex(cells, VECTOR)), column, f"is no vector. {fix}")
+            cells = pc.split_pattern_regex(pc.utf8_trim(cells, "[]() ,\r\n"), r"[,\s]+")
+        elif not hasattr(cells.type, "value_type") or not _is_numeric(cells.flatten()):
+            return None
+        cells = cells.filter(filled)
+        widths = to_numpy(pc.list_value_length(cells))
+        if len(uneven := np.flatnonzero(widths != widths[0])):
+            raise InputError(
+                f"{self.locate(int(np.flatnonzero(filled)[uneven[0]]))}: column {self.title(column)} has a vector of "
+                f"{widths[uneven[0]]} numbers here, and of {widths[0]} above. Correct it, or name it in --ignore."
+            )
+        values = np.full((len(self), widths[0]), np.nan)
+        values[filled] = to_numpy(cells.flatten().cast(pa.float64(), safe=False)).reshape(len(cells), widths[0])
+        as_float32(values, lambda row: f"{self.locate(row)}, column {self.title(column)}")
+        return values
 
 
 def _filled(cells: pa.Array) -> np.ndarray:

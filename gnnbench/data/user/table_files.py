@@ -1,18 +1,19 @@
-"""Reads a user's tables of edges, nodes and graphs from CSV, TSV or Parquet files."""
+"""Reads a user's tables of edges, nodes and graphs from text, Parquet or graph files."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 import pyarrow as pa
 import pyarrow.parquet
 
 from gnnbench.data.user.base import FileSource, Reading
 from gnnbench.data.user.delimited import Hints, read_delimited
-from gnnbench.data.user.join import ENDS, GRAPHS, IDS, LABELS, Join
+from gnnbench.data.user.ends import ENDS, refuse_count_line
+from gnnbench.data.user.graph_files import FORMATS, format_of, read_graph_file
+from gnnbench.data.user.join import GRAPHS, IDS, LABELS, Join
 from gnnbench.data.user.limits import check_file, check_size
-from gnnbench.data.user.roles import ColumnOptions
-from gnnbench.data.user.table import Column, Table
+from gnnbench.data.user.options import Column, ColumnOptions
+from gnnbench.data.user.table import Table
 from gnnbench.errors import InputError
 from gnnbench.spec.base import TaskName
 
@@ -22,7 +23,6 @@ class TableFiles(ColumnOptions, FileSource):
     nodes: Path | None = None
     graphs: Path | None = None
     header: bool | None = None  # This applies only to files whose columns are not given by name.
-    decimal: Literal[".", ","] | None = None
 
     def default_task(self) -> TaskName:
         return self.task_for(has_nodes=self.nodes is not None, has_graphs=self.graphs is not None)
@@ -36,10 +36,25 @@ class TableFiles(ColumnOptions, FileSource):
             ids = nodes.text(nodes.find(*(IDS if self.id is None else [self.id])) or 0)
         if self.graphs:
             graphs = self._table(self.graphs, "nodes", labels, [(name,) for name in GRAPHS + LABELS])
-        edges = self._table(self.edges, "edges", (self.edge_source, self.edge_target, self.weight), ENDS, ids)
-        join = Join(edges, nodes, graphs, self, task)
-        dataset = join.dataset(regression)
-        return Reading(dataset, self.model_copy(update=join.settled()), join.notes())
+        options = self
+        if format_of(self.edges) in FORMATS and not self.legacy:
+            check_file(self.edges)
+            edges, own_nodes = read_graph_file(self.edges, self.directed)
+            if nodes and len(own_nodes.columns) > 1 and self.features is None:
+                raise InputError(
+                    f"Both {self.edges} and {self.nodes} describe the nodes. Remove --nodes to use the first, "
+                    "or choose columns of the second with --features."
+                )
+            nodes = nodes or own_nodes
+        else:
+            # The lines of a SIF file are "source relation target", with no header.
+            if format_of(self.edges) == ".sif" and self.edge_target is None and not self.legacy:
+                options = self.model_copy(update={"edge_target": 3, "header": False})
+            columns = (self.edge_source, self.edge_target, self.weight, *(self.edge_features or ()))
+            edges = options._table(self.edges, "edges", columns, ENDS, ids)
+            if options.header is None and not self.legacy:
+                refuse_count_line(edges)
+        return Join(edges, nodes, graphs, options, task).read(regression)
 
     def _table(
         self,
@@ -52,12 +67,12 @@ class TableFiles(ColumnOptions, FileSource):
         """Read one file whose rows are `unit`. The other arguments help to find its header; see `Hints`."""
         check_file(file)
         if file.suffix.lower() in (".parquet", ".pq"):
-            return _read_parquet(file, unit)
+            return _read_parquet(file, unit, self.decimal)
         named = [str(column) for column in (*columns, self.graph) if column and not str(column).isdecimal()]
         return read_delimited(file, Hints(named, usual, ids, self.header, self.decimal))
 
 
-def _read_parquet(file: Path, unit: str) -> Table:
+def _read_parquet(file: Path, unit: str, decimal: str | None) -> Table:
     try:
         with pyarrow.parquet.ParquetFile(file) as parquet:
             check_size(file, parquet.metadata.num_rows, unit)
@@ -66,4 +81,4 @@ def _read_parquet(file: Path, unit: str) -> Table:
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"Cannot read {file} as Parquet: {error}") from None
     columns = [column.combine_chunks() for column in table.columns]
-    return Table(str(file), table.column_names, columns, lambda row: f"{file}, row {row + 1}")
+    return Table(str(file), table.column_names, columns, lambda row: f"{file}, row {row + 1}", decimal)

@@ -11,14 +11,8 @@ from pydantic import PositiveInt
 from gnnbench.data.dataset import Dataset
 from gnnbench.data.edges import build_graphs, sort_by_graph
 from gnnbench.data.user.base import FileSource, Reading
-from gnnbench.data.user.encoding import (
-    Encoded,
-    as_float32,
-    category_codes,
-    encode_features,
-    encode_labels,
-    name_features,
-)
+from gnnbench.data.user.encoding import Encoded, as_float32, category_codes, encode_features, name_features
+from gnnbench.data.user.labels import Labels, encode_labels
 from gnnbench.data.user.limits import check_file, check_size
 from gnnbench.errors import InputError
 from gnnbench.spec.base import TaskName
@@ -34,7 +28,8 @@ class TuFolder(FileSource):
     def read(self, task: TaskName, regression: bool | None) -> Reading:
         if task != "graph":
             raise InputError(f"A TU data set holds labelled graphs, so its task is graph, not {task}.")
-        return Reading(read_tu(self.path, regression=regression, target=self.label, directed=self.directed), self)
+        found = read_tu(self.path, regression=regression, target=self.label, directed=self.directed, legacy=self.legacy)
+        return Reading(found, {})
 
 
 @dataclass(frozen=True)
@@ -96,7 +91,12 @@ class _File:
 
 
 def read_tu(
-    folder: Path, *, regression: bool | None = False, target: int | None = None, directed: bool = False
+    folder: Path,
+    *,
+    regression: bool | None = False,
+    target: int | None = None,
+    directed: bool = False,
+    legacy: bool = False,
 ) -> Dataset:
     """Read a folder. The features of nodes and of edges are their attributes, followed by their one-hot labels.
 
@@ -104,7 +104,7 @@ def read_tu(
     decide. `target` picks one of several target columns, counting from 1.
     """
     prefix = _prefix(folder)
-    y, class_names = _read_targets(prefix, regression, target)
+    y, class_names = _read_targets(prefix, regression, target, legacy)
     graph_of = _part(prefix, "graph_indicator").read_ids(1, len(y), "graph")[:, 0]
     check_size(folder, len(graph_of), "nodes")
     adjacency = _part(prefix, "A")
@@ -115,14 +115,14 @@ def read_tu(
             f"{adjacency.locate(int(crossing[0]))}: this edge joins two graphs. Check the graph indicator."
         )
 
-    nodes, feature_set = _read_features(prefix, "node", len(graph_of))
-    edge_attr = _read_features(prefix, "edge", edges.shape[1])[0].x
+    nodes, feature_set = _read_features(prefix, "node", len(graph_of), legacy)
+    edge_features = _read_features(prefix, "edge", edges.shape[1], legacy)[0]
     graphs, cleaned = build_graphs(
         *sort_by_graph(nodes.x, edges, graph_of, len(y)),
         undirected=not directed,
-        edge_attr=edge_attr if edge_attr.size else None,
+        edge_attr=edge_features.x if edge_features.x.size else None,
     )
-    return nodes.dataset(graphs, cleaned, y=y, class_names=class_names, feature_set=feature_set)
+    return nodes.dataset(graphs, cleaned, edge_features, y=y, class_names=class_names, feature_set=feature_set)
 
 
 def _prefix(folder: Path) -> Path:
@@ -139,7 +139,7 @@ def _part(prefix: Path, name: str) -> _File:
     return _File(Path(f"{prefix}_{name}.txt"))
 
 
-def _read_targets(prefix: Path, regression: bool | None, target: int | None) -> tuple[np.ndarray, tuple[str, ...]]:
+def _read_targets(prefix: Path, regression: bool | None, target: int | None, legacy: bool) -> Labels:
     file, attributes = _part(prefix, "graph_labels"), _part(prefix, "graph_attributes")
     if attributes.path.exists() and (regression or not file.path.exists()):
         file, regression = attributes, regression is not False
@@ -149,13 +149,14 @@ def _read_targets(prefix: Path, regression: bool | None, target: int | None) -> 
         raise InputError(f"{file.path} is empty. It needs a line for each graph.")
     if columns > 1 if target is None else target > columns:
         raise InputError(f"{file.path} has {columns} columns. Choose the target with --label, from 1 to {columns}.")
-    return encode_labels(values[:, (target or 1) - 1], regression, file.locate)
+    return encode_labels(values[:, (target or 1) - 1], regression, file.locate, legacy)
 
 
-def _read_features(prefix: Path, noun: str, rows: int) -> tuple[Encoded, str]:
+def _read_features(prefix: Path, noun: str, rows: int, legacy: bool) -> tuple[Encoded, str]:
     attributes = _part(prefix, f"{noun}_attributes")
-    numbers = as_float32(attributes.read_rows(rows, noun), attributes.locate)
+    numbers = attributes.read_rows(rows, noun)
+    as_float32(numbers, attributes.locate)
     categories = [category_codes(column) for column in _part(prefix, f"{noun}_labels").read_rows(rows, noun).T]
     levels = sum(int(codes.max()) + 1 for codes in categories)
     name = name_features({"attribute": numbers.shape[1], f"{noun} label": levels})
-    return encode_features(numbers, categories, prefix.parent), name
+    return encode_features(numbers, categories, prefix.parent, legacy), name

@@ -1,6 +1,5 @@
 import csv
 import io
-import logging
 from dataclasses import replace
 
 import numpy as np
@@ -30,20 +29,18 @@ def read_in(folder, edges=EDGES, nodes=None, graphs=None, task=None, regression=
     source = TableFiles(source="tables", **{name: folder / f"{name}.csv" for name in files}, **options)
     task = task or ("graph" if graphs else "node" if nodes else "link")
     reading = source.read(task, regression)
-    assert_settled_options_read_the_same(reading, task, regression)
+    assert_settled_options_read_the_same(source, reading, task, regression)
     return reading.dataset
 
 
-def assert_settled_options_read_the_same(reading, task, regression):
+def assert_settled_options_read_the_same(source, reading, task, regression):
     """Every table that a test reads is read again with the options that `gnnbench new` would write."""
-    saved = yaml.safe_load(as_yaml(reading.source.model_dump(mode="json", exclude_defaults=True)))
-    logging.disable()
+    settled = source.model_copy(update=reading.settled)
+    saved = yaml.safe_load(as_yaml(settled.model_dump(mode="json", exclude_defaults=True)))
     try:
         again = TableFiles.parse(saved).read(task, regression).dataset
     except InputError as error:
         pytest.fail(f"{saved}: {error}")
-    finally:
-        logging.disable(logging.NOTSET)
     assert content_digest(replace(again, cleaned={})) == content_digest(replace(reading.dataset, cleaned={})), saved
 
 

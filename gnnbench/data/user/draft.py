@@ -1,0 +1,120 @@
+"""A benchmark that is made from a user's data. All three ways in settle it, sum it up and write it down alike."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from gnnbench.data.dataset import Prepared
+from gnnbench.data.describe import describe
+from gnnbench.data.prepare import prepare
+from gnnbench.data.user.base import FileSource, Reading
+from gnnbench.data.user.defaults import check_user_data, default_settings, wants_regression
+from gnnbench.data.user.encoding import count
+from gnnbench.data.user.options import flag
+from gnnbench.errors import InputError
+from gnnbench.spec.base import TaskName
+from gnnbench.spec.benchmark import Benchmark
+from gnnbench.spec.catalog import as_yaml
+from gnnbench.spec.sources import Source
+
+CLASSES_SHOWN = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    benchmark: Benchmark
+    reading: Reading
+    settings: dict[str, Any]  # the keys of the benchmark file, without its name and data
+
+    @classmethod
+    def settle(
+        cls,
+        name: str,
+        source: Source,
+        read: Callable[[TaskName, bool | None], Reading],
+        task: TaskName,
+        *,
+        metric: str | None,
+        folds: int | None,
+        grouped: bool | None = None,
+        **settings: Any,
+    ) -> Self:
+        reading = read(task, wants_regression(metric))
+        settings = default_settings(reading.dataset, task, metric, folds) | settings
+        if grouped is not None:
+            if (
+                "grouped"
+                not in (protocol := Benchmark.parse(settings | {"name": name, "data": source}).protocol).model_dump()
+            ):
+                raise InputError("--grouped is for folds of graphs that are drawn. Remove it, or add --folds.")
+            settings["protocol"] = protocol.model_dump(exclude_unset=True) | {"grouped": grouped}
+        benchmark = Benchmark.parse(settings | {"name": name, "data": source})
+        check_user_data(reading.dataset, benchmark)
+        return cls(benchmark, reading, settings)
+
+    def summary(self) -> list[str]:
+        """Draw the folds, and return the lines that tell the user what was understood."""
+        try:
+            prepared = prepare(self.benchmark, None, self.reading.dataset)
+        except InputError as error:
+            if self.benchmark.protocol.kind != "given":
+                raise
+            raise InputError(f"{error} With {flag('folds', 10)}, folds are drawn in place of the data's own.") from None
+        return [*self.reading.notes, *_facts(prepared)]
+
+    def as_yaml(self, data: FileSource, folder: Path) -> str:
+        """Return the text of a benchmark file in `folder` that reads `data` just as this benchmark's data was read."""
+        data = data.model_copy(update=self.reading.settled)
+        # The last step of a path stays unresolved, so that a symbolic link to the data is kept as one.
+        paths = {
+            key: Path(os.path.relpath(path.parent.resolve() / path.name, folder)).as_posix()
+            for key, path in data
+            if isinstance(path, Path)
+        }
+        keys = {"source": data.source} | paths | data.model_dump(mode="json", exclude_defaults=True, exclude={*paths})
+        settings = self.benchmark.model_dump(mode="json", include={*self.settings}, exclude_unset=True)
+        content = as_yaml({"task": self.benchmark.task, "data": keys} | {key: settings[key] for key in self.settings})
+        return f"# A benchmark for `gnnbench run`. Paths are relative to this file.\n{content}"
+
+
+def check_file_name(file: Path) -> None:
+    if file.suffix.lower() not in (".yaml", ".yml"):
+        raise InputError(f"The benchmark file should end in .yaml, such as {file.stem or 'my'}.yaml, not {file.name}.")
+
+
+def _facts(prepared: Prepared) -> Iterator[str]:
+    facts, benchmark = describe(prepared), prepared.benchmark
+    aim = "prediction" if benchmark.task == "link" else "regression" if benchmark.regression else "classification"
+    sizes = [count(facts["graphs"], "graph"), count(facts["nodes"], "node"), count(facts["edges"], "directed edge")]
+    classes = sorted((facts["class_balance"] or {}).items(), key=lambda item: item[1])
+    parts = {part.replace("_", " "): size for part, size in facts["first_fold"].items()}
+    rare = [item for item in classes if item[1] < facts["folds"] and benchmark.protocol.kind == "cv"]
+    twins = facts["twins"] or {}
+    lines = {
+        "Task": f"{benchmark.task} {aim}, scored by {benchmark.metric}",
+        "Data": ", ".join(sizes),
+        "Node kinds": facts["node_types"] and f"{facts['node_types']}; a non-link joins the same kinds as its link",
+        "Features": f"{facts['features']:,} ({facts['feature_set']})",
+        "Edges": facts["edge_features"]
+        and count(facts["edge_features"], "feature") + ", weighted" * (prepared.dataset.graphs.edge_weight is not None),
+        "Classes": _counts(list((facts["class_balance"] or {}).items())),
+        "Unlabelled": facts["unlabelled"] and count(facts["unlabelled"], benchmark.task),
+        "Cleaned": _counts(list(facts["cleaned"].items())),
+        "Twins": twins.get("graphs_with_a_twin")
+        and f"{twins['graphs_with_a_twin']:,} graphs have one; {twins['crossing']:,} are tested with one in another part",
+        "Folds": f"{facts['protocol']}; the first has {', '.join(f'{size:,} {part}' for part, size in parts.items())}",
+        "Own split": prepared.dataset.given_folds and benchmark.protocol.kind != "given" and "not used",
+        "Too rare": rare
+        and f"{_counts(rare)}: missing from some folds. Merge them, use fewer folds, or for a quantity the metric mae.",
+        "Unbalanced": benchmark.metric == "accuracy"
+        and classes[-1][1] >= 0.8 * sum(size for _, size in classes)
+        and f"always guessing '{classes[-1][0]}' scores at least 80%. Consider the metric roc_auc.",
+    }
+    return (f"{key + ':':<12}{text}" for key, text in lines.items() if text)
+
+
+def _counts(items: list[tuple[str, int]]) -> str:
+    more = f" and {len(items) - CLASSES_SHOWN:,} more" if len(items) > CLASSES_SHOWN else ""
+    return ", ".join(f"{name} ({size:,})" for name, size in items[:CLASSES_SHOWN]) + more

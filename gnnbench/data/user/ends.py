@@ -1,0 +1,144 @@
+"""Finds the two columns that hold the ends of the edges, and stops at tables that only look like edge lists."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gnnbench.data.user.options import flag
+from gnnbench.data.user.roles import Roles
+from gnnbench.data.user.table import Table, plain, to_numpy
+from gnnbench.errors import InputError
+
+# These are the usual names of the columns, by which their roles are guessed.
+ENDS = (
+    ("source", "target"),
+    ("src", "dst"),
+    ("from", "to"),
+    ("head", "tail"),
+    ("source_id", "target_id"),
+    ("fromnodeid", "tonodeid"),
+    ("node1", "node2"),
+    ("node_1", "node_2"),
+    ("id1", "id2"),
+    ("id_1", "id_2"),
+)
+NO_ENDS = ("id", "edge", "edge_id", "index", "time", "timestamp", "date", "type", "relation")
+# Two names that differ only in such words or in digits, as `user_a` and `user_b` do, mean one kind of node.
+_SIDE = re.compile(
+    r"source|src|from|head|start|origin|sender|parent|citing|follower|left|first"
+    r"|target|tgt|dst|dest|destination|to|tail|end|receiver|recipient|child|cited|followee|followed|right|second"
+    r"|id|node|[abijstuvxy]"
+)
+_NO_WEIGHT = re.compile(r"id|index|key|time|timestamp|ts|date|year|month|day|type|relation|label")
+MATRIX_WIDTH = 6
+
+
+def chosen_ends(edges: Roles) -> dict[str, int | None]:
+    options = edges.options
+    return {"source": edges.take("source", options.edge_source), "target": edges.take("target", options.edge_target)}
+
+
+def take_ends(edges: Roles, chosen: dict[str, int | None]) -> list[int]:
+    """Guess the ends that the user did not choose, by their names or else by their positions."""
+    table, legacy = edges.table, edges.options.legacy
+    usual: Sequence[str] = next((pair for pair in ENDS if all(table.find(name) is not None for name in pair)), ())
+    neo4j = [name for mark in (":start_id", ":end_id") for name in table.header or () if mark in plain(name)]
+    if not usual and len(neo4j) == 2 and not legacy:
+        usual = neo4j
+    ends = [
+        edges.take_or_first(role, None, usual[end : end + 1]) if column is None else column
+        for end, (role, column) in enumerate(chosen.items())
+    ]
+    if not usual and not legacy and set(chosen.values()) == {None}:
+        _refuse_matrix(table, ends)
+        _refuse_relation(edges, ends)
+    for end, (role, column) in enumerate(chosen.items()):
+        if column is None and not usual:
+            _check_guess(edges, role, ends[end], [pair[end] for pair in ENDS])
+    return ends
+
+
+def name_one_kind(table: Table, ends: list[int]) -> bool:
+    """Return whether the ends' names leave no doubt that an id means the same node in both columns."""
+    names = [(table.header or [""] * len(table.columns))[end] for end in ends]
+    source, target = ([word for word in _words(name) if not _SIDE.fullmatch(word)] for name in names)
+    return source == target or tuple(map(plain, names)) in ENDS or names[0][:-1] == names[1][:-1]
+
+
+def refuse_possible_weights(edges: Roles) -> None:
+    """Stop at a column of varying numbers that has no role, unless its name says that it is no strength."""
+    table, options = edges.table, edges.options
+    if options.legacy or not options.guess or options.edge_features is not None or edges.references("weight"):
+        return
+    for column in edges.free():
+        name = table.header[column] if table.header else ""
+        if table.is_unnamed(column) or not table.is_scalar(column) or any(map(_NO_WEIGHT.fullmatch, _words(name))):
+            continue
+        cells = table.text(column)
+        if _are(cells[:200], r"^([-+]?[\d.,]+([eE][-+]?\d+)?)?$") and len(pc.unique(cells)) > 1:
+            choice = table.reference(column)
+            unused = flag("ignore", choice) if edges.find([choice or ""]) == {column} else flag("edge_features")
+            raise InputError(
+                f"{table.name}: column {table.title(column)} could hold the edges' weights, a feature of theirs, or "
+                f"nothing that matters. Pass {flag('weight', choice)}, {flag('edge_features', choice)} or {unused}."
+            )
+
+
+def refuse_count_line(table: Table) -> None:
+    """Stop at a first row that counts the nodes and the edges, as many programs write it."""
+    if table.header or len(table) < 10 or not all(_are(cells[:1], r"^\d+$") for cells in table.columns):
+        return
+    nodes, *others = (int(cells[0].as_py()) for cells in table.columns)
+    if {len(table) - 1, (len(table) - 1) / 2} & {*others} and len(pc.unique(table.text(0)[1:])) <= nodes:
+        raise InputError(
+            f"{table.locate(0)} could count the nodes and the edges, or be an edge. "
+            "Pass --header to skip it, or --no-header to keep it."
+        )
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", name)]
+
+
+def _are(cells: pa.Array, pattern: str) -> bool:
+    return not pc.match_substring_regex(cells, pattern).false_count
+
+
+def _refuse_matrix(table: Table, ends: list[int]) -> None:
+    width = len(table.columns)
+    square = width >= MATRIX_WIDTH and abs(len(table) - width) <= 1
+    numbers = square and all(_are(table.text(column), r"^[-+\d.,eE]*$") for column in range(1, width))
+    if numbers or (width > 2 and _are(table.text(ends[1])[:200], r"^-?[01][.,]\d+$")):
+        raise InputError(
+            f"{table.name} could be a matrix with a row for each node, or a list of edges. Save a matrix as Matrix "
+            "Market (.mtx) or with a row for each edge. For a list, name its ends with --source and --target."
+        )
+
+
+def _refuse_relation(edges: Roles, ends: list[int]) -> None:
+    """Stop at rows such as "a binds b", whose second column has a few words and whose third has the nodes."""
+    table = edges.table
+    if not (later := [column for column in edges.free() if table.is_scalar(column)]):
+        return
+    source, target, rival = (pc.unique(table.text(column)) for column in (*ends, later[0]))
+    shared = [np.mean(to_numpy(pc.is_in(ids, source))) for ids in (target, rival)]
+    if not shared[0] and len(target) < len(rival) and (shared[1] > 0.5 or len(target) == 1):
+        options = (flag("target", table.reference(column)) for column in (ends[1], later[0]))
+        raise InputError(
+            f"{table.name}: the edges could end in column {table.title(ends[1])} or in column "
+            f"{table.title(later[0])}. Pass {' or '.join(options)}."
+        )
+
+
+def _check_guess(edges: Roles, role: str, column: int, names: list[str]) -> None:
+    """Refuse an end that was taken by its position if the header suggests another column."""
+    table = edges.table
+    rival = table.find(*names) not in (None, column, *edges.ignored)
+    if rival or (edges.free() and column in map(table.find, NO_ENDS)):
+        raise InputError(
+            f"{table.name}: column {table.title(column)} may not be the edges' {role}. "
+            f"Name both ends with --source and --target. {table.describe_columns()}"
+        )

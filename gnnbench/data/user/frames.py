@@ -1,0 +1,65 @@
+"""Turns pandas frames into the tables that files give."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import pandas as pd
+import pyarrow as pa
+
+from gnnbench.data.user.base import Reading
+from gnnbench.data.user.join import IDS, Join
+from gnnbench.data.user.options import ColumnOptions
+from gnnbench.data.user.table import Table, plain
+from gnnbench.errors import InputError
+from gnnbench.spec.base import TaskName
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    tables: dict[str, pa.Table]  # the edges, and the nodes and graphs if there are any
+
+    @classmethod
+    def of(cls, options: ColumnOptions, **frames: pd.DataFrame | None) -> Self:
+        nodes = frames["nodes"]
+        if isinstance(nodes, pd.DataFrame) and options.id is None and not set(IDS) & set(map(plain, nodes.columns)):
+            _refuse_rival_ids(nodes)
+            frames["nodes"] = nodes.rename_axis("id")
+        given = {noun: frame for noun, frame in frames.items() if frame is not None or noun == "edges"}
+        return cls({noun: _as_arrow_table(frame, noun) for noun, frame in given.items()})
+
+    def read(self, options: ColumnOptions, task: TaskName, regression: bool | None) -> Reading:
+        tables = {noun: self._table(noun, options.decimal) for noun in self.tables}
+        return Join(tables["edges"], tables.get("nodes"), tables.get("graphs"), options, task).read(regression)
+
+    def _table(self, noun: str, decimal: str | None) -> Table:
+        table = self.tables[noun]
+        columns = [column.combine_chunks() for column in table.columns]
+        return Table(f"The frame of {noun}", table.column_names, columns, lambda row: f"{noun}.iloc[{row}]", decimal)
+
+
+def _refuse_rival_ids(nodes: pd.DataFrame) -> None:
+    """Refuse a column that may hold the ids. If it does, the unnamed index would join edges to the wrong rows."""
+    for name, column in nodes.items() if nodes.index.name is None else ():
+        distinct = pd.api.types.is_integer_dtype(column) and column.is_unique and not column.hasnans
+        if distinct and column.isin(nodes.index).mean() > 0.5 and (column.to_numpy() != nodes.index.to_numpy()).any():
+            raise InputError(
+                f"The nodes' ids could be the column {name!r} or the frame's index. "
+                f"Pass id={str(name)!r}, or for the index pass nodes.rename_axis('id')."
+            )
+
+
+def _as_arrow_table(frame: pd.DataFrame | None, noun: str) -> pa.Table:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"The {noun} should be a pandas DataFrame, not {type(frame).__name__}.")
+    frame = frame.copy()  # Arrow shares NumPy's memory, and a later change to the frame must not reach `save`.
+    # A named index comes last, so that the columns keep their numbers.
+    indexes = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    series = [column for _, column in frame.items()] + [frame.index.get_level_values(name) for name in indexes]
+    return pa.Table.from_arrays(list(map(_as_arrow, series)), [str(column.name) for column in series])
+
+
+def _as_arrow(column: pd.Series | pd.Index) -> pa.Array | pa.ChunkedArray:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return pa.array(column.astype("string"), from_pandas=True)  # The column mixes types, such as 7 and "a".

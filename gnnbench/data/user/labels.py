@@ -1,0 +1,65 @@
+"""Turns any reader's labels into classes or numbers, and asks about those that may mean "no label"."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gnnbench.data.user.encoding import Locate, as_float32, category_codes
+from gnnbench.data.user.options import Options, flag
+from gnnbench.data.user.table import MISSING
+from gnnbench.errors import InputError
+
+Labels = tuple[np.ndarray, tuple[str, ...]]  # `y` and the class names
+
+REGRESSION_FIX = "If the label is a quantity, choose the metric mae or rmse."
+NO_LABEL = (*MISSING, "unknown", "unk", "unlabeled", "unlabelled", "missing", "undefined", "n.a.", "not available")
+
+
+def encode_labels(values: np.ndarray, regression: bool | None, locate: Locate, legacy: bool = False) -> Labels:
+    """NaN is unlabelled. If `regression` is None, any fraction makes it one."""
+    values = values.astype(np.float64)
+    narrow = as_float32(values, locate)
+    fractions = np.flatnonzero(values % 1 > 0)
+    if regression or (regression is None and len(fractions)):
+        return narrow if legacy else values, ()
+    if len(fractions):
+        row = int(fractions[0])
+        raise InputError(f"{locate(row)}: the label {values[row]:g} is not a class. {REGRESSION_FIX}")
+    classes = np.unique(values[~np.isnan(values)])
+    return category_codes(values), tuple(str(int(value)) for value in classes)
+
+
+def settle_unlabelled(labels: Labels, masks: Sequence[np.ndarray], options: Options, locate: Locate) -> Labels:
+    """Take out the labels that `unlabelled` names. Unless it is empty, stop at any other that may be one."""
+    y, names = labels
+    if options.unlabelled:
+        labels = y, names = without(labels, [str(label) for label in options.unlabelled])
+    if options.unlabelled == () or options.legacy or y.dtype.kind == "f":
+        return labels
+    doubtful = [name for name in names if name.lower() in NO_LABEL or _is_marker(name, names)]
+    rows = np.isin(y, [names.index(name) for name in doubtful])
+    # A label that the data's own split never trains or scores on cannot be one of its classes.
+    if not rows.any() or (masks and not any(mask[:, rows].any() for mask in masks)):
+        return without(labels, doubtful)
+    row = int(rows.argmax())
+    raise InputError(
+        f"{locate(row)}: the label '{names[y[row]]}' could be a class, or mean that there is no label. "
+        f"Pass {flag('unlabelled', *(options.unlabelled or ()), *doubtful)} for no label, "
+        f"or {flag('unlabelled')} to score it as a class."
+    )
+
+
+def without(labels: Labels, dropped: Sequence[str]) -> Labels:
+    """Make the items with these labels unlabelled, and number the remaining classes anew."""
+    y, names = labels
+    if y.dtype.kind == "f":
+        numbers = [float(label) for label in dropped if label.lstrip("-").replace(".", "", 1).isdecimal()]
+        return np.where(np.isin(y, numbers), np.nan, y), names
+    kept = np.array([name not in dropped for name in names], bool)
+    renumbered = np.r_[np.where(kept, kept.cumsum() - 1, -1), -1]
+    return renumbered[y], tuple(name for name in names if name not in dropped)
+
+
+def _is_marker(name: str, names: Sequence[str]) -> bool:
+    """A negative number often marks a gap, but not in the pair -1 and 1, nor on a scale that runs on through -2."""
+    return name[:1] == "-" and name[1:].isdecimal() and set(names) != {"-1", "1"} and not {"-1", "-2"} <= set(names)

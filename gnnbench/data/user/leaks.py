@@ -1,0 +1,69 @@
+"""Finds a feature that gives away what is to be predicted: the label, or on a link task the degree."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gnnbench.data.dataset import Dataset, labelled
+from gnnbench.data.edges import in_degrees
+from gnnbench.data.splits.sampling import stream
+
+SAMPLE = 2_000
+FEWEST = 20  # Among fewer items, a column may well agree with the labels by chance.
+FEW_VALUES = 10
+
+
+class Leaks:
+    """`edge_index` holds the edges as they were given, and `node_y` the label of each node or of its graph."""
+
+    def __init__(self, dataset: Dataset, edge_index: np.ndarray, node_y: np.ndarray | None) -> None:
+        nodes = len(dataset.graphs.x)
+        self.y, self.classes = node_y, len(dataset.class_names)
+        self.rows = np.arange(nodes) if node_y is None else labelled(node_y)
+        self.items = nodes if dataset.y is None else len(labelled(dataset.y))
+        self.sample = stream("leaks").permutation(self.rows)[:SAMPLE]
+        if node_y is None:
+            leaving, entering = (np.bincount(ends, minlength=nodes) for ends in edge_index.astype(np.int64, copy=False))
+            self.degrees = [in_degrees(dataset.graphs), leaving + entering, leaving, entering]
+
+    def given_away(self, values: np.ndarray, is_category: bool = False) -> str | None:
+        """Return what a column gives away, as the end of a sentence, or None if it is harmless."""
+        if self.items < FEWEST:
+            return None
+        if self.y is not None:
+            found = self._holds(lambda rows: self._tells_label(values[rows], rows, is_category), values)
+            return "alone tells the label, so it may be made from it" if found else None
+        found = not is_category and self._holds(lambda rows: self._follows_degree(values[rows], rows), values)
+        return "follows the nodes' degree, so it may count the held-out links" if found else None
+
+    def _holds(self, test: Callable[[np.ndarray], bool], values: np.ndarray) -> bool:
+        """Try the sample first, which clears nearly every column quickly."""
+        known = (rows[~np.isnan(values[rows])] for rows in (self.sample, self.rows))
+        return all(len(rows) >= FEWEST and test(rows) for rows in known)
+
+    def _tells_label(self, values: np.ndarray, rows: np.ndarray, is_category: bool) -> bool:
+        assert self.y is not None
+        y = self.y[rows]
+        levels, first, codes = np.unique(values, return_index=True, return_inverse=True)
+        if len(levels) < 2 or y.min() == y.max():
+            return False
+        # A quantity with many values may decide the label honestly, as the year decides the decade.
+        most = min(self.items / 10, np.inf if is_category else max(FEW_VALUES, self.classes))
+        if len(levels) <= most and (y == y[first][codes]).all():
+            return True
+        return not is_category and len(levels) >= self.classes and _rank_agreement(values, y) > 0.999
+
+    def _follows_degree(self, values: np.ndarray, rows: np.ndarray) -> bool:
+        # Two values may just be two kinds of node.
+        return len(np.unique(values)) > 2 and any(_rank_agreement(values, each[rows]) > 0.98 for each in self.degrees)
+
+
+def _rank_agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the size of Spearman's correlation, which neither a unit nor a logarithm can hide."""
+    ranks = []
+    for values in (first, second):
+        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+        if len(counts) < 2:
+            return 0.0
+        ranks.append((counts.cumsum() - counts / 2)[codes])
+    return abs(float(np.corrcoef(*ranks)[0, 1]))

@@ -1,0 +1,138 @@
+"""Gathers every attribute of PyG objects into arrays, so that none can be lost unnoticed."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gnnbench.data.user.arrays import MASKS, NAMES, Arrays
+from gnnbench.data.user.options import ArrayOptions, flag
+from gnnbench.errors import InputError
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+_STRUCTURE = ("edge_index", "adj_t", "num_nodes")
+_PER_NODE, _PER_EDGE = ("x", "pos"), ("edge_attr", "edge_weight")
+
+
+def gather(data: Any, options: ArrayOptions) -> Arrays:
+    """The arrays are copies, so a later change to `data` does not reach them."""
+    graphs = _as_graphs(data)
+    node_counts = [graph.num_nodes or 0 for graph in graphs]
+    node_ptr = np.cumsum([0, *node_counts])
+    edges = [_to_numpy(graph.edge_index) for graph in graphs]
+    for number, (pairs, nodes) in enumerate(zip(edges, node_counts, strict=True)):
+        if pairs.ndim != 2 or len(pairs) != 2 or (pairs.size and not 0 <= pairs.min() <= pairs.max() < nodes):
+            raise InputError(f"Graph {number}: edge_index should be [2, edges], of node numbers below {nodes}.")
+    counts = {"node": node_counts, "edge": [pairs.shape[1] for pairs in edges], "item": [1] * len(graphs)}
+    if len(graphs) == 1:
+        counts["item"] = node_counts
+
+    stores, named = [graph.to_dict() for graph in graphs], {}
+    chosen = (options.label, options.weight, *(options.features or ()), *(options.edge_features or ()))
+    for key in dict.fromkeys(key for store in stores for key in store if key not in _STRUCTURE):
+        values = [store.get(key) for store in stores]
+        if key in options.ignore or (key in NAMES and key not in chosen):
+            named[key] = np.zeros(0)
+        elif key in (*_PER_NODE, *_PER_EDGE):
+            named[key] = _joined(key, values, counts["node" if key in _PER_NODE else "edge"])
+        elif key in (options.label or "y", *MASKS):
+            if len(graphs) > 1 and counts["item"] != _lengths(values) == node_counts:
+                raise InputError(
+                    f"'{key}' has a row for each node of several graphs, as in PPI, and a node task takes one graph. "
+                    "Join the graphs into one Data, with masks that keep each in one part."
+                )
+            named[key] = _joined(key, values, counts["item"])
+        elif key in chosen or not all(_is_remark(value, len(graphs)) for value in values):
+            lengths = _lengths(values)
+            named[key] = _joined(key, values, lengths) if lengths in counts.values() else np.zeros(0)
+    if not named.keys() & MASKS:
+        named |= _published_masks(data, sum(counts["item"]), options)
+    shifted = [pairs + first for pairs, first in zip(edges, node_ptr, strict=False) if pairs.size]
+    return Arrays("The PyG data", node_ptr, np.hstack([np.zeros((2, 0), np.int64), *shifted]), named)
+
+
+def _as_graphs(data: Any) -> list["Data"]:
+    from torch_geometric.data import Batch, Data, Dataset
+
+    if isinstance(data, Batch):
+        data = data.to_data_list()
+    graphs = list(data) if isinstance(data, Dataset | list | tuple) else [data]
+    if not graphs:
+        raise InputError("The data set has no graphs.")
+    for graph in graphs:
+        if not isinstance(graph, Data):
+            raise InputError(f"Expected a PyG Data, or a Dataset or list of them, not {type(graph).__name__}.")
+    return [_with_edge_index(graph) for graph in graphs]
+
+
+def _with_edge_index(graph: "Data") -> "Data":
+    """Undo `ToSparseTensor`, whose matrix is transposed and holds the weights or else the edges' features."""
+    from torch_geometric.utils import to_edge_index
+
+    if graph.edge_index is not None:
+        return graph
+    if "adj_t" not in graph:
+        raise InputError("A graph has no edge_index. For one without edges, give an empty one of shape [2, 0].")
+    index, values = to_edge_index(graph.adj_t)
+    changes = {"edge_index": index.flip(0), "num_nodes": graph.adj_t.size(0)}
+    if values is not None and (values != 1).any():
+        changes["edge_weight" if values.ndim == 1 else "edge_attr"] = values
+    return type(graph).from_dict(graph.to_dict() | changes)
+
+
+def _published_masks(data: Any, items: int, options: ArrayOptions) -> dict[str, np.ndarray]:
+    """Return the split of a data set such as OGB's, which keeps it apart from its graphs."""
+    if hasattr(data, "get_edge_split"):
+        return {"get_edge_split": np.zeros(0)}
+    if not hasattr(data, "get_idx_split"):
+        return {}
+    if "get_idx_split" in options.ignore:
+        return {"get_idx_split": np.zeros(0)}
+    split = {key.replace("valid", "val") + "_mask": _to_numpy(ids) for key, ids in data.get_idx_split().items()}
+    # A slice of a data set keeps the split of the whole, and its numbers then mean other graphs.
+    kept = np.asarray(data.indices()) if len(data) > 1 else np.arange(items)
+    if not split.keys() <= {*MASKS} or any(ids.dtype.kind not in "iu" for ids in split.values()):
+        raise InputError(
+            "get_idx_split() should give the numbers of the train, valid and test items. "
+            f"Set masks in its place, or have folds drawn with {flag('ignore', 'get_idx_split')}."
+        )
+    return {name: np.isin(kept, ids) for name, ids in split.items()}
+
+
+def _is_remark(value: Any, graphs: int) -> bool:
+    """Text describes its graph, and so does a single number if there is no other graph to compare it with."""
+    return isinstance(value, str | dict | None) or (graphs == 1 and _to_numpy(value).size == 1)
+
+
+def _lengths(values: Sequence[Any]) -> list[int]:
+    return [0 if value is None else len(np.atleast_1d(_to_numpy(value))) for value in values]
+
+
+def _joined(key: str, values: Sequence[Any], counts: Sequence[int]) -> np.ndarray:
+    """Concatenate an attribute of all graphs. A graph with no such rows need not have it."""
+    parts: list[np.ndarray] = []
+    for number, (value, rows) in enumerate(zip(values, counts, strict=True)):
+        if not rows:
+            continue
+        part = np.zeros(0) if value is None else np.atleast_1d(_to_numpy(value))
+        part = part[:, None] if part.ndim == 1 else part
+        if len(part) != rows or (parts and part.shape[1:] != parts[0].shape[1:]):
+            found = "nothing" if value is None else f"the shape {list(part.shape)}"
+            raise InputError(f"Graph {number}: {key} should have {rows:,} row(s), as wide in every graph, not {found}.")
+        parts.append(part)
+    return np.concatenate(parts) if parts else np.zeros(0)
+
+
+def _to_numpy(value: Any) -> np.ndarray:
+    import torch
+
+    if isinstance(value, torch.Tensor):
+        dense = value.detach().cpu().to_dense()
+        return (dense.float() if dense.dtype == torch.bfloat16 else dense).numpy()
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.array(list(map(str, value)))  # Its rows are of unequal length.
+    return array.astype(str) if array.dtype == object else array
