@@ -1,5 +1,7 @@
 """The table of data sources, which the `source` key of a benchmark file chooses from."""
 
+from typing import Literal
+
 from gnnbench.spec.base import TASKS, Frozen, TaskName
 
 # A source is a plug-in: one class with its options, its raw files and its reader. It is imported only when a benchmark
@@ -29,3 +31,19 @@ class Source(Frozen):
     def published_protocol(self) -> str | None:
         """Return the `kind` of the protocol whose folds a paper published for this data, if there is one."""
         return None
+
+
+class Rules(Frozen):
+    """The edition of the rules by which a user's data is read."""
+
+    # Rules 1 are those of gnnbench 0.1.0, which asked fewer questions. They serve only to rebuild its results.
+    rules: Literal[1, 2] = 2
+
+    @property
+    def legacy(self) -> bool:
+        return self.rules == 1
+
+
+def follows_todays_rules(source: Source) -> bool:
+    """Return whether a source holds a user's data, and is not being read as an earlier gnnbench read it."""
+    return isinstance(source, Rules) and not source.legacy

@@ -7,7 +7,7 @@ from typing import Any
 
 from gnnbench.data.prepare import prepare
 from gnnbench.data.user.base import PythonSource
-from gnnbench.data.user.migration import FIRST_READING, first_reading, migrated
+from gnnbench.data.user.migration import FIRST_READING, migrated
 from gnnbench.digest import digest
 from gnnbench.engine.plans import Plan, Run, Stopping
 from gnnbench.errors import InputError
@@ -17,6 +17,7 @@ from gnnbench.planning.evaluator import Evaluator
 from gnnbench.planning.requests import Request
 from gnnbench.planning.resolve import resolve
 from gnnbench.spec.benchmark import Benchmark
+from gnnbench.spec.sources import Rules
 from gnnbench.spec.user_sources import Memory
 from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import ResultRecord
@@ -78,10 +79,11 @@ class Rebuilder:
     def _load(self, benchmark: Benchmark) -> Evaluator:
         if stand_in := self.benchmarks.get(benchmark.name):
             data, given = stand_in.benchmark.data, stand_in.given
-            if getattr(benchmark.data, "legacy", False):
-                data = data.model_copy(update=first_reading(data.source))
+            # Today's options answer questions that the first reading never asked, so only the data's place is taken.
+            if isinstance(benchmark.data, Rules) and benchmark.data.legacy and isinstance(data, type(benchmark.data)):
                 if isinstance(data, PythonSource):
                     given = data.read_with(FIRST_READING, benchmark.task, benchmark.regression).dataset
+                data = benchmark.data.model_copy(update={key: path for key, path in data if isinstance(path, Path)})
             return Evaluator(prepare(benchmark.model_copy(update={"data": data}), self.data, given))
         if isinstance(benchmark.data, Memory):
             raise InputError(

@@ -1,4 +1,4 @@
-"""Saved results name their data by its digests and its definition, so both must stay as in version 0.1.0."""
+"""Saved results name their data by its digests, so a definition of version 0.1.0 must give the same ones still."""
 
 from dataclasses import dataclass, field
 
@@ -9,11 +9,13 @@ import torch
 from torch_geometric.data import Data
 
 from gnnbench.data.dataset import Graphs
-from gnnbench.data.prepare import prepare
 from gnnbench.data.serialize import encode
 from gnnbench.data.user.memory import from_frames, from_pyg
+from gnnbench.data.user.migration import migrated
 from gnnbench.digest import digest
+from gnnbench.planning.requests import DEFAULTS, Request
 from gnnbench.spec.benchmark import Benchmark
+from gnnbench.verification.rebuild import Rebuilder
 
 ROWS = np.arange(60)
 PAIRS = np.c_[ROWS, ROWS // 3 * 3 + (ROWS + 1) % 3]  # twenty triangles
@@ -36,6 +38,14 @@ FILES = {
     "npz words, row-normalised": {"data": {"source": "npz", "path": "words.npz"}} | ROW_SCALED,
     "tu": {"data": {"source": "tu-folder", "path": "."}, "task": "graph"},
     "digits, row-normalised": {"data": {"source": "digits", "form": "grid"}, "task": "graph"} | ROW_SCALED,
+}
+RELEASED_KEYS = {
+    "tables": """directed edge_source edge_target weight id graph label split features categorical ignore
+        edges nodes graphs header decimal""",
+    "npz": "directed path",
+    "tu-folder": "directed path label",
+    "memory": "directed",
+    "digits": "form",
 }
 # Each is the digest of the data, the folds and the dumped definition, as version 0.1.0 computed it.
 KEPT = {
@@ -75,22 +85,31 @@ def in_memory(name):
     return from_pyg([Data(edge_index=edges[:, :size], y=size / 2, num_nodes=60) for size in range(1, 13)], folds=2)
 
 
-def identity(name):
-    if name in FILES:
-        write_files()
-        usual = {"name": "case", "task": "node", "metric": "accuracy", "protocol": {"kind": "cv", "folds": 2}}
-        result = prepare(Benchmark.parse(usual | FILES[name]), None)
-    else:
-        result = prepare(in_memory(name).benchmark, None, in_memory(name).dataset)
-    definition = result.benchmark.model_dump(mode="json")
-    assert Benchmark.parse(definition) == result.benchmark
-    return digest(result.data_digest, result.split_digests, definition)
+def released_definition(benchmark):
+    """Return what version 0.1.0 recorded, which had fewer options, and no folds that kept twins together."""
+    definition = benchmark.model_dump(mode="json")
+    kept = RELEASED_KEYS[benchmark.data.source].split()
+    definition["data"] = {key: value for key, value in definition["data"].items() if key in ("source", *kept)}
+    definition["protocol"].pop("grouped", None)
+    definition["protocol"] |= {"grouped": False} if benchmark.protocol.kind == "cv" else {}
+    return definition
 
 
 @pytest.mark.parametrize("name", [*FILES, "frames", "pyg", "pyg graphs"])
-def test_digests_and_definitions_are_those_of_the_first_release(name, tmp_path, monkeypatch):
+def test_a_definition_of_the_first_release_gives_its_data_and_folds(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert identity(name) == KEPT[name]
+    if name in FILES:
+        write_files()
+        usual = {"name": "case", "task": "node", "metric": "accuracy", "protocol": {"kind": "cv", "folds": 2}}
+        benchmark, stand_ins = Benchmark.parse(usual | {"features": {"scaling": "none"}} | FILES[name]), []
+    else:
+        given = in_memory(name)
+        benchmark, stand_ins = given.benchmark, [Request(given.benchmark, DEFAULTS, given=given.dataset)]
+    definition = released_definition(benchmark)
+    result = Rebuilder(None, [], stand_ins)._load(Benchmark.parse(migrated(definition))).prepared
+    assert digest(result.data_digest, result.split_digests, definition) == KEPT[name]
+    today = benchmark.model_dump(mode="json")
+    assert Benchmark.parse(migrated(today)).model_dump(mode="json") == today
 
 
 def test_a_new_field_counts_only_once_it_is_filled():

@@ -1,10 +1,11 @@
 """Draws the folds that a benchmark's protocol asks for, and checks that they can be trained and scored."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from gnnbench.data.dataset import Dataset, Fold, Folds, LinkFold, labelled, labels_vary
+from gnnbench.data.dataset import Dataset, Fold, Folds, Graphs, LinkFold, labelled, labels_vary
 from gnnbench.data.splits.folds import by_group, cross_validation, hold_outs, per_class_splits, with_validation
 from gnnbench.data.splits.links import check_link_fold, link_splits
 from gnnbench.data.splits.twins import twin_groups, with_values_on_nodes
@@ -12,6 +13,7 @@ from gnnbench.errors import InputError
 from gnnbench.metrics import metric_named
 from gnnbench.spec.benchmark import Benchmark
 from gnnbench.spec.protocols import CrossValidation, Drawn, HoldOut, LinkSplits, PerClass, PublishedFolds
+from gnnbench.spec.sources import follows_todays_rules
 from gnnbench.spec.user_sources import UserSource
 
 
@@ -47,7 +49,8 @@ def _draw(benchmark: Benchmark, dataset: Dataset, groups: np.ndarray | None) -> 
             shares = _percentages(1 - protocol.validation - protocol.test, protocol.validation, protocol.test)
             negatives = f"{protocol.hard_negatives} hard" if protocol.hard_negatives else "random"
             caption = f"{_splits(protocol.splits, 'link')} of {shares} with {negatives} negatives"
-            return link_splits(dataset.graphs, protocol), caption
+            unitless = protocol.hard_negatives and follows_todays_rules(benchmark.data)
+            return link_splits(_standardised(dataset) if unitless else dataset.graphs, protocol), caption
         case CrossValidation() if y is not None:
             return cross_validation(y, protocol, groups), f"nested {manner} {protocol.folds}-fold"
         case HoldOut() if y is not None:
@@ -72,6 +75,14 @@ def _draw(benchmark: Benchmark, dataset: Dataset, groups: np.ndarray | None) -> 
     if y is None or not isinstance(benchmark.data, UserSource) or all(len(fold.val) for fold in folds):
         return dataset.given_folds, caption
     return tuple(with_validation(fold, y) for fold in folds), f"{caption}, validating on a tenth of the training part"
+
+
+def _standardised(dataset: Dataset) -> Graphs:
+    """Hard negatives are chosen by the features' cosine, which the column with the largest unit would decide alone."""
+    x, columns = dataset.graphs.x.copy(), dataset.continuous
+    values = x[:, columns].astype(np.float64)
+    x[:, columns] = (values - values.mean(axis=0)) / values.std(axis=0).clip(1e-30)
+    return replace(dataset.graphs, x=x)
 
 
 def _check_fold(fold: Fold, number: int, benchmark: Benchmark, y: np.ndarray) -> None:

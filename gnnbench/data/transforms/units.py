@@ -27,9 +27,10 @@ def _in_unit_range(values: np.ndarray, kinds: tuple[ColumnKind, ...]) -> tuple[n
         return values, kinds
     low, high = values.min(axis=0), values.max(axis=0)
     span, two_valued = high - low, ((values == low) | (values == high)).all(axis=0)
-    if words.any() and not (continuous & ~two_valued).any() and not low[words].any():
+    if span[words].any() and not (continuous & ~two_valued).any() and not low[words].any():
         # A plain bag of words has one unit, which its maker chose, as with TF-IDF or normalised rows.
-        words &= span[words].max() > UNLIKE * np.median(span[(span > 0) & (kind != "code")])
+        usual = np.median(span[(span > 0) & (kind != "code")])
+        words &= span[words].max() > UNLIKE * usual or np.mean(kind == "binary") > 0.5
     moved = words | (continuous & two_valued)
     if not moved.any():
         return values, kinds

@@ -40,6 +40,7 @@ class Arrays:
     edge_index: np.ndarray  # [2, edges]
     named: dict[str, np.ndarray]  # They go by PyG's names, and each has a row per node, edge or graph.
     class_names: Sequence[str] = ()  # indexed by label
+    coded: Sequence[str] = ("x", "edge_attr")  # Small integers in these are codes by PyG's custom.
 
     def read(self, options: ArrayOptions, task: TaskName, regression: bool | None) -> Reading:
         return _Reader(self, options, task).read(regression)
@@ -57,6 +58,8 @@ class _Reader:
             raise InputError(f"{self.where}: an edge names a node that does not exist. There are {self.nodes:,}.")
         self.edges = index.shape[1]
         check_size(self.where, self.edges, "edges")
+        if task != "graph" and len(arrays.node_ptr) > 2:
+            raise InputError(f"{self.where} holds several graphs, so its task is graph, not {task}. Set --task.")
         if options.bipartite and task != "link":
             raise InputError(f"--bipartite chooses the non-links of a link task, and has no effect on a {task} task.")
         self.roles: dict[str, str] = {}
@@ -129,7 +132,7 @@ class _Reader:
                 if len(values) == rows:
                     taken = getattr(self.options, key) or [usual] * (usual in self.roles)
                     uses.append(f"make it {key.replace('_', ' ')} with {flag(key, *taken, name)}, ")
-            if len(values) == self.edges and values[0].size == 1:
+            if len(values) == values.size == self.edges:
                 uses.append(f"weigh the edges by it with {flag('weight', name)}, ")
             if len(values) == self._items() and "label" not in self.roles.values():
                 uses.append(f"predict it with {flag('label', name)}, ")
@@ -190,9 +193,10 @@ class _Reader:
                 raise InputError(f"{self.where}: the codes '{name}' run from {low} to {high}. Number them from 0.")
             return True
         # These are quantities, one-hot rows, or the counts of words or pixels.
-        if low < 0 or (high <= 1 and width > 1) or width >= BAG_WIDTH:
+        customary = name in self.arrays.coded
+        if low < 0 or (high <= 1 and (width > 1 or not customary)) or width >= BAG_WIDTH:
             return False
-        if high >= MAX_LEVELS or values.dtype == np.uint8:
+        if not customary or high >= MAX_LEVELS or values.dtype == np.uint8:
             raise InputError(
                 f"{self.where}: '{name}' holds integers up to {high:,}, which could be codes of categories or "
                 "quantities. Pass --codes to embed them, or --no-codes to compute with them."

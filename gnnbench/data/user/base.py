@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import PrivateAttr
 
 from gnnbench.data.dataset import Dataset
-from gnnbench.data.user.options import Rules
 from gnnbench.spec.base import TaskName
+from gnnbench.spec.sources import Rules
 from gnnbench.spec.user_sources import Memory, UserSource
 
 

@@ -141,12 +141,18 @@ def _find_header(file: Path, rows: list[_Row], hints: Hints) -> _Row | None:
             return None
     elif over_numbers:
         return _only_header(file, first, rest, over_numbers)
-    elif named or hints.ids is not None:
+    elif named or hints.ids is not None or _over_numbered_names(first, rest):
         return first
     raise InputError(
         f"{file}, line {first.line}: '{', '.join(first.cells)[:80]}' could be a header or data. "
         "Say which, with --header or --no-header."
     )
+
+
+def _over_numbered_names(first: _Row, rest: list[_Row]) -> bool:
+    """Return whether plain words stand over many ids that all have a digit, as `reader` does over `r1`."""
+    first_has, *rest_have = ([bool(re.search(r"\d", cell)) for cell in row.cells[:2]] for row in (first, *rest))
+    return len(rest) >= 10 and not any(first_has) and all(map(all, rest_have))
 
 
 def _only_header(file: Path, first: _Row, rest: list[_Row], numeric: list[int]) -> _Row:

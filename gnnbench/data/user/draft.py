@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from gnnbench.data.dataset import Prepared
 from gnnbench.data.describe import describe
-from gnnbench.data.prepare import prepare
+from gnnbench.data.finishing import finish
 from gnnbench.data.user.base import FileSource, Reading
 from gnnbench.data.user.defaults import check_user_data, default_settings, wants_regression
 from gnnbench.data.user.encoding import count
@@ -17,6 +19,7 @@ from gnnbench.errors import InputError
 from gnnbench.spec.base import TaskName
 from gnnbench.spec.benchmark import Benchmark
 from gnnbench.spec.catalog import as_yaml
+from gnnbench.spec.protocols import Drawn
 from gnnbench.spec.sources import Source
 
 CLASSES_SHOWN = 12
@@ -35,6 +38,7 @@ class Draft:
         source: Source,
         read: Callable[[TaskName, bool | None], Reading],
         task: TaskName,
+        /,
         *,
         metric: str | None,
         folds: int | None,
@@ -44,11 +48,9 @@ class Draft:
         reading = read(task, wants_regression(metric))
         settings = default_settings(reading.dataset, task, metric, folds) | settings
         if grouped is not None:
-            if (
-                "grouped"
-                not in (protocol := Benchmark.parse(settings | {"name": name, "data": source}).protocol).model_dump()
-            ):
-                raise InputError("--grouped is for folds of graphs that are drawn. Remove it, or add --folds.")
+            protocol = Benchmark.parse(settings | {"name": name, "data": source}).protocol
+            if not isinstance(protocol, Drawn):
+                raise InputError("--grouped and --no-grouped are for drawn folds of graphs, and have no effect here.")
             settings["protocol"] = protocol.model_dump(exclude_unset=True) | {"grouped": grouped}
         benchmark = Benchmark.parse(settings | {"name": name, "data": source})
         check_user_data(reading.dataset, benchmark)
@@ -57,7 +59,7 @@ class Draft:
     def summary(self) -> list[str]:
         """Draw the folds, and return the lines that tell the user what was understood."""
         try:
-            prepared = prepare(self.benchmark, None, self.reading.dataset)
+            prepared = finish(self.benchmark, self.reading.dataset)
         except InputError as error:
             if self.benchmark.protocol.kind != "given":
                 raise
@@ -85,7 +87,7 @@ def check_file_name(file: Path) -> None:
 
 
 def _facts(prepared: Prepared) -> Iterator[str]:
-    facts, benchmark = describe(prepared), prepared.benchmark
+    facts, benchmark, graphs = describe(prepared), prepared.benchmark, prepared.dataset.graphs
     aim = "prediction" if benchmark.task == "link" else "regression" if benchmark.regression else "classification"
     sizes = [count(facts["graphs"], "graph"), count(facts["nodes"], "node"), count(facts["edges"], "directed edge")]
     classes = sorted((facts["class_balance"] or {}).items(), key=lambda item: item[1])
@@ -95,15 +97,16 @@ def _facts(prepared: Prepared) -> Iterator[str]:
     lines = {
         "Task": f"{benchmark.task} {aim}, scored by {benchmark.metric}",
         "Data": ", ".join(sizes),
-        "Node kinds": facts["node_types"] and f"{facts['node_types']}; a non-link joins the same kinds as its link",
+        "Node kinds": graphs.node_type is not None
+        and f"{len(np.unique(graphs.node_type[graphs.edges[0]]))}; a non-link joins the same kinds as its link",
         "Features": f"{facts['features']:,} ({facts['feature_set']})",
         "Edges": facts["edge_features"]
-        and count(facts["edge_features"], "feature") + ", weighted" * (prepared.dataset.graphs.edge_weight is not None),
+        and count(facts["edge_features"], "feature") + ", weighted" * (graphs.edge_weight is not None),
         "Classes": _counts(list((facts["class_balance"] or {}).items())),
         "Unlabelled": facts["unlabelled"] and count(facts["unlabelled"], benchmark.task),
         "Cleaned": _counts(list(facts["cleaned"].items())),
         "Twins": twins.get("graphs_with_a_twin")
-        and f"{twins['graphs_with_a_twin']:,} graphs have one; {twins['crossing']:,} are tested with one in another part",
+        and f"{twins['graphs_with_a_twin']:,} graphs have one; {twins['crossing']:,} tests have one outside",
         "Folds": f"{facts['protocol']}; the first has {', '.join(f'{size:,} {part}' for part, size in parts.items())}",
         "Own split": prepared.dataset.given_folds and benchmark.protocol.kind != "given" and "not used",
         "Too rare": rare

@@ -1,7 +1,6 @@
 """Joins a table of edges, and those of nodes and graphs if there are any, into a data set."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -13,16 +12,15 @@ from gnnbench.data.user.base import Reading
 from gnnbench.data.user.connect import Connection, connect
 from gnnbench.data.user.encoding import encode_features, folds_from_masks
 from gnnbench.data.user.ends import chosen_ends, refuse_possible_weights, take_ends
-from gnnbench.data.user.feature_columns import CATEGORICAL, NUMERIC, FeatureColumns
+from gnnbench.data.user.feature_columns import FeatureColumns
 from gnnbench.data.user.ids import look_up, refuse_repeats, refuse_totals
 from gnnbench.data.user.labels import settle_unlabelled
 from gnnbench.data.user.leaks import Leaks
 from gnnbench.data.user.limits import check_size
-from gnnbench.data.user.node_kinds import TYPE_NAMES
 from gnnbench.data.user.options import ColumnOptions
 from gnnbench.data.user.roles import Roles
-from gnnbench.data.user.table import BOOLEANS, TRUE, Table, among, plain, to_numpy
-from gnnbench.data.user.words import encode_words
+from gnnbench.data.user.settled import settled_options
+from gnnbench.data.user.table import BOOLEANS, TRUE, Table, among, to_numpy
 from gnnbench.errors import InputError
 from gnnbench.spec.base import TaskName
 
@@ -55,7 +53,6 @@ class Join:
         self.weights = self.edges.weights()
         self.edge_features = FeatureColumns(self.edges, options.edge_features or ())
         self.ends = take_ends(self.edges, chosen)
-        self.type_column: int | None = None
         self.id = self.nodes.take_or_first("id", options.id, IDS, self._could_be_ids) if self.nodes else 0
 
     def _check_settings(self) -> None:
@@ -103,7 +100,12 @@ class Join:
         ends = connect(self.edges, self.ends, self.nodes, self.id, self.graph_columns)
         dataset = self._dataset(ends, regression)
         notes = tuple(line for roles in self.all for line in roles.notes())
-        return Reading(dataset, self._settled() | ({"bipartite": True} if ends.two_kinds else {}), notes)
+        return Reading(
+            dataset,
+            settled_options(self.edges, self.nodes, self.graphs, self.graph_columns, self.task)
+            | ({"bipartite": True} if ends.two_kinds else {}),
+            notes,
+        )
 
     def _dataset(self, ends: Connection, regression: bool | None) -> Dataset:
         names, edge_index = ends.names, ends.edge_index
@@ -129,7 +131,7 @@ class Join:
             node_ptr,
             self.options,
             self.task,
-            listed_types=self._listed_types(),
+            listed_types=self.nodes.node_types(edge_index) if self.nodes and self.task == "link" else None,
             y=y,
             class_names=class_names,
             node_names=None if self.task == "graph" else to_numpy(names),
@@ -140,56 +142,6 @@ class Join:
         if columns:
             columns.refuse_leaks(Leaks(dataset, edge_index, node_y))
         return dataset
-
-    def _listed_types(self) -> np.ndarray | None:
-        """Read the column that gives each node's kind on a link task. It may be a feature as well."""
-        if not (nodes := self.nodes) or self.task != "link":
-            return None
-        if self.options.node_type is not None:
-            self.type_column = nodes.table.require(self.options.node_type)
-        elif self.options.guess and self.options.bipartite is None:
-            features = [column for column, role in nodes.taken.items() if role in (NUMERIC, CATEGORICAL)]
-            named = (column for column in map(nodes.table.find, TYPE_NAMES) if column in features)
-            self.type_column = next((column for column in named if nodes.table.is_scalar(column)), None)
-        return None if self.type_column is None else encode_words(nodes.table.text(self.type_column))[0]
-
-    def _settled(self) -> dict[str, Any]:
-        """Return the options that spell out every role, and under which these files give the same data set.
-
-        If some column cannot be told from another by its name or by its position, nothing is spelt out.
-        """
-        if any(None in roles.references() for roles in self.all):
-            return {}
-        edges, labelled = self.edges, self.labelled
-        # A column that the user both chose and ignored was used, and `guess: false` would refuse it.
-        unused = [name for name in self.options.ignore if not any(roles.uses(name) for roles in self.all)]
-        options: dict[str, Any] = {"guess": False, "ignore": tuple(unused), "weight": edges.reference("weight")}
-        options |= {"edge_source": edges.reference("source"), "edge_target": edges.reference("target"), "label": None}
-        if self.task != "link":
-            masks = tuple(None if mask is None else labelled.table.reference(mask) for mask in labelled.masks)
-            options["label"] = labelled.reference("label")
-            options["split"] = masks if any(masks) else labelled.reference("split")
-        if nodes := self.nodes:
-            options |= {"id": nodes.reference("id"), "features": nodes.references(NUMERIC, CATEGORICAL)}
-            options["node_type"] = None if self.type_column is None else nodes.table.reference(self.type_column)
-        # A name in `categorical` counts in every table, so a feature that is named like the label goes by position.
-        options["categorical"] = self.options.categorical + tuple(
-            roles.table.reference(column, by_name=plain(roles.table.reference(column)) != plain(options["label"]))
-            for roles in self.all
-            for column, role in roles.taken.items()
-            if role == CATEGORICAL and column not in roles.categorical
-        )
-        return options | self._settled_across_files()
-
-    def _settled_across_files(self) -> dict[str, Any]:
-        """Return `graph` or `header`. Each holds for all files, so it is left open unless one value suits them all."""
-        with_header = [roles for roles in self.all if roles.table.header]
-        if with_header == self.all:
-            names = {roles.reference("graph") for roles in self.graph_columns}
-            return {"graph": names.pop()} if len(names) == 1 else {}
-        # `header: false` spares a file only if one of its columns is given by a name that is not a number.
-        spared = all(any(name and not str(name).isdecimal() for name in roles.references()) for roles in with_header)
-        return {"header": False} if spared else {}
 
     def _read_labels(self, regression: bool | None) -> tuple[np.ndarray | None, tuple[str, ...], list[np.ndarray]]:
         """Return `y`, the class names and the masks, with one entry per row of the labelled table."""

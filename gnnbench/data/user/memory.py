@@ -95,7 +95,7 @@ def from_pyg(
     """
     with options_spelt_for("python"):
         options = ArrayOptions.parse(_take_options(settings, ArrayOptions), "from_pyg")
-        arrays = gather(data, options)
+        arrays = gather(data, options, links=named_task(task) == "link")
         graphs = len(arrays.node_ptr) - 1
         labelled = options.label is not None or "y" in arrays.named.keys() - options.ignore
         task = named_task(task) or ("graph" if graphs > 1 else "node" if labelled else "link")

@@ -2,13 +2,9 @@
 
 from typing import Any
 
-FIRST_READING: dict[str, Any] = {"rules": 1, "bipartite": False}
+# No id names two nodes, nodes have no kinds, no label but a blank is a gap, and edges have no chosen features.
+FIRST_READING: dict[str, Any] = {"rules": 1, "bipartite": False, "unlabelled": (), "edge_features": None}
 _USERS_SOURCES = ("tables", "npz", "tu-folder", "memory")
-
-
-def first_reading(source: str) -> dict[str, Any]:
-    """Return those options of the first reading that this source has."""
-    return FIRST_READING if source in ("tables", "npz") else {"rules": 1}
 
 
 def migrated(definition: dict[str, Any]) -> dict[str, Any]:
@@ -19,4 +15,5 @@ def migrated(definition: dict[str, Any]) -> dict[str, Any]:
     protocol = definition["protocol"]
     if protocol["kind"] in ("holdout", "per-class"):
         protocol = protocol | {"grouped": False}
-    return definition | {"data": data | first_reading(data["source"]), "protocol": protocol}
+    options = FIRST_READING if data["source"] in ("tables", "npz") else {"rules": 1}
+    return definition | {"data": data | options, "protocol": protocol}

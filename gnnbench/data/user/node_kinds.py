@@ -8,6 +8,8 @@ from gnnbench.errors import InputError
 TYPE_NAMES = ("node_type", "nodetype", "type", "kind", "bipartite")
 # Each cycle is even by chance half of the time, so this many even ones and no odd one are no accident.
 EVEN_CYCLES = 10
+NO_ACCIDENT = 10  # Nor is it one if two types have no link where chance would give them this many.
+MOST_KINDS = 20
 
 
 def node_kinds(edge_index: np.ndarray, nodes: int, listed: np.ndarray | None, options: Options) -> np.ndarray | None:
@@ -16,7 +18,7 @@ def node_kinds(edge_index: np.ndarray, nodes: int, listed: np.ndarray | None, op
         return np.unique(listed, return_inverse=True)[1]
     if options.bipartite is False or not edge_index.size:
         return None
-    kinds = by_end(edge_index, nodes)
+    kinds = _by_end(edge_index, nodes)
     if kinds is None:
         kinds = _by_colour(edge_index, nodes, 0 if options.bipartite else EVEN_CYCLES)
     if kinds is None and options.bipartite:
@@ -27,7 +29,18 @@ def node_kinds(edge_index: np.ndarray, nodes: int, listed: np.ndarray | None, op
     return kinds
 
 
-def by_end(edge_index: np.ndarray, nodes: int) -> np.ndarray | None:
+def separates_links(types: np.ndarray, edge_index: np.ndarray) -> bool:
+    """Return whether some two of a few types are never linked. Otherwise they are topics, which models should use."""
+    if types.min() < 0 or types.max() >= MOST_KINDS:
+        return False
+    joined = np.zeros((types.max() + 1,) * 2, bool)
+    joined[tuple(types[edge_index])] = True
+    shares = np.bincount(types[edge_index].ravel(), minlength=len(joined)) / edge_index.size
+    expected = np.outer(shares, shares) * edge_index.shape[1]  # Rare types may be unlinked by chance.
+    return bool((~(joined | joined.T) & (expected > NO_ACCIDENT)).any())
+
+
+def _by_end(edge_index: np.ndarray, nodes: int) -> np.ndarray | None:
     """Return 0 for sources and 1 for targets if no node is both. A node with no link gets 2, as it could be either."""
     kinds = np.full(nodes, 2)
     kinds[edge_index[0]], kinds[edge_index[1]] = 0, 1

@@ -82,7 +82,7 @@ class _Archive:
             with suppress(InputError):
                 if (values := self.get(name)) is not None and values.size > 1:
                     given.setdefault(name, values)
-        return Arrays(str(self.file), np.array([0, nodes]), edge_index, given, class_names)
+        return Arrays(str(self.file), np.array([0, nodes]), edge_index, given, class_names, coded=())
 
     def saved(self) -> Arrays:
         named = {name: np.atleast_1d(values) for name in tuple(self.unread) if (values := self.get(name)) is not None}

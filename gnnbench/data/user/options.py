@@ -10,27 +10,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from gnnbench.errors import InputError
-from gnnbench.spec.base import Frozen, TaskName
+from gnnbench.spec.base import TaskName
+from gnnbench.spec.sources import Rules
 
 Column = str | int  # A user names a column by its header, or by its position counted from 1.
 Names = Annotated[tuple[Column, ...], BeforeValidator(lambda given: [given] if isinstance(given, Column) else given)]
 
 LISTS = ("features", "edge_features", "categorical", "ignore", "unlabelled")
 _SWITCHES = ("bipartite", "codes", "directed", "drop_self_loops", "grouped", "header")
-
-
-class Rules(Frozen):
-    # Rules 1 are those of gnnbench 0.1.0, which asked fewer questions. They serve only to rebuild its results.
-    rules: Literal[1, 2] = 2
-
-    @property
-    def legacy(self) -> bool:
-        return self.rules == 1
-
-
-def follows_todays_rules(source: object) -> bool:
-    """Return whether a source holds a user's data, and is not being read as an earlier gnnbench read it."""
-    return isinstance(source, Rules) and not source.legacy
 
 
 class Options(Rules):
@@ -86,10 +73,10 @@ def options_spelt_for(way: Literal["python", "yaml"]) -> Iterator[None]:
     """Readers name options as `gnnbench new` takes them. This respells them for those who came in another way."""
 
     def respelt(match: re.Match[str]) -> str:
-        name, *words = shlex.split(match[1] or match[2])
+        name, *words = (match[1] or match[2]).split(" ", 1)
         key = name.removeprefix("no-").replace("-", "_")
         key = f"edge_{key}" if way == "yaml" and key in ("source", "target") else key
-        value: Any = words[0] if words else not name.startswith("no-")
+        value: Any = words[0].strip("'") if words else not name.startswith("no-")
         if not words and key not in _SWITCHES:
             return f"`{key}`"
         if key in LISTS:

@@ -16,7 +16,7 @@ _STRUCTURE = ("edge_index", "adj_t", "num_nodes")
 _PER_NODE, _PER_EDGE = ("x", "pos"), ("edge_attr", "edge_weight")
 
 
-def gather(data: Any, options: ArrayOptions) -> Arrays:
+def gather(data: Any, options: ArrayOptions, links: bool) -> Arrays:
     """The arrays are copies, so a later change to `data` does not reach them."""
     graphs = _as_graphs(data)
     node_counts = [graph.num_nodes or 0 for graph in graphs]
@@ -33,7 +33,7 @@ def gather(data: Any, options: ArrayOptions) -> Arrays:
     chosen = (options.label, options.weight, *(options.features or ()), *(options.edge_features or ()))
     for key in dict.fromkeys(key for store in stores for key in store if key not in _STRUCTURE):
         values = [store.get(key) for store in stores]
-        if key in options.ignore or (key in NAMES and key not in chosen):
+        if key in options.ignore or (key in (*NAMES, *("y", *MASKS) * links) and key not in chosen):
             named[key] = np.zeros(0)
         elif key in (*_PER_NODE, *_PER_EDGE):
             named[key] = _joined(key, values, counts["node" if key in _PER_NODE else "edge"])
@@ -84,12 +84,15 @@ def _with_edge_index(graph: "Data") -> "Data":
 
 def _published_masks(data: Any, items: int, options: ArrayOptions) -> dict[str, np.ndarray]:
     """Return the split of a data set such as OGB's, which keeps it apart from its graphs."""
+    if ignored := {"get_edge_split", "get_idx_split"}.intersection(options.ignore):
+        return dict.fromkeys(ignored, np.zeros(0))
     if hasattr(data, "get_edge_split"):
-        return {"get_edge_split": np.zeros(0)}
+        raise InputError(
+            "The data set has its own split of the links, and only drawn ones can be used. "
+            f"To draw them from the links in edge_index, pass {flag('ignore', 'get_edge_split')}."
+        )
     if not hasattr(data, "get_idx_split"):
         return {}
-    if "get_idx_split" in options.ignore:
-        return {"get_idx_split": np.zeros(0)}
     split = {key.replace("valid", "val") + "_mask": _to_numpy(ids) for key, ids in data.get_idx_split().items()}
     # A slice of a data set keeps the split of the whole, and its numbers then mean other graphs.
     kept = np.asarray(data.indices()) if len(data) > 1 else np.arange(items)

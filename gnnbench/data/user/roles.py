@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnbench.data.user.labels import Labels, encode_labels
+from gnnbench.data.user.node_kinds import TYPE_NAMES, separates_links
 from gnnbench.data.user.options import Column, ColumnOptions
 from gnnbench.data.user.table import BOOLEANS, MISSING, TRUE, Table, among, to_numpy
 from gnnbench.data.user.words import encode_words, refuse_near_spellings
@@ -26,6 +27,7 @@ class Roles:
         self.ignored, self.categorical = self.find(options.ignore), self.find(options.categorical)
         self.left_out: dict[int, str] = {}
         self.masks: list[int | None] = []
+        self.type_column: int | None = None
 
     def find(self, choices: Sequence[Column]) -> set[int | None]:
         return {self.table.find(choice) for choice in choices if self.by_number or not str(choice).isdecimal()}
@@ -113,6 +115,20 @@ class Roles:
         if not as_text:
             refuse_near_spellings(table, column, y, names, "label")
         return y, names
+
+    def node_types(self, edge_index: np.ndarray) -> np.ndarray | None:
+        """Return each node's kind, if a column gives it. That column may be a feature as well."""
+        table, options = self.table, self.options
+        if options.node_type is not None:
+            self.type_column = table.require(options.node_type)
+            return encode_words(table.text(self.type_column))[0]
+        for column in map(table.find, TYPE_NAMES) if options.guess and options.bipartite is None else ():
+            if column is not None and column not in self.ignored and table.is_scalar(column):
+                types = encode_words(table.text(column))[0]
+                if separates_links(types, edge_index):
+                    self.type_column = column
+                    return types
+        return None
 
     def split_masks(self) -> list[np.ndarray]:
         """Return the training, validation and test masks, each [1, rows], or nothing if the table has no split."""

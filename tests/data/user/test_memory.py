@@ -5,11 +5,18 @@ import torch
 from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 
 from gnnbench.data.prepare import prepare
+from gnnbench.data.user.draft import Draft
 from gnnbench.data.user.memory import from_frames, from_pyg
 from gnnbench.errors import InputError
 
 NODES = torch.arange(30)
 RING = torch.stack([NODES, NODES.roll(-1)])
+
+
+@pytest.fixture(autouse=True)
+def no_folds(monkeypatch):
+    """Most of this data is too small to be split, which the summary would try."""
+    monkeypatch.setattr(Draft, "summary", lambda draft: [])
 
 
 def prepared(data):
@@ -85,7 +92,7 @@ def test_the_data_is_copied():
         (Data(torch.ones(30, 1), RING), {"task": "nodes"}, "Did you mean 'node'"),
         (small_graphs(), {"task": "node"}, "needs one graph"),
         (small_graphs(), {"metric": "accuracy"}, "1.5 is not a class"),
-        (small_graphs(), {"metric": "MAE"}, "Did you mean 'mae'"),
+        (small_graphs(), {"metric": "mea"}, "Did you mean 'mae'"),
     ],
 )
 def test_faults_are_named(data, options, message):
@@ -101,7 +108,7 @@ def test_frames_with_pandas_types_and_ids_in_the_index():
     data = from_frames(pd.DataFrame([[7.0, 10]]), nodes, label="y")
     assert data.dataset.node_names.tolist() == ["7", "a", "10"]
     assert data.dataset.y.tolist() == [1, -1, 0]
-    assert data.dataset.graphs.x.tolist() == [[4, 1, 0, 0, 1], [0, 1, 1, 1, 0], [6, 1, 0, 0, 1]]
+    assert data.dataset.graphs.x.tolist() == [[4, 1, 0, 0, 1], [4, 1, 1, 1, 0], [6, 1, 0, 0, 1]]
     assert data.dataset.graphs.edges.tolist() == [[2, 0], [0, 2]]
 
 
@@ -132,6 +139,8 @@ def test_a_column_of_ids_is_not_passed_over_for_the_index(ids):
     assert set(from_frames(edges, nodes.rename_axis("id")).dataset.graphs.edges[0]) == {1, 2}
 
 
-def test_frames_say_which_columns_are_left_out(caplog):
-    from_frames(pd.DataFrame([[0, 1]]), pd.DataFrame({"label": [0, 1], "vector": [[1.5, 2], [3, 4]]}))
-    assert "left out (neither text nor numbers): 'vector'" in caplog.text
+def test_a_column_of_lists_is_a_vector_and_one_of_dates_stops():
+    edges, nodes = pd.DataFrame([[0, 1]]), pd.DataFrame({"label": [0, 1], "vector": [[1.5, 2], [3, 4]]})
+    assert from_frames(edges, nodes).dataset.graphs.x.tolist() == [[1.5, 2], [3, 4]]
+    with pytest.raises(InputError, match=r"holds timestamp.* `ignore=\['day'\]`"):
+        from_frames(edges, nodes.assign(day=pd.to_datetime(["2020-01-01", "2021-01-01"])))

@@ -41,7 +41,7 @@ def test_it_says_what_it_understood_and_the_file_moves_with_its_data(tmp_path, m
         "40 nodes, 80 directed edges",
         "a (3), b (36)",
         "Too rare:   a (3)",
-        "--metric roc_auc",
+        "the metric roc_auc",
     ):
         assert part in said
     monkeypatch.chdir(tmp_path)
@@ -62,7 +62,7 @@ def test_it_says_what_it_understood_and_the_file_moves_with_its_data(tmp_path, m
         ("--npz data/g.npz", "node", "accuracy", 1),
         ("--npz data/g.npz --folds 5 --metric roc_auc", "node", "roc_auc", 5),
         ("--npz data/g.npz --task link --folds 2", "link", "roc_auc", 2),
-        ("--tu data", "graph", "accuracy", 10),
+        ("--tu data --no-grouped", "graph", "accuracy", 10),
     ],
 )
 def test_defaults(options, task, metric, folds):
@@ -126,6 +126,7 @@ def test_a_different_file_is_kept_unless_forced():
         ("my.yaml --tu data --npz g.npz", "exactly one of"),
         ("data/edges.csv --edges data/edges.csv --force", "should end in .yaml"),
         ("my.yaml --npz g.npz --source a", "--source is for --edges"),
+        ("my.yaml --edges data/edges.csv --grouped", "have no effect here"),
         ("my.yaml --npz g.npz", "g.npz is not a file"),
         ("my.yaml --tu data --task node", "its task is graph"),
         ("my.yaml --edges data/edges.csv --task links", "Did you mean 'link'"),

@@ -17,9 +17,9 @@ def csr(name, dense):
     return {f"{name}_{part}": getattr(matrix, part) for part in ("data", "indices", "indptr", "shape")}
 
 
-def read(folder, arrays, task="node", regression=None):
+def read(folder, arrays, task="node", regression=None, unlabelled=(-1, -100, "none"), **options):
     np.savez(folder / "g.npz", **arrays)
-    return NpzFile(source="npz", path=folder / "g.npz").read(task, regression).dataset
+    return NpzFile(source="npz", path=folder / "g.npz", unlabelled=unlabelled, **options).read(task, regression).dataset
 
 
 @pytest.mark.parametrize("layout", [np.array, np.transpose])
@@ -46,7 +46,7 @@ def test_the_files_own_splits_hold_labelled_nodes_only(tmp_path, layout):
     ],
 )
 def test_labels(tmp_path, labels, y, names):
-    dataset = read(tmp_path, PLATONOV | {"node_labels": labels})
+    dataset = read(tmp_path, PLATONOV | {"node_labels": labels}, unlabelled=(-100, "none"))
     assert (dataset.y.tolist(), dataset.class_names) == (y, names)
 
 
@@ -115,3 +115,18 @@ def test_the_unpacked_size_counts(tmp_path, monkeypatch):
 
 def test_a_bag_of_words_is_not_standardised(tmp_path):
     assert not read(tmp_path, PLATONOV | {"node_features": np.eye(4, 200) * 3}).continuous.any()
+
+
+def test_the_values_of_an_adjacency_matrix_are_weights(tmp_path):
+    graphs = read(tmp_path, csr("adj", np.eye(4, k=1) * [0, 1, 2, 3]) | {"labels": [0, 1, 0, 1]}).graphs
+    assert graphs.edge_weight.tolist() == [1, 1, 2, 2, 3, 3]
+
+
+def test_a_further_array_and_integer_features_stop_until_they_are_settled(tmp_path):
+    arrays = PLATONOV | {"age": [30, 40, 50, 30]}
+    with pytest.raises(InputError, match=r"has 'age', which no model would get.*`--features x,age`"):
+        read(tmp_path, arrays)
+    with pytest.raises(InputError, match="--codes to embed them, or --no-codes"):
+        read(tmp_path, arrays, features=["x", "age"])
+    kinds = [read(tmp_path, arrays, features=["age"], ignore=["x"], codes=codes).x_kinds for codes in (True, False)]
+    assert kinds == [("code",), ("continuous",)]

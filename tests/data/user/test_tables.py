@@ -62,7 +62,7 @@ def test_ids_are_text_and_gaps_are_flagged(read):
     assert dataset.node_names.tolist() == ["10", "007", "7", "NA"]
     assert named_edges(dataset) == {("10", "007"), ("007", "10"), ("7", "007"), ("007", "7")}
     assert (dataset.y.tolist(), dataset.class_names) == ([1, 0, -1, 0], ("cat", "dög"))
-    assert dataset.graphs.x.tolist() == [[1.5, 0, 0, 1], [-2, 0, 1, 0], [0, 1, 0, 0], [1200, 0, 0, 1]]
+    assert dataset.graphs.x.tolist() == [[1.5, 0, 0, 1], [-2, 0, 1, 0], [1.5, 1, 0, 0], [1200, 0, 0, 1]]
     assert dataset.x_kinds == ("continuous", "binary", "binary", "binary")
     assert dataset.cleaned == {
         "self-loops dropped": 1,
@@ -130,7 +130,7 @@ def test_parquet_equals_csv(read, tmp_path):
     ("text", "options", "edges"),
     [
         ("1,2\n2,3\n", {}, ["12", "23"]),
-        ("paper,cites\n1,2\n2,3\n", {}, ["12", "23"]),
+        ("paper,cites\n1,2\n2,3\n", {"bipartite": False}, ["12", "23"]),
         ("a,b\nb,c\n", {}, ["ab", "bc"]),
         ("a,b\nc,d\n", {"header": False}, ["ab", "cd"]),
         ("a,b\nc,d\n", {"header": True}, ["cd"]),
@@ -156,12 +156,13 @@ def test_headers_of_edge_lists(read, text, options, edges):
     ],
 )
 def test_labels(read, labels, y, names):
-    dataset = read("0,1\n", "id,label\n" + "".join(f"{i},{label}\n" for i, label in enumerate(labels.split())))
+    nodes = "id,label\n" + "".join(f"{i},{label}\n" for i, label in enumerate(labels.split()))
+    dataset = read("0,1\n", nodes, unlabelled=[])
     assert (dataset.y.tolist(), dataset.class_names) == (y, names)
 
 
 def test_a_weight_is_also_an_edge_feature(read):
-    graphs = read("src,dst,Weight\na,b,0.5\na,b,9\nc,b,2\n").graphs
+    graphs = read("src,dst,Weight\na,b,0.5\na,b,9\nb,c,2\n", repeats="first").graphs
     assert graphs.edge_weight.tolist() == graphs.edge_attr[:, 0].tolist() == [0.5, 0.5, 2, 2]
 
 
@@ -188,14 +189,9 @@ def test_mask_columns_are_a_split(read):
     assert dataset.graphs.x.shape == (60, 1)
 
 
-def test_a_copy_of_the_label_is_warned_of(read, caplog):
-    read("0,7\n", many_nodes(kind=["a"] * 30 + ["b"] * 30))
-    assert ["'kind' alone tells the label" in message for message in caplog.messages] == [True]
-
-
-def test_a_stray_word_among_numeric_ids_is_warned_of(read, caplog):
-    read("".join(f"{node},{node + 1}\n" for node in range(20)) + "#REF!,3\n")
-    assert "line 21: '#REF!' counts as a node" in caplog.text
+def test_a_spreadsheets_error_among_numeric_ids_is_no_node(read):
+    with pytest.raises(InputError, match="line 21: '#REF!' in column 1 could be a missing id"):
+        read("".join(f"{node},{node + 1}\n" for node in range(20)) + "#REF!,3\n")
 
 
 GRAPH_EDGES = "graph,source,target\nb,1,2\na,1,2\nb,2,3\n"
@@ -233,8 +229,12 @@ def test_graph_labels_and_splits_may_stand_in_the_nodes_rows(read):
         (("",), {}, "no rows of data"),
         (("source,target\n",), {}, "no rows of data"),
         ((EDGES, NODES.encode("cp1252")), {}, "nodes.csv is not UTF-8"),
-        (("source,target,weight\na,b,-1\n",), {}, "line 2: '-1' .* not a weight"),
-        ((EDGES, NODES.replace("1200", '"1,200"')), {}, "line 5: '1,200' in column 'size' is not a plain number"),
+        (("source,target,weight\na,b,-1\n",), {}, "line 2: the negative weight -1 could mean"),
+        (
+            (EDGES, NODES.replace("1.5", "1").replace("1200", '"1,200"')),
+            {},
+            "line 5: '1,200' in column 'size' is not a plain number",
+        ),
         ((EDGES, "id;label;size\n10;a;1.200\n7;b;3\n007;a;4\n"), {}, "line 2: '1.200' .* --decimal"),
         ((EDGES, NODES.replace("-2", "#DIV/0!")), {}, "line 3: '#DIV/0!'"),
         ((EDGES, NODES.replace("-2", "inf")), {}, "line 3, column 'size': inf"),

@@ -34,7 +34,7 @@ def test_labels_may_be_negative_or_have_gaps_and_graphs_may_be_empty(tmp_path):
 def test_attributes_come_before_one_hot_labels(tmp_path):
     files = {"node_attributes": "1.5\n2\nnan\n4\n5\n", "node_labels": "9\n-3\n9\n9\n9\n"}
     dataset = read_tu(write(tmp_path, **files, edge_attributes="0.5\n0.5\n2\n", edge_labels="1\n1\n0\n"))
-    assert dataset.graphs.x[:3].tolist() == [[1.5, 0, 0, 1], [2, 0, 1, 0], [0, 1, 0, 1]]
+    assert dataset.graphs.x[:3].tolist() == [[1.5, 0, 0, 1], [2, 0, 1, 0], [2, 1, 0, 1]]
     assert dataset.continuous.tolist() == [True, False, False, False]
     assert dataset.graphs.edge_attr.tolist() == [[0.5, 0, 1]] * 2 + [[2, 1, 0]] * 2
     assert dataset.edge_attr_kinds == ("continuous", "binary", "binary")

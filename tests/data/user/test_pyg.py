@@ -1,0 +1,153 @@
+"""Nothing that a PyG object holds is lost unnoticed, and ordinary data sets meet no question."""
+
+import shutil
+
+import networkx as nx
+import numpy as np
+import pytest
+import torch
+from torch_geometric import transforms
+from torch_geometric.data import Data, InMemoryDataset
+from torch_geometric.datasets import KarateClub, Planetoid, TUDataset
+from torch_geometric.utils import from_networkx
+
+from gnnbench.data.prepare import prepare
+from gnnbench.data.user.memory import from_pyg
+from gnnbench.errors import InputError
+from gnnbench.spec.catalog import load_benchmark
+
+NODES = torch.arange(60)
+RING = from_networkx(nx.circulant_graph(60, [1, 2])).edge_index
+
+
+def ring(**changes):
+    x = torch.randn(60, 3, generator=torch.Generator().manual_seed(0))
+    return Data(**{"x": x, "edge_index": RING, "y": NODES % 3} | changes)
+
+
+def prepared(data):
+    return prepare(data.benchmark, None, data.dataset)
+
+
+class Molecules(InMemoryDataset):
+    """It has the form of OGB's molecules."""
+
+    def __init__(self):
+        super().__init__()
+        rng, bonds = np.random.default_rng(0), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
+        graphs = [
+            Data(
+                torch.tensor(rng.integers([119, 4, 2], size=(3, 3))),
+                bonds,
+                torch.tensor(rng.integers([4, 2], size=(4, 2))),
+                torch.tensor([[number % 2 * 1.0]]),
+                smiles="CCO",
+            )
+            for number in range(40)
+        ]
+        self.data, self.slices = self.collate(graphs)
+
+    def get_idx_split(self):
+        return {"train": torch.arange(20), "valid": torch.arange(20, 30), "test": torch.arange(30, 40)}
+
+
+def test_molecules_keep_their_codes_and_their_split_also_when_saved(tmp_path):
+    data = from_pyg(molecules := Molecules())
+    result = prepared(data)
+    assert result.dataset.x_kinds + result.dataset.edge_attr_kinds == ("code",) * 5
+    assert result.dataset.graphs.x.tolist() == molecules.x.tolist()
+    assert (result.dataset.class_names, result.folds[0].test.tolist()) == (("0", "1"), list(range(30, 40)))
+    saved = prepare(load_benchmark(data.save(tmp_path / "mine.yaml")), None)
+    assert (saved.data_digest, saved.split_digests) == (result.data_digest, result.split_digests)
+    assert prepared(from_pyg(molecules[10:])).folds[0].test.tolist() == list(range(20, 30))
+    assert prepared(from_pyg(molecules, codes=False)).data_digest != result.data_digest
+
+
+@pytest.mark.parametrize("taken", ["mine.yaml", "mine.npz"])
+def test_saving_replaces_no_file(tmp_path, taken):
+    (tmp_path / taken).write_text("mine")
+    with pytest.raises(InputError, match=f"{taken} exists"):
+        from_pyg(ring()).save(tmp_path / "mine.yaml")
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(taken, "mine")]
+
+
+def test_the_karate_club_gets_drawn_folds(capsys):
+    assert len(prepared(from_pyg(KarateClub())).folds) == 10
+    assert "Own split:  not used" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["Cora", "CiteSeer", "PubMed", "MUTAG", "ENZYMES", "IMDB-BINARY"])
+def test_published_data_sets_meet_no_question(real_data, tmp_path, name):
+    shutil.copytree(real_data / name / "raw", tmp_path / name / "raw")
+    if name.isupper():
+        dataset = TUDataset(tmp_path, name, use_node_attr=True)
+        assert len(prepared(from_pyg(dataset)).dataset.graphs) == len(dataset)
+        return
+    dataset = Planetoid(tmp_path, name, transform=transforms.NormalizeFeatures())
+    for task in ("node", "link"):
+        result = prepared(from_pyg(dataset, task=task)).dataset
+        assert np.array_equal(result.graphs.x, dataset[0].x)
+        assert not result.continuous.any() and result.graphs.node_type is None
+
+
+def test_a_further_attribute_is_made_features_or_ignored_or_stops():
+    data = transforms.AddRandomWalkPE(4, attr_name="pe")(ring())
+    with pytest.raises(InputError, match=r"has 'pe'.*`features=\['x', 'pe'\]`.*`ignore=\['pe'\]`"):
+        from_pyg(data)
+    assert from_pyg(data, features=["x", "pe"]).dataset.graphs.x.shape == (60, 7)
+    assert from_pyg(data, ignore="pe").dataset.graphs.x.shape == (60, 3)
+
+
+def test_the_attributes_of_a_networkx_graph():
+    data = from_networkx(nx.karate_club_graph())
+    with pytest.raises(InputError, match=r"has 'club'.*`label='club'`"):
+        from_pyg(data)
+    dataset = from_pyg(data, label="club").dataset
+    assert (dataset.class_names, dataset.graphs.edge_weight.sum()) == (("Mr. Hi", "Officer"), data.weight.sum())
+
+
+def test_a_sparse_adjacency_keeps_its_directions_and_weights():
+    data = ring(edge_index=torch.stack([NODES, NODES.roll(1)]), edge_weight=NODES + 1.0)
+    sparse = transforms.ToSparseTensor()(data.clone())
+    assert sparse.edge_index is None
+    assert prepared(from_pyg(sparse)).data_digest == prepared(from_pyg(data)).data_digest
+
+
+def test_weighted_self_loops_stop():
+    data = transforms.GCNNorm()(ring(edge_index=RING[:, 9:]))
+    with pytest.raises(InputError, match=r"GCNNorm.*`drop_self_loops=True`"):
+        from_pyg(data)
+    assert from_pyg(data, drop_self_loops=True).dataset.cleaned == {"self-loops dropped": 60}
+
+
+def test_a_split_without_validation_keeps_its_test_part_and_one_without_a_test_part_stops():
+    [fold] = prepared(from_pyg(ring(train_mask=NODES < 40, test_mask=NODES >= 40))).folds
+    assert (len(fold.val), sorted([*fold.train, *fold.val]), fold.test.min()) == (4, list(range(40)), 40)
+    with pytest.raises(InputError, match=r"test part of fold 0 is empty.*`folds=10`"):
+        from_pyg(ring(train_mask=NODES < 40, val_mask=NODES >= 40))
+
+
+def test_node_labels_on_several_graphs_are_refused_by_name():
+    with pytest.raises(InputError, match="each node of several graphs, as in PPI"):
+        from_pyg([ring(), ring()])
+
+
+@pytest.mark.parametrize(("y", "metric"), [(NODES % 20 - 5.0, "mae"), (NODES % 2 * 1.0, "accuracy")])
+def test_floats_are_a_regression_unless_all_are_0_or_1(y, metric):
+    data = from_pyg(ring(y=y))
+    assert (data.benchmark.metric, data.dataset.y.tolist()) == (metric, y.tolist())
+
+
+@pytest.mark.parametrize(("y", "gap"), [(NODES % 3 - 1, "-1"), (torch.eye(3)[NODES % 3][:, 1:], "none")])
+def test_a_label_that_may_mean_no_label(y, gap):
+    with pytest.raises(InputError, match=rf"`unlabelled=\['{gap}'\]`.*`unlabelled=\[\]`"):
+        from_pyg(ring(y=y))
+    assert from_pyg(ring(y=y), unlabelled=[gap]).dataset.y[:3].tolist() == [-1, 0, 1]
+    assert len(set(from_pyg(ring(y=y), unlabelled=[]).dataset.y) - {-1}) == 3
+    masks = {f"{part}_mask": (NODES % 3 > 0) & (n == NODES // 20) for n, part in enumerate(("train", "val", "test"))}
+    assert from_pyg(ring(y=y, **masks)).dataset.y[:3].tolist() == [-1, 0, 1]
+
+
+def test_large_integers_could_be_codes_or_quantities():
+    with pytest.raises(InputError, match=r"integers up to 2,006.*`codes=True`.*`codes=False`"):
+        from_pyg(ring(x=2000 + NODES[:, None] % 7))

@@ -1,0 +1,204 @@
+"""Tables that can be read in two ways stop with a question, and each answer gives its reading."""
+
+import gzip
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.io import mmwrite
+from scipy.sparse import coo_array
+
+from gnnbench.data.prepare import prepare
+from gnnbench.data.user.memory import from_frames
+from gnnbench.errors import InputError
+from gnnbench.spec.catalog import load_benchmark
+
+ROWS = np.arange(40)
+RING = nx.circulant_graph(40, [1, 2, 7])
+EDGES = nx.to_pandas_edgelist(RING)
+NODES = pd.DataFrame({"id": ROWS, "label": ROWS % 2, "size": ROWS % 7 * 500 + 237.72})
+LOANS = pd.DataFrame({"readerId": ROWS % 20 + 1, "bookId": (ROWS * 7 + ROWS // 20) % 30 + 1})
+
+
+def lines(pattern):
+    return "".join(pattern.format(*edge) + "\n" for edge in RING.edges)
+
+
+def size(result):
+    return len(result.dataset.graphs.x), result.dataset.graphs.edges.shape[1]
+
+
+def test_overlapping_ids_under_unlike_names(new):
+    with pytest.raises(InputError, match=r"both 'readerId' and 'bookId'.* --bipartite.* --no-bipartite"):
+        new(edges=LOANS)
+    with pytest.raises(InputError, match=r"`bipartite=True`.*`bipartite=False`"):
+        from_frames(LOANS)
+    two = new("--bipartite", edges=LOANS)
+    assert size(two) == (20 + LOANS["bookId"].nunique(), 80)
+    assert {"readerId:1", "bookId:1"} <= {*two.dataset.node_names}
+    assert size(new("--no-bipartite", edges=LOANS))[0] == len(np.unique(LOANS))
+    assert new(edges=LOANS.astype(str).radd(["r", "b"])).data_digest == two.data_digest
+    LOANS.to_csv("edges.csv", index=False)
+    Path("new.yaml").write_text(Path("new.yaml").read_text().replace("bipartite: true", ""))
+    with pytest.raises(InputError, match=r"`bipartite: true`.*`bipartite: false`"):
+        prepare(load_benchmark("new.yaml"), None)
+
+
+@pytest.mark.parametrize("names", ["from,to", "node_1,node_2", "u,v", "proteinA,proteinB", "src_user,dst_user", "0,1"])
+def test_a_pair_of_names_is_one_kind_of_node(names):
+    graphs = from_frames(EDGES.set_axis(names.split(","), axis=1)).dataset.graphs
+    assert (len(graphs.x), graphs.node_type) == (40, None)
+
+
+WRITERS = {
+    "g.sif": lambda file: file.write_text(lines("p{}\tbinds\tp{}")),
+    "neo4j.csv": lambda file: file.write_text(":START_ID,year:int,:END_ID,:TYPE\n" + lines("{0},200{0},{1},MET")),
+    "g.txt.gz": lambda file: file.write_bytes(gzip.compress(lines("{} {}").encode())),
+    "g.graphml": lambda file: nx.write_graphml(RING, file),
+    "g.graphml.gz": lambda file: nx.write_graphml(RING, file),
+    "g.gml": lambda file: nx.write_gml(RING, file),
+    "g.gexf": lambda file: nx.write_gexf(RING, file),
+    "g.mtx": lambda file: mmwrite(file, nx.to_scipy_sparse_array(RING), field="pattern", symmetry="symmetric"),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_each_format_gives_the_same_graph_and_a_damaged_file_is_named(new, name):
+    WRITERS[name](file := Path(name))
+    assert new(f"--edges {name}").data_digest == new(edges=EDGES).data_digest
+    file.write_bytes(b"\xff" + file.read_bytes()[:90])
+    with pytest.raises(InputError, match=name):
+        new(f"--edges {name}")
+
+
+@pytest.mark.parametrize("kind", ["graphml", "gml", "gexf"])
+def test_a_graph_file_brings_its_attributes_and_isolated_nodes(new, kind):
+    edges, graph = EDGES[EDGES["target"] != 39].assign(weight=lambda frame: frame["source"] + 0.5), nx.Graph()
+    graph.add_nodes_from((int(row), {"club": int(row % 2), "size": float(NODES["size"][row])}) for row in ROWS)
+    graph.add_weighted_edges_from(edges.itertuples(index=False))
+    getattr(nx, f"write_{kind}")(graph, f"g.{kind}")
+    assert new(f"--edges g.{kind} --label club").data_digest == new(edges=edges, nodes=NODES).data_digest
+
+
+def test_an_oblong_matrix_has_two_kinds_of_node(new):
+    mmwrite("g.mtx", coo_array((ROWS + 1.0, tuple(LOANS.to_numpy().T - 1)), shape=(20, 30)))
+    graphs = new("--edges g.mtx").dataset.graphs
+    assert (len(graphs.x), graphs.edge_weight.sum()) == (50, 2 * (ROWS + 1).sum())
+    assert (graphs.node_type[graphs.edges].sum(axis=0) == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "question", "answer"),
+    [
+        ("40 120\n" + lines("{} {}"), "line 1 could count the nodes and the edges, or be an edge", "--header"),
+        (lines("p{}\tbinds\tp{}"), "could end in column 2 or in column 3", "--target 3"),
+        (lines("{0} {1} {0}.5"), "column 3 could hold the edges' weights", "--weight 3"),
+        ("from,to,amount\n" + lines("{0},{1},{1}"), "`--edge-features amount` or `--ignore amount`", "--ignore amount"),
+    ],
+)
+def test_lines_and_columns_that_may_be_no_edges(new, text, question, answer):
+    Path("g.txt").write_text(text)
+    with pytest.raises(InputError, match=question):
+        new("--edges g.txt")
+    assert size(new(f"--edges g.txt {answer}")) == (40, 240)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_matrix_is_no_list_of_edges(new, named):
+    nx.to_pandas_adjacency(RING, dtype=int).to_csv("g.csv", index=named, header=named)
+    with pytest.raises(InputError, match="could be a matrix"):
+        new("--edges g.csv")
+
+
+@pytest.mark.parametrize("form", [list, lambda row: str(row.tolist()), str])
+def test_a_column_of_vectors_is_several_features(new, form):
+    vectors = np.random.default_rng(0).integers(9, size=(40, 4)) / 2
+    NODES.drop(columns="size").assign(vec=list(map(form, vectors))).to_parquet("nodes.parquet")
+    assert new("--nodes nodes.parquet", edges=EDGES).dataset.graphs.x.tolist() == vectors.tolist()
+
+
+@pytest.mark.parametrize("labels", [["fraud", "fine", "unknown"], [1, 0, -1]])
+def test_a_label_that_may_mean_no_label(new, labels):
+    files = {"edges": EDGES, "nodes": NODES.assign(label=np.array(labels)[ROWS % 3])}
+    with pytest.raises(InputError, match=f"line 4: .*`--unlabelled {labels[2]}`.*`--unlabelled ''`"):
+        new(**files)
+    assert new(f"--unlabelled={labels[2]}", **files).dataset.y[:3].tolist() == [1, 0, -1]
+    assert len(new("--unlabelled ''", **files).dataset.class_names) == 3
+
+
+def test_a_scale_of_whole_numbers_is_classes(new):
+    assert new(edges=EDGES, nodes=NODES.assign(label=ROWS % 5 - 2)).dataset.class_names == ("-2", "-1", "0", "1", "2")
+
+
+def test_a_category_in_another_letter_case(new):
+    files = {"edges": EDGES, "nodes": NODES.assign(size=np.array(["Co", "CO", "N"])[ROWS % 3])}
+    with pytest.raises(InputError, match=r"line 3: 'CO' .* nearly the category 'Co'.*`--categorical size`"):
+        new(**files)
+    assert new("--categorical size", **files).dataset.graphs.x.shape == (40, 3)
+
+
+def test_a_category_with_many_levels_is_not_dropped_unasked():
+    nodes = pd.DataFrame({"label": np.arange(900) % 7 % 2, "town": [f"t{row % 300}" for row in range(900)]})
+    with pytest.raises(InputError, match="300 different values, which could be categories or mere names"):
+        from_frames(EDGES, nodes)
+    assert from_frames(EDGES, nodes, categorical="town").dataset.graphs.x.shape == (900, 300)
+
+
+def test_the_right_id_column_is_suggested(new):
+    files = {"edges": EDGES, "nodes": NODES.assign(id=ROWS * 3 + 500, new_id=ROWS)}
+    with pytest.raises(InputError, match="`--id new_id`"):
+        new(**files)
+    assert size(new("--id new_id", **files)) == (40, 240)
+
+
+@pytest.mark.parametrize(("between", "mark"), [",.", ".,", " ,", "\u202f,", "'."])
+@pytest.mark.parametrize("separator", ",;")
+def test_numbers_with_thousands(new, between, mark, separator):
+    spelt = [f"{value:,.2f}".translate({ord(","): between, ord("."): mark}) for value in NODES["size"]]
+    NODES.assign(size=spelt).to_csv("spelt.csv", index=False, sep=separator)
+    assert new("--nodes spelt.csv", edges=EDGES).data_digest == new(edges=EDGES, nodes=NODES).data_digest
+
+
+def test_a_benchmark_file_may_have_capitals_and_empty_keys(new):
+    clean = new(edges=EDGES, nodes=NODES).benchmark
+    text = Path("new.yaml").read_text()
+    for word in ("node", "tables", "accuracy", "cv", "standard"):
+        text = text.replace(f": {word}\n", f": {word.upper()}\n")
+    Path("new.yaml").write_text(text + "description:\nrecipes:\n")
+    assert "task: NODE" in text and load_benchmark("new.yaml") == clean
+
+
+def weights(*rows, **options):
+    """Return the weights of the edges that leave node 0, when these rows stand beside a chain of other edges."""
+    chain = [(row, row + 1, 1.0) for row in range(5, 39)]
+    edges = pd.DataFrame([*rows, *chain], columns=["source", "target", "weight"])
+    graphs = from_frames(edges, NODES, **options).dataset.graphs
+    return graphs.edge_weight[graphs.edges[0] == 0].tolist()
+
+
+@pytest.mark.parametrize("task", ["node", "link"])
+def test_weights_are_positive(task, capsys):
+    assert weights((0, 1, 0), (0, 2, 3), task=task) == [3]
+    assert "edges of weight 0 dropped (1)" in capsys.readouterr().err
+    assert weights((0, 1, 1e-60), task=task)[0] > 0
+    with pytest.raises(InputError, match=r"iloc\[0\].*`negative_weights='drop'` or `negative_weights='absolute'`"):
+        weights((0, 1, -2), task=task)
+    answers = [weights((0, 1, -2), (0, 2, 3), task=task, negative_weights=answer) for answer in ("drop", "absolute")]
+    assert answers == [[3], [2, 3]]
+
+
+def test_a_repeated_edge_with_another_weight():
+    rows = (0, 1, 2), (0, 1, 6), (0, 1, 1)
+    with pytest.raises(InputError, match=r"iloc\[1\] repeats an edge with other values.*`repeats='sum'`"):
+        weights(*rows)
+    assert [weights(*rows, repeats=rule) for rule in ("sum", "mean", "max", "first")] == [[9], [3], [6], [2]]
+    assert weights((0, 1, 2), (0, 1, 2)) == [2]
+
+
+def test_edge_columns_become_features_on_request(new):
+    edges = EDGES.assign(weight=EDGES["source"] - 9.5, kind=np.array(["a", "b"])[EDGES["target"] % 2])
+    dataset = new("--edge-features weight,kind", edges=edges, nodes=NODES).dataset
+    assert (dataset.edge_attr_kinds, dataset.graphs.edge_weight) == (("continuous", "binary", "binary"), None)
+    assert dataset.graphs.edge_attr[:, 0].min() == -9.5
