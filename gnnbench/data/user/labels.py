@@ -21,7 +21,8 @@ def encode_labels(values: np.ndarray, regression: bool | None, locate: Locate, l
     narrow = as_float32(values, locate)
     fractions = np.flatnonzero(values % 1 > 0)
     if regression or (regression is None and len(fractions)):
-        return narrow if legacy else values, ()
+        # float32 would round 1.7e9 ± 10 to one value.
+        return narrow if legacy or np.array_equal(narrow, values, equal_nan=True) else values, ()
     if len(fractions):
         row = int(fractions[0])
         raise InputError(f"{locate(row)}: the label {values[row]:g} is not a class. {REGRESSION_FIX}")
