@@ -69,7 +69,9 @@ def read_delimited(file: Path, hints: Hints) -> Table:
         return f"{file}, line {next(islice(rows, index, None)).line}"
 
     columns = _parse(file, separator, width, skipped)
-    return Table(str(file), header.cells if header else None, columns, locate, hints.decimal, _decimal(body, separator))
+    return Table(
+        str(file), header.cells if header else None, columns, locate, hints.decimal, *_decimal(body, separator)
+    )
 
 
 def _rows(file: Path, separator: str, strict: bool = False) -> Iterator[_Row]:
@@ -170,14 +172,17 @@ def _is_number(cell: str) -> bool:
     return cell.lower() in MISSING or bool(NUMBER.fullmatch(cell))
 
 
-def _decimal(rows: list[_Row], separator: str) -> str:
-    """Return the mark that most numbers use, or else the separator's usual one. 1,234 is no evidence either way."""
+def _decimal(rows: list[_Row], separator: str) -> tuple[str, bool]:
+    """Return the mark that most numbers use, or else the separator's usual one, and whether it is the only one used.
+
+    1,234 is no evidence either way.
+    """
     clear = "".join(
         cell for row in rows for cell in row.cells if NUMBER.fullmatch(cell) and not THOUSANDS.fullmatch(cell)
     )
-    if separator == ";":
-        return "." if clear.count(".") > clear.count(",") else ","
-    return "," if clear.count(",") > clear.count(".") else "."
+    points, commas = clear.count("."), clear.count(",")
+    mark = "," if commas > points or (commas == points and separator == ";") else "."
+    return mark, bool(points) != bool(commas)
 
 
 def _parse(file: Path, separator: str, width: int, skipped: int) -> list[pa.Array]:

@@ -46,10 +46,11 @@ class Table:
         locate: Locate,
         decimal: str | None = None,
         usual_decimal: str = ".",
+        proven: bool = False,
     ) -> None:
-        """`decimal` is the mark that the user gave, and `usual_decimal` the one that most of the numbers use."""
+        """`decimal` is the user's mark. `usual_decimal` is the file's, and is `proven` if its numbers show no other."""
         self.name, self.header, self.decimal = name, header, decimal or usual_decimal
-        self._marks = decimal or ".,"
+        self._marks, self._proven = decimal or ".,", proven
         self._named: dict[str, list[int]] = {}
         for column, title in enumerate(header or ()):
             self._named.setdefault(plain(title), []).append(column)
@@ -171,17 +172,19 @@ class Table:
 
     def _with_thousands(self, cells: pa.Array) -> np.ndarray | None:
         """Read numbers such as 1,237.72 and 1 237,72, or return None unless the column has exactly one reading."""
-        readings = []
+        readings, has_thousands = dict[str, np.ndarray](), True
         for mark in self._marks:
             between = rf"[\p{{Zs}}'\x{{2019}}{'.,'.replace(mark, '')}]"
             number = rf"^[-+]?([1-9]\d{{0,2}}({between}\d{{3}})+|\d+)([{mark}]\d+)?$"
             if not pc.match_substring_regex(cells, number).false_count:
                 digits = pc.replace_substring(pc.replace_substring_regex(cells, between, ""), mark, ".")
-                readings.append((to_numpy(digits.cast(pa.float64())), pc.match_substring_regex(cells, between)))
-        # Without any thousands, the column just has another decimal mark than the rest of its table.
-        if not readings or not all(grouped.true_count for _, grouped in readings):
-            return None
-        return readings[0][0] if np.array_equal(readings[0][0], readings[-1][0], equal_nan=True) else None
+                readings[mark] = to_numpy(digits.cast(pa.float64()))
+                # Without any thousands, the column just has another decimal mark than the rest of its table.
+                has_thousands &= bool(pc.match_substring_regex(cells, between).true_count)
+        if self._proven and self.decimal in readings:
+            return readings[self.decimal]
+        found = list(readings.values())
+        return found[0] if found and has_thousands and np.array_equal(found[0], found[-1], equal_nan=True) else None
 
     def vectors(self, column: int) -> np.ndarray | None:
         """Return float64 [rows, width] if the cells are lists of numbers, or such lists as text, and else None."""

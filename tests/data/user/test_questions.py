@@ -161,6 +161,14 @@ def test_numbers_with_thousands(new, between, mark, separator):
     assert new("--nodes spelt.csv", edges=EDGES).data_digest == new(edges=EDGES, nodes=NODES).data_digest
 
 
+def test_another_columns_decimal_mark_settles_whole_thousands(new):
+    nodes = NODES.assign(count=ROWS % 9 * 700 + 1)
+    spelt = nodes.assign(count=nodes["count"].map("{:,}".format))
+    assert new(edges=EDGES, nodes=spelt).data_digest == new(edges=EDGES, nodes=nodes).data_digest
+    with pytest.raises(InputError, match=r"'1,401' .* --decimal"):
+        new(edges=EDGES, nodes=spelt.drop(columns="size"))
+
+
 def test_a_benchmark_file_may_have_capitals_and_empty_keys(new):
     clean = new(edges=EDGES, nodes=NODES).benchmark
     text = Path("new.yaml").read_text()
