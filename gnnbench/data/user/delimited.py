@@ -5,6 +5,7 @@ This module uses what is known about graph tables instead, and stops where a fil
 """
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -69,7 +70,7 @@ def read_delimited(file: Path, hints: Hints) -> Table:
 
     columns = _parse(file, separator, width, skipped)
     return Table(
-        str(file), header.cells if header else None, columns, locate, hints.decimal or _decimal(body, separator)
+        str(file), header.cells if header else None, columns, locate, hints.decimal, *_decimal(body, separator)
     )
 
 
@@ -77,7 +78,7 @@ def _rows(file: Path, separator: str, strict: bool = False) -> Iterator[_Row]:
     """Yield the rows with their line numbers. This is slow, so it serves only for the head and for messages."""
     line = 1
     try:
-        with file.open(encoding="utf-8-sig", newline="") as stream:
+        with io.TextIOWrapper(pa.input_stream(file), encoding="utf-8-sig", newline="") as stream:
             reader = csv.reader(stream, delimiter=separator, strict=strict)
             for cells in reader:
                 if cells:
@@ -85,6 +86,8 @@ def _rows(file: Path, separator: str, strict: bool = False) -> Iterator[_Row]:
                 line = reader.line_num + 1
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8', or as .parquet.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error}") from None
     except csv.Error as error:
         raise InputError(f"{file}, line {line}: {error}. Look for a stray quotation mark.") from None
 
@@ -140,12 +143,18 @@ def _find_header(file: Path, rows: list[_Row], hints: Hints) -> _Row | None:
             return None
     elif over_numbers:
         return _only_header(file, first, rest, over_numbers)
-    elif named or hints.ids is not None:
+    elif named or hints.ids is not None or _over_numbered_names(first, rest):
         return first
     raise InputError(
         f"{file}, line {first.line}: '{', '.join(first.cells)[:80]}' could be a header or data. "
         "Say which, with --header or --no-header."
     )
+
+
+def _over_numbered_names(first: _Row, rest: list[_Row]) -> bool:
+    """Return whether plain words stand over many ids that all have a digit, as `reader` does over `r1`."""
+    first_has, *rest_have = ([bool(re.search(r"\d", cell)) for cell in row.cells[:2]] for row in (first, *rest))
+    return len(rest) >= 10 and not any(first_has) and all(map(all, rest_have))
 
 
 def _only_header(file: Path, first: _Row, rest: list[_Row], numeric: list[int]) -> _Row:
@@ -163,14 +172,17 @@ def _is_number(cell: str) -> bool:
     return cell.lower() in MISSING or bool(NUMBER.fullmatch(cell))
 
 
-def _decimal(rows: list[_Row], separator: str) -> str:
-    """Return the mark that most numbers use, or else the separator's usual one. 1,234 is no evidence either way."""
+def _decimal(rows: list[_Row], separator: str) -> tuple[str, bool]:
+    """Return the mark that most numbers use, or else the separator's usual one, and whether it is the only one used.
+
+    1,234 is no evidence either way.
+    """
     clear = "".join(
         cell for row in rows for cell in row.cells if NUMBER.fullmatch(cell) and not THOUSANDS.fullmatch(cell)
     )
-    if separator == ";":
-        return "." if clear.count(".") > clear.count(",") else ","
-    return "," if clear.count(",") > clear.count(".") else "."
+    points, commas = clear.count("."), clear.count(",")
+    mark = "," if commas > points or (commas == points and separator == ";") else "."
+    return mark, bool(points) != bool(commas)
 
 
 def _parse(file: Path, separator: str, width: int, skipped: int) -> list[pa.Array]:
@@ -186,7 +198,7 @@ def _parse(file: Path, separator: str, width: int, skipped: int) -> list[pa.Arra
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
-    except pa.ArrowInvalid as error:
+    except (pa.ArrowInvalid, OSError) as error:
         _check_rows(file, separator, width, skipped)
         raise InputError(f"Cannot read {file}: {error}") from None
     columns = [column.combine_chunks() for column in table.columns]
