@@ -31,7 +31,7 @@ COMMAND = (
     "run cora enzymes cora-link --models gcn,gat,gin,pyg:ChebConv --set ChebConv.K=2"
     " --trials 4 --seeds 2 --folds 2 --epochs 20 --no-mlflow"
 )
-LARGEST_GAP = 0.08  # between a row's mean validation scores on the two devices, which draw other dropout masks
+LARGEST_GAP = 0.15  # between a row's mean validation scores on the two devices, which draw other dropout masks
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,17 @@ def test_units_origins_ids_and_constant_columns_move_no_score(task, scores):
     assert gaps["constant"] < 0.06, table  # A wider input draws other initial weights, as another seed would.
 
 
+@pytest.mark.parametrize("task", ["node", "graph"])
+def test_the_origin_of_a_target_moves_no_score(task, scores):
+    edges, nodes = communities(task)
+    target = 20 * (nodes["label"] == "yes") + np.random.default_rng(0).normal(size=600)[nodes.get("graph", nodes["id"])]
+    origins = {"plain": 0, "moved": 1.7e9}
+    table = scores(
+        [benchmark(name, task, edges, nodes.assign(label=target + at)) for name, at in origins.items()], "gcn"
+    )
+    assert table["gcn"]["moved"] == pytest.approx(table["gcn"]["plain"], rel=0.02) and table["gcn"]["plain"] < 7
+
+
 def noise(task, random):
     count = 900
     graph = np.arange(count) // (3 if task == "graph" else count)

@@ -37,6 +37,6 @@ class Predictor:
         same = all(np.array_equal(items[0], other) for other in items)
         outputs = self.outputs(task, loader.held_out(loader.distinct(items) if same else items)).cpu().numpy()
         return [
-            task.problem.target.predictions(row[: len(wanted)], fitted.target_scaler).astype(np.float32)
+            task.problem.target.predictions(row[: len(wanted)], fitted.target_scaler)
             for row, wanted, fitted in zip(outputs, items, self.config.preprocessing, strict=True)
         ]

@@ -97,7 +97,7 @@ class RunRecord:
     parameters: int = 0
     seconds: float = 0.0
     curves: np.ndarray | None = None  # float32 [epochs, CURVES]
-    # Only final runs keep these: float32 [test items, classes] class scores, or [test items] values or link scores.
+    # Only final runs keep these: [test items, classes] class scores, or [test items] values or link scores.
     predictions: np.ndarray | None = None
 
 

@@ -80,7 +80,7 @@ class Task(ABC):
         dataset = prepared.dataset
         assert dataset.y is not None
         if dataset.target_kind == "numbers":
-            return Numbers(dataset.y[0].size, absolute=prepared.benchmark.metric == "mae")
+            return Numbers(dataset.y[0].size, prepared.benchmark.metric == "mae", dataset.y.dtype.type)
         return (Classes if dataset.target_kind == "classes" else Labels)(len(dataset.class_names))
 
     @classmethod

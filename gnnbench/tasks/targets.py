@@ -74,7 +74,7 @@ class Target(ABC):
 
     def predictions(self, outputs: np.ndarray, scaler: np.ndarray) -> np.ndarray:
         """Turn one run's outputs into what the ledger keeps."""
-        return outputs
+        return outputs.astype(np.float32)
 
 
 class Classes(Target):
@@ -110,6 +110,7 @@ class Numbers(Target):
 
     kind = "numbers"
     absolute: bool = False  # whether the loss is the absolute error instead of the squared one
+    dtype: type = np.float32  # of the labels and predictions; float64 for such numbers as timestamps
 
     def loss(self, outputs: Tensor, truth: Truth) -> Tensor:
         errors = (outputs - truth.labels).flatten(1)
@@ -130,7 +131,7 @@ class Numbers(Target):
         return replace(super().truth(scaled, scalers, device), std=torch.as_tensor(scalers[:, 1:], device=device))
 
     def predictions(self, outputs: np.ndarray, scaler: np.ndarray) -> np.ndarray:
-        values = outputs * scaler[1] + scaler[0]
+        values: np.ndarray = (outputs * scaler[1] + scaler[0]).astype(self.dtype)
         return values[:, 0] if self.outputs == 1 else values
 
 

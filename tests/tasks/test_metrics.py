@@ -47,7 +47,7 @@ def test_validation_and_test_scores_agree(metric, target):
         score(target, metric, target.predictions(out[: len(y)], scaler), y)[metric]
         for out, y, scaler in zip(outputs, labels, scalers, strict=True)
     ]
-    assert truth.metric(metric, torch.tensor(np.stack(outputs))).tolist() == pytest.approx(expected, abs=1e-9)
+    assert truth.metric(metric, torch.tensor(np.stack(outputs))).tolist() == pytest.approx(expected, abs=1e-6)
 
 
 def test_class_scores_are_scikit_learns():
