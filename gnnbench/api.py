@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from gnnbench.errors import InputError, unknown
 from gnnbench.messages import say
-from gnnbench.planning.requests import expand, plain
+from gnnbench.planning.requests import assignments_in, expand, plain
 from gnnbench.spec.settings import Budget, Execution
 from gnnbench.workers import local
 
@@ -41,7 +41,7 @@ def run(
 
     `benchmarks` is a name, a suite, a YAML file, a PyG `Data` or `Dataset`, what `from_pyg` or `from_frames` gives, or
     a list of these. `settings` are the command's options: `models`, `trials`, `wave`, `seeds`, `folds`, `epochs`,
-    `patience`, `seed`, `set` (a dictionary), `device`, `workers`, `pack` and `cluster`.
+    `patience`, `seed`, `set` (a dictionary or a row), `device`, `workers`, `pack`, `cluster` and `timeout`.
     """
     if not mlflow and (tracking_uri or log_trials):
         raise InputError("--no-mlflow contradicts --tracking-uri and --log-trials. Drop one of them.")
@@ -137,6 +137,7 @@ def _resolved(
     benchmarks: Any, data: str | Path | None, settings: Mapping[str, Any]
 ) -> "Iterator[tuple[Sequence[Row], Workers, int | None]]":
     given = {key: plain(value) for key, value in settings.items() if value is not None}
+    given["set"] = assignments_in(given.get("set", {}))
     known = Budget.model_fields | Execution.model_fields
     if strange := sorted(given.keys() - known):
         raise unknown("setting", strange[0], known)
@@ -151,7 +152,7 @@ def _resolved(
     from gnnbench.workers.pool import workers_for
 
     with workers_for(execution) as workers:
-        yield resolve_rows(requests, flags, folder), workers, execution.pack
+        yield resolve_rows(requests, flags, folder, execution.timeout), workers, execution.pack
 
 
 @contextmanager

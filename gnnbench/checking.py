@@ -14,14 +14,14 @@ from gnnbench.engine.jobs import open_trainer, run_job
 from gnnbench.engine.plans import Plan
 from gnnbench.engine.vetting import close
 from gnnbench.errors import InputError, ModelError, unknown
-from gnnbench.models.base import Hyper, Model, Trained
-from gnnbench.planning.resolve import resolve
+from gnnbench.models.base import Hyper, Trained
+from gnnbench.planning.resolve import ModelSpec, resolve
 from gnnbench.planning.samples import FEATURES, Sample
 from gnnbench.planning.variants import assignments_for, variants
 from gnnbench.spec.catalog import load_benchmark
 from gnnbench.spec.settings import Budget
 from gnnbench.tasks.base import CPU
-from gnnbench.usercode.model import UserCode
+from gnnbench.usercode.model import UserCode, UserModel
 from gnnbench.usercode.tracebacks import explain
 
 Level = Literal["ok", "note", "problem"]
@@ -55,11 +55,19 @@ def check(given: Any, assignments: Mapping[str, Any], tasks: Sequence[Any]) -> l
                 continue
             for variant in variants(spec, model, load_benchmark(f"digits-{task}"), budget):
                 heading = f"{variant.name}, {task} task"
-                findings += [Finding(heading, *remark) for remark in _remarks(sample, model, variant.recipe)]
+                findings += [Finding(heading, *remark) for remark in _remarks(sample, spec, variant.recipe)]
     return findings
 
 
-def _remarks(sample: Sample, model: Model, params: Hyper) -> Iterator[Remark]:
+def _remarks(sample: Sample, spec: ModelSpec, params: Hyper) -> Iterator[Remark]:
+    assert spec.model is not None
+    try:
+        model = spec.model_for(params, sample.plan(spec.model, params).problem)
+    except InputError as error:
+        yield "problem", "refused", str(error)
+        return
+    if isinstance(model, UserModel) and model.ending == "softmax" and sample.task != "link":
+        yield "ok", "softmax", "it returns probabilities, so the loss takes their logarithm"
     subject = "training"
     try:
         path = _path(sample.plan(model, params, runs=2))

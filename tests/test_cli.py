@@ -10,6 +10,7 @@ from contextlib import nullcontext
 import pandas as pd
 import pytest
 import torch
+import trials
 
 from gnnbench import cli
 
@@ -61,6 +62,8 @@ def gnnbench(monkeypatch, capsys, tmp_path):
         ("--models gat --set hidden=20", "multiple of heads=8"),
         ("--models cn", "it is for link tasks"),
         ("--trials -1", "trials: should be greater than or equal to 0"),
+        ("--folds 10", "only 3 folds, and --folds 10 makes none"),
+        ("--timeout 0", "timeout: should be greater than 0"),
         ("--seeds 0", "seeds: should be greater than or equal to 1"),
         ("--device tpu", "Use auto, cpu, cuda"),
         ("--data nowhere", "does not exist"),
@@ -119,8 +122,9 @@ def test_a_dry_run_says_why_a_model_will_not_run(gnnbench, tmp_path):
     assert code == 1 and "SyntaxError" in err and "for link tasks" in err
 
 
-def test_asking_for_more_folds_than_there_are_gets_a_note(gnnbench):
-    assert "only 3 folds" in gnnbench("run digits-node --models gcn --folds 10 --dry-run")[2]
+def test_folds_limit_the_benchmarks_that_have_as_many_and_the_others_get_a_note(gnnbench, tmp_path):
+    code, _, err = gnnbench(f"run digits-node {trials.rings(tmp_path)} --models gcn --folds 3 --dry-run")
+    assert code == 0 and "rings has only 2 folds" in err
     assert "folds" not in gnnbench("run digits-node --models gcn --folds 3 --dry-run")[2]
 
 

@@ -35,6 +35,9 @@ def run(
     workers: Annotated[int | None, _number("Processes on a CPU (one per core).")] = None,
     pack: Annotated[int | None, _number("Runs per tensor program (1 on a CPU, by memory on a GPU).")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to send the work to.")] = None,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="Fail a model that makes no progress for so long (no limit).")
+    ] = None,
     data: Data = None,
     out: Annotated[Path, Option(metavar="DIR", envvar="GNNBENCH_OUT", help="Output folder.")] = Path("gnnbench-out"),
     tracking_uri: Annotated[str | None, Option(metavar="URI", help="An MLflow server, for OUT/mlflow.db.")] = None,
@@ -50,7 +53,7 @@ def run(
     settings: dict[str, Any] = {"trials": trials, "wave": wave, "seeds": seeds, "folds": folds, "epochs": epochs}
     settings |= {"patience": patience, "seed": seed, "device": device, "workers": workers, "pack": pack}
     settings |= {"cluster": cluster, "data": data, "out": out, "set": parse_assignments(assignments or [])}
-    settings["models"] = ",".join(models) if models else None
+    settings |= {"timeout": timeout, "models": ",".join(models) if models else None}
     if dry_run:
         _show_plan(api.plan(benchmarks or [], **settings))
         return

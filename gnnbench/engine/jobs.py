@@ -14,7 +14,8 @@ import torch
 from gnnbench.engine import controls
 from gnnbench.engine.cost import cost_of
 from gnnbench.engine.devices import context_is_dead, machine, repeatable, worker_device
-from gnnbench.engine.plans import Finished, Outcome, Plan
+from gnnbench.engine.plans import Finished, Outcome, Plan, Run
+from gnnbench.engine.stopping import Progress
 from gnnbench.engine.streams import stream_for
 from gnnbench.engine.training import Trainer
 from gnnbench.engine.vetting import Verdict, summary, undisturbed, vet
@@ -23,12 +24,30 @@ from gnnbench.models.base import Control, Trained
 from gnnbench.tasks.base import Task
 from gnnbench.tasks.problem import Problem
 from gnnbench.tasks.registry import TASKS
+from gnnbench.usercode import pulse
 from gnnbench.usercode.isolation import host_randomness
+from gnnbench.usercode.state import plain_state, set_plain_state
 from gnnbench.usercode.tracebacks import explain
 
 OUT_OF_MEMORY = "one run alone does not fit in memory; lower hidden, layers or batch_size, or use a larger device"
 # A pack's turn ends after so many steps. A long epoch would fill its stream's queue, and hold the others up.
 TURN = 8
+
+
+class _LoneUsersTrainer(Trainer):
+    """Tests a user's module with the plain attributes of its best epoch, such as an annealed temperature."""
+
+    best_state: Sequence[dict[str, object]] = ()
+
+    def _validate(self) -> None:
+        super()._validate()
+        if self.progress.best_epoch.item() == self.epoch + 1:
+            self.best_state = plain_state(self.pack.module)
+
+    def _finish(self, runs: Sequence[Run], progress: Progress) -> None:
+        if self.best_state:
+            set_plain_state(self.pack.module, self.best_state)
+        super()._finish(runs, progress)
 
 
 @lru_cache(4)
@@ -78,6 +97,7 @@ def time_alone(plan: Plan, wanted_device: str) -> float:
         for _ in trainer.train():
             trainer.stream.wait()
             ticks.append(clock())
+            pulse.beat()
             # A GPU needs a few more epochs, since the first ones compile and capture.
             if ticks[-1] - ticks[0] > 0.5 and (device.type == "cpu" or trainer.epoch >= 5):
                 break
@@ -97,8 +117,9 @@ def try_timing(plan: Plan, wanted_device: str) -> float | str:
 @contextmanager
 def _vetted(plan: Plan, device: torch.device) -> Iterator[Verdict]:
     """Make a plan's model ready to be trained inside this context, and say how it may be."""
+    task = task_on(plan.problem, device)  # Other models share it, so it is made before a user's code changes a setting.
     with plan.model.loaded(), repeatable(plan.is_user_code):
-        verdict = vet(plan, task_on(plan.problem, device)) if plan.is_user_code else Verdict(packed=True, sparse=True)
+        verdict = vet(plan, task) if plan.is_user_code else Verdict(packed=True, sparse=True)
         if plan.is_user_code and device.type == "cuda":
             torch.cuda.synchronize()  # The pack's own stream will read what vetting has cached.
         yield verdict
@@ -111,8 +132,10 @@ def _captures(plan: Plan, device: torch.device) -> bool:
 
 def _trainer(plan: Plan, device: torch.device, sparse: bool, slot: int = 0) -> Trainer:
     stream = stream_for(device, plan.seed, _captures(plan, device), slot)
+    # A model whose attributes change never shares a pack, and a trial is never tested.
+    is_lone_final = plan.is_user_code and len(plan.runs) == 1 and plan.runs[0].split.test_items is not None
     with stream.active():
-        return Trainer(plan, task_on(plan.problem, device), stream, sparse)
+        return (_LoneUsersTrainer if is_lone_final else Trainer)(plan, task_on(plan.problem, device), stream, sparse)
 
 
 def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = True) -> list[Finished]:
@@ -123,6 +146,7 @@ def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = Tr
             with trainer.stream.active():
                 if next(turns, "done"):
                     del going[trainer]
+            pulse.beat()
     if plans[0].is_user_code and len(plans[0].runs) > 1:  # It may have begun to draw only in a late epoch.
         undisturbed(randomness)
     # The packs overlap, so they share the time by their estimated work.
@@ -140,6 +164,7 @@ def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = Tr
 def _contained(plan: Plan, device: torch.device) -> list[Finished]:
     """Train a pack. If it cannot run as planned it is split, down to single runs, whose failure is recorded."""
     runs, pieces = plan.runs, [plan.of([run]) for run in plan.runs]
+    pulse.beat()
     try:
         if isinstance(plan.model, Control):
             start = time.perf_counter()

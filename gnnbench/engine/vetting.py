@@ -20,7 +20,8 @@ from gnnbench.tasks.base import Task
 from gnnbench.tasks.batch import Batch, NotPackableError
 from gnnbench.tasks.padding import PaddedSize
 from gnnbench.tasks.targets import Truth
-from gnnbench.usercode.adapters import LayerAdapter
+from gnnbench.usercode import pulse
+from gnnbench.usercode.adapters import LayerAdapter, ending_of
 from gnnbench.usercode.isolation import host_randomness
 from gnnbench.usercode.state import attributes, difference, surroundings, tensors
 
@@ -87,13 +88,13 @@ def _judge(plan: Plan, task: Task) -> Verdict:
     assert isinstance(plan.model, Trained)
     one, sparse, notes = plan.of(plan.runs[:1]), True, []
     try:
-        _refuse_new_tensors(_trainer(one, task, sparse))
+        _try_a_step(_trainer(one, task, sparse))
     except Exception as error:
         if plan.problem.nonzeros is None:
             raise
         sparse, notes = False, [f"its features are dense, since on sparse ones {summary(error)}"]
     if not sparse:
-        _refuse_new_tensors(_trainer(one, task, sparse))
+        _try_a_step(_trainer(one, task, sparse))
     hides = plan.runs[0].params.get("hide_targets")
     if plan.problem.task == "graph" or hides:
         _refuse_stale_graphs(one, task, sparse)
@@ -122,6 +123,7 @@ def _step(trainer: Trainer, epoch: int = 0) -> tuple[Batch, Truth]:
 
 def _probe(trainer: Trainer, batch: Batch, truth: Truth) -> Probe:
     pack = trainer.pack
+    pulse.beat()
     with _WithoutDropout():
         pack.set_training(True)
         outputs = trainer.outputs(pack, batch)[0]
@@ -186,12 +188,15 @@ def _difference(packed: Probe, plain: list[Probe]) -> str:
     return ""
 
 
-def _refuse_new_tensors(trainer: Trainer) -> None:
+def _try_a_step(trainer: Trainer) -> None:
     def shapes() -> dict[str, object]:
         return {name: tensor.shape for name, tensor in tensors(trainer.pack.module).items()}
 
     before = shapes()
-    _probe(trainer, *_step(trainer))
+    outputs = _probe(trainer, *_step(trainer))["outputs in evaluation", ""][0]
+    if trainer.plan.problem.shape.target == "classes" and ending_of(outputs) == "softmax":
+        # A model's softmax is undone if the survey has seen it, which it cannot for every model.
+        raise ModelError("it returns probabilities, and would get a second softmax. Return logits or log_softmax.")
     if name := difference(before, shapes()):
         raise ModelError(
             f"its forward creates or resizes `{name}`, so that its best weights cannot be kept. Make it in __init__, "

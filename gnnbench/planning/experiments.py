@@ -7,17 +7,23 @@ from pathlib import Path
 from gnnbench import engine
 from gnnbench.data.prepare import prepare
 from gnnbench.digest import digest
-from gnnbench.errors import InputError, MissingDataError, unknown
-from gnnbench.messages import say
+from gnnbench.errors import InputError, MissingDataError
 from gnnbench.models.base import Model
 from gnnbench.planning.evaluator import Evaluator
+from gnnbench.planning.refusals import (
+    refuse_misnamed_recipes,
+    refuse_missing_folds,
+    refuse_namesakes,
+    refuse_unused_keys,
+)
 from gnnbench.planning.requests import Request
 from gnnbench.planning.resolve import ModelSpec, resolve
-from gnnbench.planning.variants import Variant, assignments_for, variants
+from gnnbench.planning.variants import Variant, variants
 from gnnbench.spec.settings import DEFAULT_WAVE, Budget
 from gnnbench.spec.space import Range
 from gnnbench.store.records import ResultRecord
 from gnnbench.tasks.problem import Problem
+from gnnbench.usercode.pulse import TimedOut, watched
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,22 +52,31 @@ class Row:
     experiment: Experiment | None = None
 
 
-def resolve_rows(requests: Sequence[Request], flags: Budget, data: Path | None) -> list[Row]:
+def resolve_rows(
+    requests: Sequence[Request], flags: Budget, data: Path | None, timeout: float | None = None
+) -> list[Row]:
     """Check every model and setting first, and only then load the data."""
-    specs = _model_specs(requests)
-    _refuse_unused_keys(requests, specs, flags)
+    specs = _model_specs(requests, timeout)
+    pairs = [(request, spec) for request, models in zip(requests, specs, strict=True) for spec in models]
+    refuse_unused_keys(pairs, flags)
+    refuse_misnamed_recipes(pairs)
     planned = [
         [(spec, variant) for spec in of_request for variant in _variants(request, spec)]
         for request, of_request in zip(requests, specs, strict=True)
     ]
-    rows = [row for request, pairs in zip(requests, planned, strict=True) for row in _rows(request, pairs, data)]
+    grouped = [
+        (request, list(_rows(request, each, data, timeout))) for request, each in zip(requests, planned, strict=True)
+    ]
+    rows = [row for _, of_request in grouped for row in of_request]
+    refuse_namesakes([row.record for row in rows])
+    refuse_missing_folds([(request, of_request[0].record) for request, of_request in grouped])
     if all(row.record.state == "skipped" for row in rows):
         first = rows[0].record
         raise InputError(f"Nothing to run: {first.model} does not fit {first.benchmark}, as {first.reason}.")
     return list({row.record.key: row for row in rows}.values())
 
 
-def _model_specs(requests: Sequence[Request]) -> list[list[ModelSpec]]:
+def _model_specs(requests: Sequence[Request], timeout: float | None) -> list[list[ModelSpec]]:
     """Resolve each request's models. A name must mean the same model throughout a command."""
     known: dict[object, ModelSpec] = {}
     named: dict[str, ModelSpec] = {}
@@ -70,7 +85,7 @@ def _model_specs(requests: Sequence[Request]) -> list[list[ModelSpec]]:
         of_request: dict[str, ModelSpec] = {}
         for given in request.budget.models or ():
             key = given if isinstance(given, str) else id(given), request.folder
-            spec = known[key] = known.get(key) or resolve(given, request.folder, request.budget.set)
+            spec = known[key] = known.get(key) or resolve(given, request.folder, request.budget.set, timeout)
             rival = of_request.get(spec.name, spec), named.setdefault(spec.name, spec)
             if rival[0] is not spec or rival[1].reference != spec.reference:
                 raise InputError(f"Two models are called '{spec.name}'. Give one {{'model': ..., 'name': ...}}.")
@@ -79,30 +94,15 @@ def _model_specs(requests: Sequence[Request]) -> list[list[ModelSpec]]:
     return found
 
 
-def _refuse_unused_keys(requests: Sequence[Request], specs: list[list[ModelSpec]], flags: Budget) -> None:
-    pairs = [(request, spec) for request, models in zip(requests, specs, strict=True) for spec in models]
-    used = {key for request, spec in pairs for key in assignments_for(spec, request.budget, request.benchmark.task)}
-    # A suite's own keys may be meant for models that --models has replaced.
-    for written in flags.set if flags.models else [key for request in requests for key in request.budget.set]:
-        owner, _, key = written.rpartition(".")
-        if written in used:
-            continue
-        if key in Budget.model_fields:
-            raise InputError(f"{key} is not a hyperparameter. Use --{key}.")
-        meant = [(request, spec) for request, spec in pairs if owner in ("", *spec.aliases)]
-        if not meant:
-            raise unknown(f"model in '{written}':", owner, {spec.name for _, spec in pairs})
-        keys = {key for request, e in meant if e.model for key in e.model.keys(request.benchmark.task)}
-        raise unknown(f"hyperparameter for {', '.join(dict.fromkeys(e.name for _, e in meant))} here:", key, keys)
-
-
 def _variants(request: Request, spec: ModelSpec) -> Sequence[Variant | None]:
     if spec.model is None or request.benchmark.task not in spec.model.tasks:
         return [None]
     return variants(spec, spec.model, request.benchmark, request.budget)
 
 
-def _rows(request: Request, planned: list[tuple[ModelSpec, Variant | None]], data: Path | None) -> Iterator[Row]:
+def _rows(
+    request: Request, planned: list[tuple[ModelSpec, Variant | None]], data: Path | None, timeout: float | None
+) -> Iterator[Row]:
     benchmark, budget, evaluator, missing = request.benchmark, request.budget, None, ""
     try:
         evaluator = Evaluator(prepare(benchmark, data, request.given))
@@ -112,8 +112,6 @@ def _rows(request: Request, planned: list[tuple[ModelSpec, Variant | None]], dat
         missing = str(error)
     total = len(evaluator.prepared.folds) if evaluator else 1
     folds, seeds = min(budget.folds or total, total), budget.seeds or (10 if total == 1 else 3)
-    if evaluator and (budget.folds or 0) > total:
-        say(f"{benchmark.name} has only {total} fold{'s' * (total > 1)}. --folds takes the first ones, and makes none.")
     trials, wave, seed = budget.trials or 0, budget.wave or DEFAULT_WAVE, budget.seed or 0
     overrides = budget.model_dump(include={"epochs", "patience"}, exclude_none=True)
     overrides |= ({"folds": folds} if folds < total else {}) | (
@@ -132,8 +130,13 @@ def _rows(request: Request, planned: list[tuple[ModelSpec, Variant | None]], dat
             state, reason = "skipped", unfit
         else:
             assert variant is not None
-            state, reason = "running", ""
-            experiment = Experiment(evaluator, model, variant, folds, trials * variant.tunable, wave, seeds, seed)
+            try:
+                with watched(name, timeout):
+                    model = spec.model_for(variant.recipe, evaluator.problem)
+                state, reason = "running", ""
+                experiment = Experiment(evaluator, model, variant, folds, trials * variant.tunable, wave, seeds, seed)
+            except TimedOut as error:
+                state, reason = "failed", str(error)
         as_published = name == spec.reference and not spec.params and not overrides.keys() - {"wave"}
         identity = (evaluator and evaluator.problem.key, model and model.digest, variant and _identity(variant))
         record = {

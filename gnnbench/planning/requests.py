@@ -1,5 +1,6 @@
 """Expands names and suites into benchmarks, each with its budget. It imports no torch, so a typo fails at once."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ from gnnbench.spec.settings import DEFAULT_MODELS, DEFAULT_TRIALS, DEFAULT_WAVE,
 
 DEFAULTS = Budget(models=DEFAULT_MODELS, trials=DEFAULT_TRIALS, wave=DEFAULT_WAVE, seed=0)
 COMMAND_ONLY = ("data", "out", *Execution.model_fields)
+# In the tables that gnnbench writes, these columns say which result a row of hyperparameters belongs to.
+ROW_LABELS = ("benchmark", "model", "trials", "fold", "result")
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,24 @@ def plain(given: Any) -> Any:
     if isinstance(given, list | tuple | range):
         return (tuple if isinstance(given, tuple) else list)(map(plain, given))
     return given.tolist() if isinstance(given, np.ndarray | np.generic) else given
+
+
+def assignments_in(given: Any) -> Any:
+    """Read `set`, which may be a row of a table such as hyperparameters.csv, as a pandas row or as a dictionary."""
+    if not (hasattr(given, "to_dict") or (isinstance(given, dict) and {"benchmark", "model"} <= given.keys())):
+        return given
+    if getattr(given, "ndim", 1) != 1:
+        raise InputError("set takes one row of a table, such as table.iloc[0].")
+    import pandas as pd  # Whoever has a row has imported it already.
+
+    # An empty cell is another model's key, and pandas has made floats of the whole numbers in such a column.
+    row = plain(pd.Series(given, dtype=object).dropna().to_dict())
+    if isinstance(row.get("params"), str):
+        return json.loads(row["params"])
+    cells = {key: value for key, value in row.items() if key not in ROW_LABELS}
+    return {
+        key: int(value) if isinstance(value, float) and value.is_integer() else value for key, value in cells.items()
+    }
 
 
 def _locate(target: str | Path, folder: Path = Path()) -> Path:

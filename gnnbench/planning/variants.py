@@ -10,6 +10,7 @@ from gnnbench.models.base import Hyper, Model
 from gnnbench.planning.resolve import ModelSpec, first_value
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import Benchmark, TaskName
+from gnnbench.spec.models import BUILT_IN
 from gnnbench.spec.settings import Budget
 from gnnbench.spec.space import Dimension, Range
 from gnnbench.usercode.model import UserCode
@@ -53,9 +54,21 @@ def variants(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
     return list({v.name: v for v in (_variant(spec, model, benchmark, budget, fixed) for fixed in chosen)}.values())
 
 
+def recipe_names(spec: ModelSpec) -> list[str]:
+    """List the names under which a benchmark may have a recipe for this model. A later one wins."""
+    original = spec.model.code.name if isinstance(spec.model, UserCode) else spec.reference
+    # A class may have the name of a built-in model, if its entry gives it another.
+    inherits = not (isinstance(spec.model, UserCode) and original in BUILT_IN)
+    return [*[original] * inherits, *spec.aliases[::-1]]
+
+
 def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget, fixed: Params) -> Variant:
     task, defaults = benchmark.task, model.defaults(benchmark.task)
-    recipe = benchmark.recipes.get(model.name, {}) | spec.params
+    recipe = {key: value for name in recipe_names(spec) for key, value in benchmark.recipes.get(name, {}).items()}
+    for key in recipe:
+        if key not in STOPPING_KEYS and not model.accepts(key, task, named=True):
+            raise unknown(f"hyperparameter in {benchmark.name}'s recipe for {spec.name}:", key, model.keys(task))
+    recipe |= spec.params
     wanted = {key: recipe.pop(key) for key in STOPPING_KEYS if key in recipe}
     wanted |= budget.model_dump(include=set(STOPPING_KEYS), exclude_none=True)
     settled = Benchmark.parse(dict(benchmark) | wanted, f"{spec.name}'s recipe")
@@ -65,10 +78,11 @@ def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
     # One declaration serves all tasks, so `pooling` is passed over on a node task.
     recipe = {key: value for key, value in recipe.items() if model.accepts(key, task, named=True)}
     declared = {key: values for key, values in spec.space.items() if model.accepts(key, task, named=True)}
-    space, starts = model.space(task), _starts(model, declared, task)
+    space = model.space(task)
     pinned = {*fixed, *(key for key in spec.params if key not in declared)}
     dimensions = {key: values for key, values in (space.dimensions | declared).items() if key not in pinned}
-    recipe = model.validated(starts | defaults | recipe | fixed, task)
+    unset = _starts(model, space.dimensions | declared, task) | defaults | recipe
+    recipe = model.validated(unset | fixed, task)
     architectures = [recipe]
     for changes in space.architectures if budget.trials else ():
         free = {key: value for key, value in changes.items() if key not in pinned and key not in dimensions}
@@ -78,29 +92,43 @@ def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
     for key, dimension in dimensions.items():
         for value in (dimension.low, dimension.high) if isinstance(dimension, Range) else dimension:
             model.validated(recipe | {key: value}, task)
-    _refuse_inert(spec.name, model, fixed, architectures, dimensions)
-    settings = ",".join(f"{key}={_spelling(recipe[key])}" for key in fixed)
+    # A key that only repeats what the model would have anyway, as in a full row of hyperparameters, is no mistake.
+    changed = [key for key in fixed if recipe[key] != unset.get(key)]
+    inert = _inert(model, recipe, dimensions)
+    for key in (*changed, *spec.params, *(key for key in declared if key in dimensions)):
+        # A key that only repeats its default, as in a full row of hyperparameters, is no mistake.
+        if key in inert and (key in dimensions or recipe[key] != defaults[key]):
+            raise InputError(
+                f"{key} would change nothing for {spec.name}: it needs {inert[key]}. Set that too, or drop {key}."
+            )
+    # The search would undo an ablation if it chose an architecture in which the fixed key has no effect.
+    effective = pinned - inert.keys()
+    architectures = [each for each in architectures if effective.isdisjoint(_inert(model, each, dimensions))]
+    # A network's full row is named by what it changes, and by its learning rate in case that is nothing.
+    is_full = "lr" in defaults and defaults.keys() <= fixed.keys()
+    shown = [key for key in fixed if not is_full or key in ("lr", *changed)]
+    settings = ",".join(f"{key}={_spelling(recipe[key])}" for key in shown)
     name = f"{spec.name}[{settings}]" if fixed else spec.name
     return Variant(name, recipe, architectures, dimensions, Stopping(settled.epochs, settled.patience, settled.monitor))
 
 
-def _starts(model: Model, declared: dict[str, Dimension], task: TaskName) -> Params:
-    """Give the recipe the first searched value of each constructor argument that has no default."""
+def _starts(model: Model, searched: dict[str, Dimension], task: TaskName) -> Params:
+    """Give the recipe each searched argument of a constructor, at its default or else at its first value."""
     if not isinstance(model, UserCode):
         return {}
-    required = model.constructor.required
-    return {key: first_value(values) for key, values in declared.items() if model.argument(key, task) in required}
+    constructor, starts = model.constructor, {}
+    for key, values in searched.items():
+        if (argument := model.argument(key, task)) in constructor.required:
+            starts[key] = first_value(values)
+        elif argument in constructor.defaults:
+            starts[key] = constructor.defaults[argument]
+    return starts
 
 
-def _refuse_inert(name: str, model: Model, fixed: Params, shapes: list[Hyper], searched: dict[str, Dimension]) -> None:
-    """Refuse a `--set` key that has no effect in any architecture, since its rows would only look like an ablation."""
+def _inert(model: Model, architecture: Hyper, searched: dict[str, Dimension]) -> dict[str, str]:
+    """Map each key that has no effect, whatever the search draws, to the setting that would give it one."""
     highest = {key: values.high if isinstance(values, Range) else values[-1] for key, values in searched.items()}
-    for key in fixed:
-        needs = [model.inert(shape | highest).get(key) for shape in shapes]
-        if all(needs):
-            raise InputError(
-                f"{key} would change nothing for {name}: it needs {needs[0]}. Set that too, or drop {key}."
-            )
+    return model.inert(architecture | highest)
 
 
 def _spelling(value: object) -> str:

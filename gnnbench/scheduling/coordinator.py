@@ -28,12 +28,13 @@ class Study:
         self.done: dict[str, RunRecord] = {}  # the current wave's finished runs, by key
         self.waiting = 0  # the current wave's packs that have not come back
         self.notes: set[str] = set()  # what the user has been told about it
+        self.title = f"{row.record.model} on {row.record.benchmark}"
 
 
 class Coordinator:
     def __init__(self, ledger: WritableLedger, workers: Workers, packer: Packer, meter: Meter) -> None:
         self.ledger, self.packer, self.meter = ledger, packer, meter
-        self.queue: JobQueue[Study] = JobQueue(workers)
+        self.queue: JobQueue[Study] = JobQueue(workers, lambda pack: pack.owner.title)
 
     def run(self, rows: Sequence[Row]) -> None:
         for rank, row in enumerate(rows):
@@ -89,12 +90,12 @@ class Coordinator:
             self.meter.advance(study.record, len(pack.runs), trained=True)
             if pack.note and pack.note not in study.notes:
                 study.notes.add(pack.note)
-                say(f"{study.record.model} on {study.record.benchmark} runs {pack.path}: {pack.note}.")
+                say(f"{study.title} runs {pack.path}: {pack.note}.")
 
     def _record_speed(self, pending: PendingPack[Study], seconds: float | str) -> None:
         study = pending.owner
         if isinstance(seconds, str):
-            say(f"{study.record.model} on {study.record.benchmark} could not be timed: {seconds.rstrip('.')}.")
+            say(f"{study.title} could not be timed: {seconds.rstrip('.')}.")
         elif seconds:  # A coarse clock can measure zero.
             device, edges = self.packer.machine.environment["device"], cost_of(pending.plan).edges
             speed = Speed(seconds_per_epoch=seconds, edges_per_second=edges / seconds, device=device)

@@ -86,6 +86,7 @@ class Execution(Frozen):
     device: str = "auto"
     workers: int | None = Field(None, ge=1, le=1024)
     pack: int | None = Field(None, ge=1, le=10_000)
+    timeout: float | None = Field(None, gt=0, le=1e8, strict=True)  # This counts seconds without progress.
     cluster: Any = None  # This is a Dask client, or the address of a scheduler.
 
 

@@ -1,6 +1,6 @@
 """Modules that call a user's layer or model with plain PyG arguments, and check what comes back."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -12,6 +12,8 @@ from gnnbench.ops.features import SparseFeatures
 from gnnbench.ops.runs import across_runs
 from gnnbench.tasks.problem import Shape
 
+Ending = Literal["", "softmax", "sigmoid"]  # This is the last step of a model that returns probabilities.
+
 
 def call(module: nn.Module, x: Tensor, edge_index: Tensor, **named: Any) -> Tensor:
     """Call `module` on copies, so that an in-place edit cannot reach the data set or another run."""
@@ -21,7 +23,7 @@ def call(module: nn.Module, x: Tensor, edge_index: Tensor, **named: Any) -> Tens
     return out.densified() if isinstance(out, SparseFeatures) else out
 
 
-def rehearse(module: nn.Module, x: Tensor, shape: Shape, names: tuple[str, ...]) -> Tensor:
+def rehearse(module: nn.Module, x: Tensor, shape: Shape, names: tuple[str, ...], training: bool = False) -> Tensor:
     """Run `module` on a graph of four nodes. It may cache that graph, so it must not be trained afterwards."""
     nodes = torch.arange(4)
     named = {
@@ -30,8 +32,29 @@ def rehearse(module: nn.Module, x: Tensor, shape: Shape, names: tuple[str, ...])
         "batch": nodes // 2,
         "pos": torch.rand(4, 2),
     }
-    with torch.no_grad():
-        return module.eval()(x, torch.stack([nodes ^ 1, nodes]), **{name: named[name] for name in names})
+    with torch.set_grad_enabled(training):
+        return module.train(training)(x, torch.stack([nodes ^ 1, nodes]), **{name: named[name] for name in names})
+
+
+def ending_of(out: Tensor) -> Ending:
+    """Tell whether these outputs are probabilities. A sigmoid shows only in outputs that carry gradients."""
+    if out.ndim == 2 and out.shape[1] > 1 and out.min() >= 0 and (out.sum(1) - 1).abs().max() < 1e-4:
+        return "softmax"
+    step = out.grad_fn
+    while step and step.name().startswith(("View", "Squeeze", "Unsqueeze", "Reshape")):
+        step = step.next_functions[0][0]
+    return "sigmoid" if step and step.name().startswith("Sigmoid") else ""
+
+
+def as_logits(out: Tensor, target: str, outputs: int, ending: Ending) -> Tensor:
+    """Give the losses the logits that they expect, or they would apply a second softmax or sigmoid."""
+    out = out[:, None] if out.ndim == 1 and target != "links" else out
+    one_for_two = target == "classes" and outputs == 2 and out.shape[1:] == (1,)
+    if ending == "softmax" and target == "classes":
+        out = out.clamp(min=torch.finfo(out.dtype).tiny).log()
+    elif ending == "sigmoid" and (target == "labels" or one_for_two):
+        out = out.logit(torch.finfo(out.dtype).eps)
+    return F.pad(out, (1, 0)) if one_for_two else out
 
 
 class LayerAdapter(nn.Module):
@@ -71,16 +94,15 @@ def _filled(values: Tensor, kept: Tensor, filler: Tensor | float) -> Tensor:
 class ModelAdapter(nn.Module):
     """Calls a user's whole model, and checks that its output has the shape that the task needs."""
 
-    def __init__(self, model: nn.Module, shape: Shape) -> None:
+    def __init__(self, model: nn.Module, shape: Shape, ending: Ending) -> None:
         super().__init__()
-        self.model, self.shape = model, shape
+        self.model, self.shape, self.ending = model, shape, ending
 
     def forward(self, x: Tensor, edge_index: Tensor, graph_count: int, **named: Tensor) -> Tensor:
         if "edge_features" in named:
             named["edge_attr"] = named.pop("edge_features")
         out, task = call(self.model, x, edge_index, **named), self.shape.task
-        if out.ndim == 1 and self.shape.target == "numbers":
-            out = out[:, None]
+        out = as_logits(out, self.shape.target, self.shape.outputs, self.ending)
         rows = graph_count if task == "graph" else len(x)
         if task == "graph" and out.ndim == 2 and rows > len(out) == (named["batch"][-1:] + 1).sum():
             # Pooling cannot know of graphs with no nodes at the end of a batch, so their rows are added here.

@@ -22,7 +22,10 @@ from gnnbench.digest import digest
 from gnnbench.errors import InputError
 from gnnbench.usercode.isolation import building, separate_randomness
 from gnnbench.usercode.objects import snapshot
+from gnnbench.usercode.process import restored_settings
 from gnnbench.usercode.sources import Source, gather, is_local, locate, program_digest, text_digest
+
+_imported: set[str] = set()  # These are the digests of the code that this process has imported before.
 
 
 @dataclass(frozen=True)
@@ -41,14 +44,24 @@ class Code:
     @contextmanager
     def loaded(self) -> Iterator[Callable[..., Any]]:
         """Import the modules afresh and remove them afterwards, so that no state passes from one pack to the next."""
+        if self.digest not in _imported:
+            # A library is imported only once. What it sets then must hold for no pack, rather than for the first alone.
+            with self._loaded():
+                _imported.add(self.digest)
+        with self._loaded() as target:
+            yield target
+
+    @contextmanager
+    def _loaded(self) -> Iterator[Callable[..., Any]]:
         finder, path = _Finder(self.sources), sys.path.copy()
         shadowed = {name: sys.modules.pop(name) for name in finder.names if name in sys.modules}
         before = set(sys.modules)
         sys.meta_path.insert(0, finder)
         try:
-            with separate_randomness(), building():
-                target = self._target()
-            yield target
+            with restored_settings():
+                with separate_randomness(), building():
+                    target = self._target()
+                yield target
         finally:
             sys.meta_path.remove(finder)
             sys.path[:] = path
@@ -59,7 +72,7 @@ class Code:
     def completed(self) -> Self:
         """Add the local modules that only an import reveals, such as those found after `sys.path.append`."""
         before, sources = set(sys.modules), self.sources
-        with self.loaded():
+        with self._loaded():
             files = {name: source.path for name, source in sources.items()} | _local_modules(but=before)
             for name, file in files.items():
                 sources = gather(name, file, []) | sources

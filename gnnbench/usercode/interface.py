@@ -39,7 +39,9 @@ def construct(target: Callable[..., Any], /, **arguments: Any) -> nn.Module:
     return module
 
 
-def interface_of(target: Callable[..., Any], constructor: Constructor, required: Params, name: str) -> Interface:
+def interface_of(target: Callable[..., Any], constructor: Constructor, known: Params, name: str) -> Interface:
+    required = {key: known[key] for key in constructor.required}
+
     def build(outputs: int) -> nn.Module:
         return construct(target, **{constructor.inputs: 64, constructor.outputs: outputs}, **required)
 

@@ -67,6 +67,8 @@ def building() -> Iterator[None]:
         (np.random, "seed", _ignore),
         (random, "seed", _ignore),
         (torch, "set_num_threads", _ignore),
+        # A script that parses its arguments gets its defaults, and not gnnbench's command line.
+        (sys, "argv", sys.argv[:1]),
     )
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))

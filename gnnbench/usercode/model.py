@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -22,8 +23,9 @@ from gnnbench.spec.models import ALL_TASKS
 from gnnbench.spec.space import Space
 from gnnbench.tasks.batch import NotPackableError
 from gnnbench.tasks.problem import Shape
-from gnnbench.usercode.adapters import LayerAdapter, ModelAdapter, rehearse
+from gnnbench.usercode.adapters import Ending, LayerAdapter, ModelAdapter, rehearse
 from gnnbench.usercode.code import Code
+from gnnbench.usercode.files import Files, reading_only
 from gnnbench.usercode.interface import NAMED_INPUTS, Interface, construct
 from gnnbench.usercode.isolation import separate_randomness
 from gnnbench.usercode.sources import text_digest
@@ -36,7 +38,10 @@ _FIRST_WRAPPER = "f3111a5fb1c1c67f979c793052ddd266"
 
 class UserCode(Trained):
     is_user_code = True
-    version = 1  # Raise this with any change to this package that moves the numbers of a user's model.
+    version = 2  # Raise this with any change to this package that moves the numbers of a user's model.
+    # `survey` finds these two, which may depend on the constructor's arguments.
+    files: Files = {}
+    ending: Ending = ""
 
     def __init__(self, name: str, code: Code, interface: Interface) -> None:
         super().__init__(name, ALL_TASKS)
@@ -46,18 +51,22 @@ class UserCode(Trained):
 
     @property
     def digest(self) -> str:
-        return digest(self.code.digest, self.version)
+        return self._digest(self.version)
+
+    def _digest(self, version: int) -> str:
+        return digest(self.code.digest, version, *((Path(path).name, held) for path, held in self.files.items()))
 
     def had_digest(self, recorded: str) -> bool:
         """Tell whether this gnnbench or an earlier one gave the same code of the user the digest `recorded`."""
         code = self.code
+        # Release 0.1.0 did not know which files a model reads.
         first = digest(digest(code.name, code.fingerprint, text_digest(code.sources)), _FIRST_WRAPPER)
-        return recorded in {first, *(digest(code.digest, version) for version in range(1, self.version + 1))}
+        return recorded in {first, *map(self._digest, range(1, self.version + 1))}
 
     @contextmanager
     def loaded(self) -> Iterator[None]:
         outer = self._target
-        with self.code.loaded() as self._target:
+        with reading_only(self.files), self.code.loaded() as self._target:
             try:
                 yield
             finally:
@@ -121,14 +130,16 @@ class UserCode(Trained):
                     held[name].data = sized.data
         return module
 
-    def _constructed(self, inputs: int, outputs: int, shape: Shape, params: Hyper) -> nn.Module:
-        assert self._target is not None, "call it inside `loaded()`"
+    def arguments(self, inputs: int, outputs: int, shape: Shape, params: Hyper) -> Hyper:
         arguments = {self.constructor.inputs: inputs, self.constructor.outputs: outputs}
         takes_edges = "edge_attr" in self.named_inputs(shape)
         if "edge_dim" in self.constructor.required or (takes_edges and self.constructor.names("edge_dim")):
             arguments["edge_dim"] = shape.edge_features or 2
-        arguments |= {name: value for key, value in params.items() if (name := self.argument(key, shape.task))}
-        module = construct(self._target, **arguments)
+        return arguments | {name: value for key, value in params.items() if (name := self.argument(key, shape.task))}
+
+    def _constructed(self, inputs: int, outputs: int, shape: Shape, params: Hyper) -> nn.Module:
+        assert self._target is not None, "call it inside `loaded()`"
+        module = construct(self._target, **self.arguments(inputs, outputs, shape, params))
         for part in module.modules():
             # Where the graph changes, a cached one would be the wrong one.
             if getattr(part, "cached", None) is True and (shape.task == "graph" or params.get("hide_targets")):
@@ -217,7 +228,7 @@ class UserModel(UserCode):
 
     def space(self, task: TaskName) -> Space:
         dimensions = dict(super().space(task).dimensions)
-        if (default := self.constructor.optional.get("dropout")) is not None:
+        if isinstance(default := self.constructor.defaults.get("dropout"), int | float) and type(default) is not bool:
             dimensions["dropout"] = tuple(sorted({float(default), 0.0, 0.25, 0.5, 0.75}))
         if "hide_targets" in self.defaults(task):  # The baselines search this too, and gain from it.
             dimensions["hide_targets"] = (False, True)
@@ -236,5 +247,5 @@ class UserModel(UserCode):
 
     def build(self, shape: Shape, params: Hyper) -> nn.Module:
         outputs = params["embedding"] if shape.task == "link" else shape.outputs
-        model = self.instance(shape.features, outputs, shape, params)
-        return LinkPredictor(ModelAdapter(model, shape)) if shape.task == "link" else ModelAdapter(model, shape)
+        model = ModelAdapter(self.instance(shape.features, outputs, shape, params), shape, self.ending)
+        return LinkPredictor(model) if shape.task == "link" else model

@@ -7,6 +7,7 @@ hold these fingerprints, so a change to how they are made would keep `verify` fr
 import dis
 import hashlib
 import io
+import marshal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
@@ -62,6 +63,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if is_generated(value):
             return getattr, (MessagePassing, value.__name__, None)
+        if isinstance(value, CodeType):  # cloudpickle would drop the file's name, which an error must show.
+            return marshal.loads, (marshal.dumps(value),)
         return super().reducer_override(value)
 
 

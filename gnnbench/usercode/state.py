@@ -1,7 +1,9 @@
 """Lists the state of a user's module. All runs of a pack share whatever is not a parameter or a buffer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from copy import copy
 
+import numpy as np
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
@@ -24,6 +26,25 @@ def attributes(module: nn.Module) -> dict[str, object]:
             if key not in _BOOKKEEPING and not is_hook:
                 found[f"{path}.{key}"] = describe(value)
     return found
+
+
+def plain_state(module: nn.Module) -> list[dict[str, object]]:
+    """Copy the plain attributes of each submodule, as `module.modules()` lists them."""
+
+    def kept(value: object) -> object:
+        if type(value) is Tensor and value._version:  # A tensor that is never edited in place may be a large cache.
+            return value.detach().clone()
+        return copy(value) if isinstance(value, list | dict | set | np.ndarray) else value
+
+    parts = map(vars, module.modules())
+    return [{key: kept(value) for key, value in part.items() if key not in _BOOKKEEPING} for part in parts]
+
+
+def set_plain_state(module: nn.Module, saved: Sequence[dict[str, object]]) -> None:
+    for part, state in zip(module.modules(), saved, strict=True):
+        for key in vars(part).keys() - _BOOKKEEPING - state.keys():
+            del vars(part)[key]
+        vars(part).update(state)
 
 
 def surroundings(module: nn.Module) -> dict[str, object]:

@@ -2,10 +2,25 @@
 
 import io
 import pickle
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, Future
 from typing import Any
 
 from gnnbench.errors import InputError
+from gnnbench.usercode import pulse
+
+
+class WatchedExecutor(Executor, ABC):
+    """An executor that can tell which calls hang, and end them."""
+
+    @abstractmethod
+    def silences(self) -> dict[Future[Any], float]:
+        """Return, for each call that a worker has begun, the seconds since it last made progress."""
+
+    @abstractmethod
+    def abandon(self, call: Future[Any]) -> None:
+        """End the worker that is in the middle of this call. Another takes its place."""
 
 
 def dump_call(function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[bytes, dict[str, Any]]:
@@ -31,7 +46,8 @@ def make_call(call: bytes, problems: Mapping[str, Any]) -> Any:
             return problems[key]
 
     function, args = Unpickler(io.BytesIO(call)).load()
-    return function(*args)
+    with pulse.beating():
+        return function(*args)
 
 
 def first_line(error: BaseException) -> str:

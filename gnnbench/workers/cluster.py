@@ -3,15 +3,16 @@
 import pickle
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Executor, Future
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 from gnnbench.errors import InputError
 from gnnbench.messages import say
 from gnnbench.spec.settings import Execution
-from gnnbench.workers.calls import ClusterLostError, WorkerDiedError, dump_call
+from gnnbench.workers.calls import ClusterLostError, WatchedExecutor, WorkerDiedError, dump_call
 
 try:
     from distributed import Client, KilledWorker
@@ -27,11 +28,12 @@ RECOUNT_SECONDS = 1
 DELIVERY_ATTEMPTS = 3
 
 
-class ClusterWorkers(Executor):
+class ClusterWorkers(WatchedExecutor):
     def __init__(self, client: Client) -> None:
         self._client, self._executor = client, client.get_executor(pure=False)
         self._deliveries: dict[str, str] = {}  # the name of the plugin that holds each problem
         self._count, self._counted = 1, -float(RECOUNT_SECONDS)
+        self._flying: dict[Future[Any], tuple[str, Future[bytes]]] = {}  # each call's ticket, and Dask's future of it
 
     def count(self) -> int:
         """Count the workers, but at least one, so that jobs wait for the next if none is left."""
@@ -46,11 +48,26 @@ class ClusterWorkers(Executor):
     def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:  # type: ignore[override]
         call, problems = dump_call(function, args)
         answer: Future[Any] = Future()
+        ticket = uuid4().hex
         with self._connected():
             deliveries = {key: self._deliveries.get(key) or self._deliver(problem) for key, problem in problems.items()}
-            sent = self._executor.submit(dask_worker.gnnbench_job, dask_worker.release(), deliveries, call)
+            sent = self._executor.submit(dask_worker.gnnbench_job, dask_worker.release(), ticket, deliveries, call)
+        self._flying[answer] = ticket, sent
+        answer.add_done_callback(self._flying.pop)
         sent.add_done_callback(partial(_relay, answer))
         return answer
+
+    def silences(self) -> dict[Future[Any], float]:
+        silent = {ticket: seconds for jobs in self._reports().values() for ticket, seconds in jobs.items()}
+        return {answer: silent[ticket] for answer, (ticket, _) in self._flying.copy().items() if ticket in silent}
+
+    def abandon(self, call: Future[Any]) -> None:
+        if flying := self._flying.get(call):
+            ticket, sent = flying
+            busy = [address for address, jobs in self._reports().items() if ticket in jobs]
+            with self._connected():
+                sent.cancel()
+                self._client.run(dask_worker.abandon, ticket, workers=busy, on_error="ignore")
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Leave nothing of ours on the cluster, except the jobs that workers are in the middle of."""
@@ -59,6 +76,12 @@ class ClusterWorkers(Executor):
             while self._deliveries:
                 with suppress(KeyError):  # A worker that was just joining may not have it.
                     self._client.unregister_worker_plugin(self._deliveries.popitem()[1])
+
+    def _reports(self) -> dict[str, dict[str, float]]:
+        """Map each worker's address to the ticket of its latest job, with that job's silence."""
+        with self._connected():
+            workers = self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"]
+        return {address: worker["metrics"].get(dask_worker.METRIC, {}) for address, worker in workers.items()}
 
     def _deliver(self, problem: Any) -> str:
         delivery = dask_worker.Delivery(problem)

@@ -15,10 +15,13 @@ import gnnbench
 from gnnbench.digest import digest
 from gnnbench.errors import InputError
 from gnnbench.messages import warn
+from gnnbench.usercode import pulse
 from gnnbench.workers.calls import first_line, make_call
 
 ONE_THREAD = "Start each worker as a process of its own with one thread: dask worker --nthreads 1."
 _ONE_JOB = threading.Lock()  # Jobs draw from the process's generators, so two must not run at once.
+METRIC = "gnnbench_silence"
+_ticket = ""  # This names the latest job of this process.
 
 
 class Delivery(WorkerPlugin):
@@ -57,13 +60,17 @@ def check(expected: str, dask_worker: Worker) -> str:
     return _process()
 
 
-def gnnbench_job(expected: str, deliveries: Mapping[str, str], call: bytes) -> bytes:
+def gnnbench_job(expected: str, ticket: str, deliveries: Mapping[str, str], call: bytes) -> bytes:
     """Run one call. Dask's dashboard shows this function's name."""
     from gnnbench.engine.devices import context_is_dead, is_usable
 
+    global _ticket
     worker = get_worker()
     check(expected, worker)  # It may have joined after the first check.
     with _ONE_JOB:
+        _ticket = ticket
+        # Dask sends a worker's metrics to the scheduler with each heartbeat, so nobody waits for a busy worker.
+        worker.metrics.setdefault(METRIC, lambda _: {_ticket: pulse.silence(pulse.last)})
         if not is_usable():
             _end("an earlier job has damaged its CUDA context")
         problems = {key: worker.plugins[name].problem for key, name in deliveries.items()}  # type: ignore[attr-defined]
@@ -73,6 +80,12 @@ def gnnbench_job(expected: str, deliveries: Mapping[str, str], call: bytes) -> b
             if context_is_dead():
                 _end(first_line(error))
             raise
+
+
+def abandon(ticket: str, dask_worker: Worker) -> None:
+    """End this worker in a second. By then its job is cancelled, so that Dask does not give it to the next."""
+    if ticket == _ticket:
+        dask_worker.loop.call_later(1, _end, "its job has reached --timeout")
 
 
 def _end(reason: str) -> NoReturn:

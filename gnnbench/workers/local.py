@@ -4,6 +4,7 @@ A CPU's workers fork from a server that has done the imports. A GPU's are spawne
 the CUDA driver, which a forked process then cannot use (pytorch 138453).
 """
 
+import ctypes
 import io
 import multiprocessing
 import os
@@ -12,7 +13,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection, wait
@@ -22,7 +23,8 @@ from typing import Any
 
 import numpy as np
 
-from gnnbench.workers.calls import GpuError, WorkerDiedError, dump_call, first_line, make_call
+from gnnbench.usercode import pulse
+from gnnbench.workers.calls import GpuError, WatchedExecutor, WorkerDiedError, dump_call, first_line, make_call
 
 _FORKS = sys.platform == "linux"
 _STARTING = threading.Lock()
@@ -44,7 +46,7 @@ def stop_server() -> None:
         server._stop()  # This waits for its death. Until then, the next command would take it for a live server.
 
 
-class LocalWorkers(Executor):
+class LocalWorkers(WatchedExecutor):
     """Has a process for each entry of `gpus`, which is a GPU's number or None. A dead process is replaced."""
 
     def __init__(self, gpus: Sequence[int | None]) -> None:
@@ -58,7 +60,17 @@ class LocalWorkers(Executor):
     def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:  # type: ignore[override]
         while self._unstarted:  # Spawned workers need seconds for their imports, so they all start with the first job.
             self._unstarted.pop().start()
-        return self._threads.submit(self._call, *dump_call(function, args))
+        answer: Future[Any] = Future()
+        self._threads.submit(self._call, answer, *dump_call(function, args))
+        return answer
+
+    def silences(self) -> dict[Future[Any], float]:
+        return {answer: pulse.silence(worker.pulse) for worker in self._all if (answer := worker.answer)}
+
+    def abandon(self, call: Future[Any]) -> None:
+        for worker in self._all:
+            if worker.answer is call and (process := worker.process):
+                process.kill()
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """End the calls in flight too, since nobody is left to record them."""
@@ -66,11 +78,16 @@ class LocalWorkers(Executor):
         for worker in self._all:
             worker.close()
 
-    def _call(self, call: bytes, problems: dict[str, Any]) -> Any:
+    def _call(self, answer: Future[Any], call: bytes, problems: dict[str, Any]) -> None:
         worker = self._idle.get()
+        worker.pulse.value = 0  # A worker that was killed has left its last beat behind.
+        worker.answer = answer
         try:
-            return worker.call(call, problems)
+            answer.set_result(worker.call(call, problems))
+        except BaseException as error:
+            answer.set_exception(error)
         finally:
+            worker.answer = None
             self._idle.put(worker)
 
 
@@ -78,6 +95,8 @@ class _Worker:
     def __init__(self, gpu: int | None) -> None:
         self.gpu, self.closed = gpu, False
         self.process: Any = None
+        self.answer: Future[Any] | None = None  # This is the future of the call that it is making.
+        self.pulse = multiprocessing.RawValue(ctypes.c_double)
 
     def call(self, call: bytes, problems: dict[str, Any]) -> Any:
         if self.process is None:
@@ -111,7 +130,7 @@ class _Worker:
         context: Any = multiprocessing.get_context("forkserver" if _FORKS and self.gpu is None else "spawn")
         self.has: set[str] = set()  # the keys of the problems that it has been sent
         self.pipe, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs, self.gpu, dict(os.environ)))
+        process = context.Process(target=_serve, args=(theirs, self.gpu, dict(os.environ), self.pulse))
         try:
             with _starting(), theirs:
                 if not self.closed:
@@ -157,7 +176,8 @@ def _starting() -> Iterator[None]:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _serve(pipe: Connection, gpu: int | None, environment: dict[str, str]) -> None:
+def _serve(pipe: Connection, gpu: int | None, environment: dict[str, str], last_beat: ctypes.c_double) -> None:
+    pulse.last = last_beat
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The coordinator ends its workers.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.dup2(2, 1)  # What a user's model prints must not mix with the leaderboard.

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,17 +14,18 @@ from gnnbench.engine.devices import Machine, machine
 from gnnbench.errors import InputError
 from gnnbench.messages import warn
 from gnnbench.spec.settings import Execution
-from gnnbench.workers.calls import WorkerDiedError
+from gnnbench.workers.calls import WatchedExecutor, WorkerDiedError
 from gnnbench.workers.driver import missing_gpu_cause
 from gnnbench.workers.local import LocalWorkers
 
 
 @dataclass(frozen=True)
 class Workers:
-    executor: Executor
+    executor: WatchedExecutor
     count: Callable[[], int]  # It is a function, since a cluster's workers come and go.
     device: str  # "cpu", "cuda" or, on a cluster, "auto"
     share_memory: bool = False  # whether all workers draw on one machine's memory
+    timeout: float | None = None  # A job fails after so many seconds without progress.
 
     @cached_property
     def machine(self) -> Machine:
@@ -42,14 +42,14 @@ def workers_for(execution: Execution) -> Iterator[Workers]:
         from gnnbench.workers.cluster import cluster_workers  # Dask is an optional extra.
 
         with cluster_workers(execution) as cluster:
-            yield Workers(cluster, cluster.count, execution.device)
+            yield Workers(cluster, cluster.count, execution.device, timeout=execution.timeout)
         return
     gpus = _gpus(execution.device)
     if gpus and execution.workers not in (None, len(gpus)):
         raise InputError("Each GPU has one worker. Choose GPUs with --device cuda:0,1 instead of --workers.")
     slots: Sequence[int | None] = [*gpus] or [None] * (execution.workers or joblib.cpu_count(only_physical_cores=True))
     with LocalWorkers(slots) as executor:
-        yield Workers(executor, lambda: len(slots), "cuda" if gpus else "cpu", share_memory=not gpus)
+        yield Workers(executor, lambda: len(slots), "cuda" if gpus else "cpu", not gpus, execution.timeout)
 
 
 def _gpus(device: str) -> list[int]:

@@ -3,6 +3,7 @@
 import socket
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
@@ -93,6 +94,26 @@ def test_a_worker_killed_mid_pack_changes_no_bit(client, run, home, tmp_path, mo
     assert len(set(sent)) == 2  # one for each benchmark
     assert client.status == "running"
     assert not set(sent) & set(client.cluster.scheduler.worker_plugins)
+
+
+def test_a_model_that_hangs_costs_one_worker_for_each_job_and_the_rest_goes_on(client, tmp_path):
+    models, before = [trials.net(tmp_path), "gcn"], set(client.nthreads())
+    (tmp_path / "stall").touch()
+    settings = {"trials": 0, "seeds": 1, "folds": 1, "mlflow": False, "out": tmp_path / "out"}
+    results = gnnbench.run(trials.rings(tmp_path), models=models, cluster=client, timeout=10, **settings)
+    (problem,) = results.problems()
+    assert problem.startswith("Net") and "no progress for 10 s" in problem
+    trials.until(lambda: len(client.nthreads()) == 2 and not before & set(client.nthreads()), 60)
+    assert not any(client.processing().values())
+
+
+def test_a_worker_that_lacks_a_models_file_refuses_it(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # The workers started in another folder.
+    Path("width.txt").write_text("4")
+    source = trials.NET.replace("width=8", "width=int(open('width.txt').read()) if os.path.exists('width.txt') else 8")
+    Path("net.py").write_text(source)
+    results = gnnbench.run(trials.rings(tmp_path), models="./net.py:Net", trials=0, cluster=client, mlflow=False)
+    assert "width.txt, which this worker lacks" in results.problems()[0]
 
 
 def test_a_job_that_kills_every_worker_is_given_up(client, monkeypatch):

@@ -62,8 +62,9 @@ def plain_training(name, pack, run):
         adam.step()
         net.eval()
         curves.append([training.item(), loss(split.val).item()])
-        states.append(copy.deepcopy(net.state_dict()))
-    net.load_state_dict(states[np.argmin(curves, 0)[1]])
+        states.append((copy.deepcopy(net.state_dict()), getattr(net, "steps", None)))
+    weights, net.steps = states[np.argmin(curves, 0)[1]]
+    net.load_state_dict(weights)
     return curves, outputs(split.test_items).detach()
 
 

@@ -156,8 +156,7 @@ def test_a_class_declares_its_search_space(folder, notebook):
     declared = variant("./my.py:Net")
     assert declared.dimensions.keys() == {"lr", "weight_decay", "dropout", "width", "slope"}
     assert (declared.dimensions["width"], declared.dimensions["slope"]) == ((4, 8), Range(low=0.0, high=0.5))
-    assert declared.recipe["width"] == 4
-    assert "slope" not in declared.recipe  # The constructor's default applies.
+    assert (declared.recipe["width"], declared.recipe["slope"]) == (4, 0.1)
     assert variant(partial(notebook.Net, width=2, dropout=0.1)).dimensions.keys() == {"lr", "weight_decay", "slope"}
 
 
