@@ -24,6 +24,7 @@ from gnnbench.spec.space import Range
 from gnnbench.store.records import ResultRecord
 from gnnbench.tasks.problem import Problem
 from gnnbench.usercode.pulse import TimedOut, watched
+from gnnbench.usercode.tracebacks import explain
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +137,7 @@ def _rows(
                 state, reason = "running", ""
                 experiment = Experiment(evaluator, model, variant, folds, trials * variant.tunable, wave, seeds, seed)
             except TimedOut as error:
-                state, reason = "failed", str(error)
+                state, reason = "failed", explain(error)
         as_published = name == spec.reference and not spec.params and not overrides.keys() - {"wave"}
         identity = (evaluator and evaluator.problem.key, model and model.digest, variant and _identity(variant))
         record = {

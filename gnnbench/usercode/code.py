@@ -20,6 +20,7 @@ from typing import Any, Self
 
 from gnnbench.digest import digest
 from gnnbench.errors import InputError
+from gnnbench.usercode import pulse
 from gnnbench.usercode.isolation import building, separate_randomness
 from gnnbench.usercode.objects import snapshot
 from gnnbench.usercode.process import restored_settings
@@ -53,6 +54,7 @@ class Code:
 
     @contextmanager
     def _loaded(self) -> Iterator[Callable[..., Any]]:
+        pulse.beat()
         finder, path = _Finder(self.sources), sys.path.copy()
         shadowed = {name: sys.modules.pop(name) for name in finder.names if name in sys.modules}
         before = set(sys.modules)

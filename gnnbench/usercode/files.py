@@ -10,6 +10,9 @@ from importlib.util import source_from_cache
 from pathlib import Path
 from types import FrameType
 from typing import Any
+from unittest.mock import patch
+
+import torch
 
 from gnnbench.data.cache import cache_folder, file_digest
 from gnnbench.digest import digest
@@ -24,6 +27,7 @@ _CALLERS = tuple(f"gnnbench.usercode.{name}" for name in ("adapters", "code", "i
 # What compilers and tracebacks open cannot change a model's numbers.
 _TOOLS = ("linecache", "triton", "numba", "torch._", "torch.jit", "torch.fx", "torch.utils.cpp_extension")
 _SYSTEM = ("/proc/", "/sys/", "/etc/")
+_TORCH_WRITER = torch.serialization._open_zipfile_writer
 _thread = threading.local()
 
 
@@ -91,7 +95,8 @@ def _listening(listener: Listener) -> Iterator[None]:
     _install_hook()
     outer, _thread.listener = getattr(_thread, "listener", None), listener
     try:
-        yield
+        with patch.object(torch.serialization, "_open_zipfile_writer", _torch_writer):
+            yield
     finally:
         _thread.listener = outer
 
@@ -102,10 +107,21 @@ def _install_hook() -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in ("open", "os.rename") or not (listener := getattr(_thread, "listener", None)):
-        return
-    name, flags = (arguments[0], arguments[2]) if event == "open" else (arguments[1], os.O_WRONLY)
-    if isinstance(name, int) or not _is_for_the_model(sys._getframe(1)):
+    if event == "open":
+        _opened(arguments[0], arguments[2])
+    elif event == "os.rename":
+        _opened(arguments[1], os.O_WRONLY)
+
+
+def _torch_writer(name: Any) -> Any:
+    """`torch.save` opens its file in C++, which no audit hook sees."""
+    _opened(name, os.O_WRONLY)
+    return _TORCH_WRITER(name)
+
+
+def _opened(name: object, flags: int) -> None:
+    listener = getattr(_thread, "listener", None)
+    if not (listener and isinstance(name, str | bytes | os.PathLike) and _is_for_the_model(sys._getframe(2))):
         return
     path, reads = Path(os.fsdecode(name)), not flags & (os.O_WRONLY | os.O_TRUNC | os.O_CREAT)
     if path.parent.name == "__pycache__":

@@ -49,12 +49,13 @@ def watched(name: str, timeout: float | None) -> Iterator[None]:
     """Watch a user's code in the calling process, where only an alarm in the main thread can interrupt it."""
 
     def interrupt(number: int, frame: object) -> None:
-        raise TimedOut(timed_out(timeout or 0))
+        if timeout and silence(last) >= timeout:
+            raise TimedOut(timed_out(timeout))
 
-    with ExitStack() as stack:
+    with beating(), ExitStack() as stack:
         (notice := threading.Timer(LONG_SILENCE, report_silence, (name, timeout))).start()
         stack.callback(notice.cancel)
         if timeout and hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread():
             stack.callback(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, interrupt))
-            stack.callback(signal.setitimer, signal.ITIMER_REAL, *signal.setitimer(signal.ITIMER_REAL, timeout))
+            stack.callback(signal.setitimer, signal.ITIMER_REAL, *signal.setitimer(signal.ITIMER_REAL, timeout, 0.1))
         yield

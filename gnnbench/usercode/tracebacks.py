@@ -3,13 +3,12 @@
 import traceback
 
 from gnnbench.errors import ModelError
-from gnnbench.usercode.pulse import TimedOut
 from gnnbench.usercode.sources import is_local
 
 
 def explain(error: BaseException) -> str:
     """Return the error's message, followed by the frames that lie in the user's code."""
-    if isinstance(error, ModelError | TimedOut):
+    if isinstance(error, ModelError):
         return str(error)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<frozen")]
     shown = [frame for frame in frames if is_local(frame.filename)][-8:]

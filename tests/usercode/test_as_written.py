@@ -103,6 +103,7 @@ def test_an_edited_config_gives_a_new_score_and_each_row_has_only_its_own_file()
     [
         "print(os.urandom(4), file=open('log', 'a'), flush=True); open('log').read()",
         "pathlib.Path('scratch').write_bytes(os.urandom(4)); open('scratch', 'rb').read()",
+        "torch.save(os.urandom(4), 'scratch'); torch.load('scratch', weights_only=False)",
         "os.path.exists('cache') or torch.save(os.urandom(4), 'cache'); torch.load('cache', weights_only=False)",
     ],
 )
@@ -127,7 +128,7 @@ def settings_now():
         *(torch.get_default_dtype(), torch.get_float32_matmul_precision(), backends.mkldnn.matmul.fp32_precision),
         *(backends.mkldnn.enabled, backends.cudnn.benchmark, backends.cudnn.allow_tf32, torch.get_num_threads()),
         *(torch.are_deterministic_algorithms_enabled(), torch.is_anomaly_enabled(), torch.is_autocast_enabled("cpu")),
-        *(np.geterr(), dict(os.environ), os.getcwd(), torch.tensor(1e-30).mul(1e-10).item(), torch.is_grad_enabled()),
+        *(np.geterr(), dict(os.environ), Path.cwd(), torch.tensor(1e-30).mul(1e-10).item(), torch.is_grad_enabled()),
         torch.nn.Identity()(1),
     ]
 
@@ -138,7 +139,7 @@ def settings_now():
     [
         "torch.set_float32_matmul_precision('medium'); torch.set_default_dtype(torch.float64)",
         "torch.backends.mkldnn.matmul.fp32_precision = 'bf16'; torch.backends.cudnn.conv.fp32_precision = 'tf32'",
-        "torch.backends.mkldnn.enabled = False; torch.backends.cudnn.benchmark = torch.backends.cudnn.allow_tf32 = True",
+        "b = torch.backends; b.mkldnn.enabled = False; b.cudnn.benchmark = b.cudnn.allow_tf32 = True",
         "torch.set_num_threads(2); torch.set_flush_denormal(False); torch.use_deterministic_algorithms(True)",
         "torch.set_anomaly_enabled(True); torch.set_autocast_enabled('cpu', True); torch.set_grad_enabled(False)",
         "np.seterr(all='raise'); os.environ['MINE'] = '1'; os.chdir('/')",
