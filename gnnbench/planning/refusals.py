@@ -53,7 +53,7 @@ def _lacking(written: str, request: Request, spec: ModelSpec) -> str:
 def refuse_misnamed_recipes(pairs: Pairs) -> None:
     """A recipe may be for a user's model that this command leaves out, unless its name is almost that of one in it."""
     known = {*BUILT_IN, *(name for _, spec in pairs for name in recipe_names(spec))}
-    unused = {}
+    unused = set()
     for request, spec in pairs:
         benchmark = request.benchmark
         for name in sorted(benchmark.recipes.keys() - known):
@@ -63,8 +63,8 @@ def refuse_misnamed_recipes(pairs: Pairs) -> None:
                     f"{benchmark.name} has a recipe for '{name}', which is no model of this command. If it is meant "
                     f"for '{spec.name}', rename it. If not, add `{spec.name}: {{}}` to the recipes."
                 )
-            unused[f"{benchmark.name} has a recipe for '{name}', which is no model of this command."] = None
-    for note in unused:
+            unused.add(f"{benchmark.name} has a recipe for '{name}', which is no model of this command.")
+    for note in sorted(unused):
         say(note)
 
 

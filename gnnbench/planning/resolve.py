@@ -121,7 +121,7 @@ def _inspect(
                 raise
             constructor = replace(constructor, required=(*constructor.required, *needed))
             interface = interface_of(target, constructor, known, name)
-    model = (UserLayer if interface.is_layer else UserModel)(name, code, interface)
+    model: UserCode = (UserLayer if interface.is_layer else UserModel)(name, code, interface)
     offered = (declared | entry.space).items()
     choices = [{key: value} for key, values in offered if not isinstance(values, Range) for value in values]
     model = _surveyed(

@@ -50,6 +50,7 @@ def watched(name: str, timeout: float | None) -> Iterator[None]:
 
     def interrupt(number: int, frame: object) -> None:
         if timeout and silence(last) >= timeout:
+            beat()  # The next alarm must not interrupt the clean-up.
             raise TimedOut(timed_out(timeout))
 
     with beating(), ExitStack() as stack:

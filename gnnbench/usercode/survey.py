@@ -45,7 +45,7 @@ def survey(model: UserCode, settings: Sequence[Hyper]) -> UserCode:
 
 def refuse_unused_parts(model: UserCode, problem: Problem, params: Hyper) -> None:
     """Refuse a model that would be ranked as if a loss, a decoder, an optimiser or an input of its own were used."""
-    shape, found = problem.shape, []
+    shape, found = problem.shape, list[str]()
     # An input that the data lacks is not withheld.
     withheld = shape.edge_features > 0 and "edge_attr" not in model.named_inputs(shape)
     offered = tuple(name for name in NAMED_INPUTS if not (withheld and name == "edge_attr"))

@@ -43,6 +43,9 @@ def unused_methods(module: nn.Module, forward: Callable[[], Tensor], target: Tar
                 f"To train without it, remove it or set `{name} = None` in a subclass"
             )
     for part in module.modules():
+        for name, value in vars(part).items():
+            if _LOSS.match(name) and isinstance(value, Tensor) and value.requires_grad:
+                yield f"`{name}` would never be added to the loss. To train without it, do not keep it, or detach it"
         if part is not module and callable(getattr(part, "get_attention_loss", None)):
             yield (
                 f"{type(part).__name__} would train without its attention loss. "

@@ -167,6 +167,7 @@ DECODER = "def decode(self, z, pairs): return (z[pairs[0]] {} z[pairs[1]]).sum(-
         ("node", {"built": "self.criterion = torch.nn.MultiMarginLoss()"}, "criterion"),
         ("link", {"method": "def kl_loss(self): return self.conv.bias.sum()"}, "kl_loss"),
         ("node", {"method": "def configure_optimizers(self): ..."}, "configure_optimizers"),
+        ("node", {"called": "self.aux_loss = self.conv.bias.sum()"}, "aux_loss"),
         ("node", {"inputs": ", pe=None"}, "pe"),
         ("node", {"built": "self.conv = SuperGATConv(in_channels, out_channels)"}, "get_attention_loss = None"),
     ],
