@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 DEFAULT_OUT = "gnnbench-out"
 DEFAULT_SAMPLE = 20
-REPORTS = ("leaderboard.csv", "report.html")
 
 
 def run(
@@ -47,15 +46,13 @@ def run(
         raise InputError("--no-mlflow contradicts --tracking-uri and --log-trials. Drop one of them.")
     with _resolved(benchmarks, data, settings) as (rows, workers, pack):
         from gnnbench.mirror import mirroring
-        from gnnbench.report.formats import write_summary
+        from gnnbench.report.formats import protect_summary, write_summary
         from gnnbench.report.results import load
         from gnnbench.scheduling.command import resumed, train
         from gnnbench.store import ledger
 
         folder = Path(out).expanduser()
-        for name in () if os.path.lexists(folder / ledger.FILE) else REPORTS:
-            if os.path.lexists(folder / name):
-                raise InputError(f"{folder} has no ledger, but a {name} that would be replaced. Choose another --out.")
+        protect_summary(folder)
         with ledger.write(folder) as book, mirroring(folder, tracking_uri, log_trials) if mlflow else nullcontext():
             train(resumed(rows, book), book, workers, pack)
             workers.executor.shutdown()

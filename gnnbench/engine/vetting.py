@@ -69,7 +69,7 @@ def close(found: Tensor, expected: Tensor, tolerance: float = TOLERANCE, floor: 
 
 
 def summary(error: BaseException) -> str:
-    message = str(error).strip().partition("\n")[0][:160]
+    message = str(error).strip().partition("\n")[0][:160].rstrip(".")
     return message if isinstance(error, NotPackableError) else f"it raises {type(error).__name__}: {message}"
 
 

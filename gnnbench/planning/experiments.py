@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from gnnbench import engine
 from gnnbench.data.prepare import prepare
@@ -21,7 +22,7 @@ from gnnbench.planning.resolve import ModelSpec, resolve
 from gnnbench.planning.variants import Variant, variants
 from gnnbench.spec.settings import DEFAULT_WAVE, Budget
 from gnnbench.spec.space import Range
-from gnnbench.store.records import ResultRecord
+from gnnbench.store.records import RULES, ResultRecord
 from gnnbench.tasks.problem import Problem
 from gnnbench.usercode.pulse import TimedOut, watched
 from gnnbench.usercode.tracebacks import explain
@@ -147,8 +148,11 @@ def _rows(
             "reason": reason,
         }
         record |= {"model_reference": spec.reference, "model_digest": model.digest if model else ""}
+        shape = experiment and experiment.problem.shape
+        ignores_weights = bool(model and shape and shape.weighted and not model.uses_weights(shape))
         published = benchmark.published.get(name) if as_published else None
-        yield Row(ResultRecord(**common, **shown, **record, published=published), experiment)
+        facts: dict[str, Any] = {"published": published, "ignores_weights": ignores_weights, "rules": RULES}
+        yield Row(ResultRecord(**common, **shown, **record, **facts), experiment)
 
 
 def _identity(variant: Variant) -> object:

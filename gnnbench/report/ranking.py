@@ -14,7 +14,7 @@ from gnnbench.errors import unknown
 from gnnbench.metrics import Metric, metric_named
 from gnnbench.report.scores import Result
 from gnnbench.report.statistics import Design, holm
-from gnnbench.store.records import ResultRecord
+from gnnbench.store.records import RULES, ResultRecord
 
 Verdict = Literal["best", "not separable", "worse", "not tested", ""]
 VERDICTS: dict[bool | None, Verdict] = {True: "not separable", False: "worse", None: "not tested"}
@@ -124,14 +124,17 @@ class Ranking:
     def __init__(self, shown: Sequence[Result]) -> None:
         self.shown = shown
         groups: dict[str, dict[Any, dict[Any, list[Result]]]] = defaultdict(lambda: defaultdict(dict))
+        newest = {result.record.benchmark for result in shown if result.record.rules == RULES}
+        outdated = {result for result in shown if result.record.benchmark in newest and result.had_other_rules}
         for result in sorted(shown, key=lambda result: (result.record.benchmark, result.scored_on is None)):
             by_data = groups[result.record.benchmark][result.budget]
             # A result that never saw data has no score to misplace, so it joins the latest leaderboard of its budget.
-            by_data.setdefault(result.scored_on or next(reversed(by_data), None), []).append(result)
+            key = result.scored_on and (result.scored_on, result in outdated)
+            by_data.setdefault(key or next(reversed(by_data), None), []).append(result)
         self.boards: list[Leaderboard] = []
         for by_budget in groups.values():
             members = [results for by_data in by_budget.values() for results in by_data.values()]
-            self.boards += map(Leaderboard, _titles([results[0] for results in members]), members)
+            self.boards += map(Leaderboard, _titles([results[0] for results in members], outdated), members)
 
     def overview(self) -> pd.DataFrame:
         """Return mean scores as models × tables, then each model's mean rank and how many tables ranked it."""
@@ -164,12 +167,13 @@ def _size_from_scores(results: Sequence[Result]) -> int:
     return max((Fraction(share).limit_denominator().denominator for share in shares if share is not None), default=0)
 
 
-def _titles(firsts: list[Result]) -> list[str]:
+def _titles(firsts: list[Result], outdated: set[Result]) -> list[str]:
     """Title one benchmark's leaderboards, given the first result of each, by whatever tells them apart."""
-    counts = Counter(trait for result in firsts for trait in _traits(result))
+    traits = {result: _traits(result) + ["earlier rules"] * (result in outdated) for result in firsts}
+    counts = Counter(trait for result in firsts for trait in traits[result])
     titles = []
     for result in firsts:
-        notes = [trait for trait in _traits(result) if counts[trait] < len(firsts)] + ["cut down"] * bool(result.cuts)
+        notes = [trait for trait in traits[result] if counts[trait] < len(firsts)] + ["cut down"] * bool(result.cuts)
         titles.append(f"{result.record.benchmark} ({', '.join(notes)})" if notes else result.record.benchmark)
     repeated = Counter(titles)
     return [title if repeated[title] == 1 else f"{title}, splits {n}" for n, title in enumerate(titles, 1)]

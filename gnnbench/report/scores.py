@@ -11,7 +11,8 @@ import numpy as np
 from gnnbench.report.markup import count
 from gnnbench.report.statistics import sample_variance
 from gnnbench.spec.base import Frozen
-from gnnbench.store.records import ResultRecord
+from gnnbench.spec.models import BUILT_IN
+from gnnbench.store.records import RULES, ResultRecord
 
 UNFINISHED = "interrupted or still running; the same command resumes"
 
@@ -47,6 +48,13 @@ class Result:
             return None
         inputs = data.digest, data.standardised, frozenset(data.preprocessing)
         return record.version, record.metric, *inputs, *data.split_digests
+
+    @property
+    def had_other_rules(self) -> bool:
+        """Whether today's rules could train it otherwise. They leave a built-in model with no fixed key as it was."""
+        record = self.record
+        is_plain = record.model_reference in BUILT_IN and (record.model == record.model_reference or not record.trials)
+        return record.rules < RULES and not is_plain
 
     @property
     def folds(self) -> int:

@@ -14,6 +14,9 @@ from gnnbench.spec.base import Frozen, Params
 from gnnbench.spec.benchmark import Published, TaskName
 
 Stage = Literal["search", "final"]
+# The rules by which users' models are trained and fixed keys are searched. Under rules 1, a final softmax got a second
+# one, and a search could undo a fixed value.
+RULES = 2
 CURVES = ("train_loss", "val_loss", "val")
 
 
@@ -73,6 +76,7 @@ class ResultRecord(Frozen):
     published: Published | None = None
     speed: Speed | None = None
     ignores_weights: bool = False  # whether the edges have weights that this model cannot use
+    rules: int = 1  # This is RULES as it was when the result was made.
     # `verify` and `inspect` rebuild the result from these three.
     definition: dict[str, Any] = {}
     model_reference: str = ""

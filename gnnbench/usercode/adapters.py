@@ -23,11 +23,13 @@ def call(module: nn.Module, x: Tensor, edge_index: Tensor, **named: Any) -> Tens
     return out.densified() if isinstance(out, SparseFeatures) else out
 
 
-def rehearse(module: nn.Module, x: Tensor, shape: Shape, names: tuple[str, ...], training: bool = False) -> Tensor:
+def rehearse(
+    module: nn.Module, x: Tensor, shape: Shape, names: tuple[str, ...], training: bool = False, edge_codes: int = 0
+) -> Tensor:
     """Run `module` on a graph of four nodes. It may cache that graph, so it must not be trained afterwards."""
     nodes = torch.arange(4)
     named = {
-        "edge_attr": torch.ones(4, shape.edge_features or 2),
+        "edge_attr": torch.zeros(4, edge_codes).long() if edge_codes else torch.ones(4, shape.edge_features or 2),
         "edge_weight": torch.ones(4),
         "batch": nodes // 2,
         "pos": torch.rand(4, 2),
@@ -68,8 +70,9 @@ class LayerAdapter(nn.Module):
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         graph, edge_index = context.graph, context.tensors["edge_index"]
-        named = {name: context.tensors["edge_features" if name == "edge_attr" else name] for name in self.names}
-        x, real, live = graph.without_padding(x), graph.real, graph.edges.weights
+        given = _in_pygs_names(context.tensors)
+        named = {name: given[name] for name in self.names}
+        x, real, live = graph.without_padding(x), graph.real, graph.live
         if real is None and live is not None and "edge_attr" in named:
             # `edge_index` leaves out the hidden links, and the rows of `edge_attr` must match it.
             named["edge_attr"] = named["edge_attr"][live[0, :, 0] > 0]
@@ -77,7 +80,8 @@ class LayerAdapter(nn.Module):
             signs = torch.arange(len(x), device=x.device)[:, None] % 2 * 2 - 1
             x = _filled(x, real, signs * self.poison)
             masks = {"pos": real, "edge_attr": live, "edge_weight": live[..., 0]}
-            named |= {name: _filled(named[name], masks[name], self.poison) for name in masks if name in named}
+            floats = [name for name, tensor in named.items() if tensor.is_floating_point()]
+            named |= {name: _filled(named[name], masks[name], self.poison) for name in floats if name in masks}
         out = call(self.layer, x, edge_index, **named)
         if out.shape != (len(x), self.gives):
             raise ModelError(
@@ -85,6 +89,12 @@ class LayerAdapter(nn.Module):
                 f"and a layer must give [nodes, out_channels] = [{len(x)}, {self.gives}]."
             )
         return self.fit(graph.without_padding(out))
+
+
+def _in_pygs_names(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A batch has two forms of the features of nodes and of edges, and a model is given one of each."""
+    names = {"x_codes": "x", "edge_codes": "edge_attr", "edge_features": "edge_attr"}
+    return {names.get(name, name): tensor for name, tensor in inputs.items()}
 
 
 def _filled(values: Tensor, kept: Tensor, filler: Tensor | float) -> Tensor:
@@ -98,9 +108,9 @@ class ModelAdapter(nn.Module):
         super().__init__()
         self.model, self.shape, self.ending = model, shape, ending
 
-    def forward(self, x: Tensor, edge_index: Tensor, graph_count: int, **named: Tensor) -> Tensor:
-        if "edge_features" in named:
-            named["edge_attr"] = named.pop("edge_features")
+    def forward(self, edge_index: Tensor, graph_count: int, **inputs: Tensor) -> Tensor:
+        named = _in_pygs_names(inputs)
+        x = named.pop("x")
         out, task = call(self.model, x, edge_index, **named), self.shape.task
         out = as_logits(out, self.shape.target, self.shape.outputs, self.ending)
         rows = graph_count if task == "graph" else len(x)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from gnnbench.digest import digest
@@ -110,7 +110,22 @@ class UserCode(Trained):
 
     def batch_inputs(self, shape: Shape) -> tuple[str, ...]:
         """Name the attributes of a `Batch` from which the inputs of `forward` are taken."""
-        return ("edge_index", *("edge_features" if name == "edge_attr" else name for name in self.named_inputs(shape)))
+        edges = "edge_codes" if self.takes_edge_codes(shape) else "edge_features"
+        return ("edge_index", *(edges if name == "edge_attr" else name for name in self.named_inputs(shape)))
+
+    def takes_edge_codes(self, shape: Shape) -> bool:
+        """Tell whether the edges' codes reach the user's code as they are, and not as one-hot columns."""
+        return shape.edge_code_columns > 0
+
+    def uses_weights(self, shape: Shape) -> bool:
+        return "edge_weight" in self.named_inputs(shape)
+
+    def rehearsal(self, module: nn.Module, inputs: int, shape: Shape, training: bool = False) -> Tensor:
+        """Run the user's module on a tiny graph, with the kinds of features that it will get."""
+        codes = 0 if self.interface.is_layer else shape.code_columns
+        x = torch.zeros(4, codes, dtype=torch.long) if codes else torch.rand(4, inputs)
+        edge_codes = shape.edge_code_columns * self.takes_edge_codes(shape)
+        return rehearse(module, x, shape, self.named_inputs(shape), training, edge_codes)
 
     def instance(self, inputs: int, outputs: int, shape: Shape, params: Hyper) -> nn.Module:
         """Build the user's module. Lazy parameters get their sizes and values from a twin that has seen a graph."""
@@ -120,7 +135,7 @@ class UserCode(Trained):
             return module
         with self.loaded():  # A fresh import keeps even a class attribute from caching the twin's graph.
             twin = self._constructed(inputs, outputs, shape, params)
-            rehearse(twin, torch.rand(4, inputs), shape, self.named_inputs(shape))
+            self.rehearsal(twin, inputs, shape)
         for name, sized in tensors(twin).items():
             # Every parameter is copied, because the bias of a lazy weight has its shape at once but its values later.
             if name in held and (is_lazy(held[name]) or isinstance(sized, nn.Parameter)):
@@ -134,7 +149,9 @@ class UserCode(Trained):
         arguments = {self.constructor.inputs: inputs, self.constructor.outputs: outputs}
         takes_edges = "edge_attr" in self.named_inputs(shape)
         if "edge_dim" in self.constructor.required or (takes_edges and self.constructor.names("edge_dim")):
-            arguments["edge_dim"] = shape.edge_features or 2
+            arguments["edge_dim"] = (
+                shape.edge_code_columns if self.takes_edge_codes(shape) else shape.edge_features or 2
+            )
         return arguments | {name: value for key, value in params.items() if (name := self.argument(key, shape.task))}
 
     def _constructed(self, inputs: int, outputs: int, shape: Shape, params: Hyper) -> nn.Module:
@@ -192,6 +209,10 @@ class UserLayer(UserCode, Stack):
         sized = self.constructor.names("edge_dim") or self.takes.get("edge_attr")
         return tuple(name for name in super().named_inputs(shape) if name != "edge_attr" or sized)
 
+    def takes_edge_codes(self, shape: Shape) -> bool:
+        # A layer that asks for the width of the edge features maps them linearly, and any other embeds them itself.
+        return super().takes_edge_codes(shape) and not self.constructor.names("edge_dim")
+
     def inputs(self, shape: Shape) -> tuple[str, ...]:
         return super().inputs(shape) + self.batch_inputs(shape)
 
@@ -207,7 +228,7 @@ class UserLayer(UserCode, Stack):
             self._widths[key] = slot.outputs
             with suppress(Exception), separate_randomness(), self.loaded():
                 twin = self._constructed(slot.inputs, slot.outputs, slot.shape, slot.params)
-                out = rehearse(twin, torch.rand(4, slot.inputs), slot.shape, self.named_inputs(slot.shape))
+                out = self.rehearsal(twin, slot.inputs, slot.shape)
                 self._widths[key] = out.shape[1]
         return self._widths[key]
 
@@ -243,9 +264,12 @@ class UserModel(UserCode):
         return "padding would reach its own pooling" if shape.task == "graph" else None
 
     def inputs(self, shape: Shape) -> tuple[str, ...]:
-        return ("x", "graph_count", *self.batch_inputs(shape), *["pairs"] * (shape.task == "link"))
+        x = "x_codes" if shape.code_columns else "x"
+        return (x, "graph_count", *self.batch_inputs(shape), *["pairs"] * (shape.task == "link"))
 
     def build(self, shape: Shape, params: Hyper) -> nn.Module:
         outputs = params["embedding"] if shape.task == "link" else shape.outputs
-        model = ModelAdapter(self.instance(shape.features, outputs, shape, params), shape, self.ending)
+        model = ModelAdapter(
+            self.instance(shape.code_columns or shape.features, outputs, shape, params), shape, self.ending
+        )
         return LinkPredictor(model) if shape.task == "link" else model

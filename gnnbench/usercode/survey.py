@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from copy import copy
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from gnnbench.errors import InputError
 from gnnbench.models.base import Hyper
 from gnnbench.spec.base import TASKS
 from gnnbench.tasks.problem import Problem, Shape
-from gnnbench.usercode.adapters import Ending, ending_of, rehearse
+from gnnbench.usercode.adapters import Ending, ending_of
 from gnnbench.usercode.files import files_read
 from gnnbench.usercode.interface import NAMED_INPUTS, construct
 from gnnbench.usercode.isolation import separate_randomness
@@ -27,15 +26,21 @@ def survey(model: UserCode, settings: Sequence[Hyper]) -> UserCode:
 
     This depends on no benchmark, so that the model has one identity for all of them.
     """
-    shape, endings = Shape("node", WIDTH, WIDTH), set[Ending]()
+    endings = set[Ending]()
+    # A model that embeds codes fails on other numbers, and may expect any number of columns.
+    shapes = [Shape("node", WIDTH, WIDTH, code_columns=codes, edge_code_columns=codes) for codes in (0, WIDTH, 1)]
 
     def use() -> None:
         for params in settings:
-            own = {key: value for key, value in params.items() if all(model.argument(key, task) for task in TASKS)}
+            arguments = {
+                key: value for key, value in params.items() if all(model.argument(key, task) for task in TASKS)
+            }
             # If the model fails here, it either needs a real graph or will fail in training, which reports the error.
-            with suppress(Exception, SystemExit), _built(model, shape, WIDTH, own) as module:
-                _forward(model, module, shape, training=False)
-                endings.add(ending_of(_forward(model, module, shape, training=True)))
+            for shape in shapes:
+                with suppress(Exception, SystemExit), _built(model, shape, WIDTH, arguments) as module:
+                    model.rehearsal(module, WIDTH, shape)
+                    endings.add(ending_of(model.rehearsal(module, WIDTH, shape, training=True)))
+                    break
 
     surveyed = copy(model)
     surveyed.files = files_read(use)
@@ -52,16 +57,13 @@ def refuse_unused_parts(model: UserCode, problem: Problem, params: Hyper) -> Non
     outputs = WIDTH if model.interface.is_layer or shape.task == "link" else shape.outputs
     with suppress(Exception, SystemExit), _built(model, shape, outputs, params) as module:
         found += unused_arguments(module, offered)
-        found += unused_methods(module, lambda: _forward(model, module, shape, training=True), problem.target)
+        found += unused_methods(module, lambda: model.rehearsal(module, WIDTH, shape, training=True), problem.target)
     if found:
         raise InputError(f"{model.name} cannot be trained as it is written: {'. Also, '.join(found)}.")
 
 
 @contextmanager
 def _built(model: UserCode, shape: Shape, outputs: int, params: Hyper) -> Iterator[nn.Module]:
+    inputs = WIDTH if model.interface.is_layer else shape.code_columns or WIDTH
     with separate_randomness(), redirect_stdout(sys.stderr), model.code.loaded() as target:
-        yield construct(target, **model.arguments(WIDTH, outputs, shape, params))
-
-
-def _forward(model: UserCode, module: nn.Module, shape: Shape, training: bool) -> Tensor:
-    return rehearse(module, torch.rand(4, WIDTH), shape, model.named_inputs(shape), training)
+        yield construct(target, **model.arguments(inputs, outputs, shape, params))

@@ -23,6 +23,7 @@ from gnnbench.scheduling.queue import JobQueue
 from gnnbench.scheduling.recording import pack_record
 from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import PackRecord, ResultRecord, RunRecord
+from gnnbench.usercode.model import UserCode
 from gnnbench.verification import agreement
 from gnnbench.verification.audit import audit, changed_preprocessing, run_name
 from gnnbench.verification.rebuild import Manifest, Rebuilder, plan_of
@@ -59,7 +60,7 @@ class Case:
     model: Model | None = None
     faults: list[str] = field(default_factory=list)
     obstacle: str = ""  # This says why the result cannot be rebuilt, if it cannot.
-    outdated: str = ""  # This says how its data was preprocessed otherwise than today, which rules out a replay.
+    outdated: str = ""  # This says how it was trained otherwise than it would be today, which rules out a replay.
     replayed: int = 0
     identical: int = 0
 
@@ -125,6 +126,8 @@ class Verifier:
             case.evaluator = self.rebuilder.evaluator(case.record)
             case.outdated = changed_preprocessing(case.record, case.evaluator)
             case.model = self.rebuilder.model(case.record, json.loads(next(iter(case.runs["params"]), "{}")))
+            if case.record.rules == 1 and isinstance(case.model, UserCode) and case.model.ending:
+                case.outdated = f"its probabilities then went through a second {case.model.ending}"
         except InputError as error:
             case.obstacle = str(error)
         case.faults += audit(self.ledger, case.record, case.runs, self.manifests, case.evaluator)

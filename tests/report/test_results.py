@@ -241,3 +241,14 @@ def test_a_trial_that_diverged_was_had(tmp_path):
 def test_a_copy_whose_trials_crashed_hides_no_whole_one(tmp_path):
     whole = write(tmp_path / "a", result("lost", FOLDS[:3], trials=8, key="same"))
     assert load(whole, write(tmp_path / "b", with_lost_trials("failed", key="same"))).complete
+
+
+def test_results_that_earlier_rules_may_have_moved_are_not_ranked_with_new_ones(tmp_path):
+    def tuned(name, reference, **fields):
+        return result(name, model_reference=reference, trials=2, **fields)
+
+    write(tmp_path, tuned("gcn", "gcn"), tuned("gcn[hidden=8]", "gcn"), tuned("Old", "my.py:Old"))
+    assert load(tmp_path).leaderboard()["table"].nunique() == 1
+    write(tmp_path, tuned("New", "my.py:New", rules=2))
+    tables = load(tmp_path).leaderboard().groupby("table")["model"].agg(set).to_dict()
+    assert tables == {"toy": {"gcn", "New"}, "toy (earlier rules)": {"gcn[hidden=8]", "Old"}}

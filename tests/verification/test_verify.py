@@ -46,7 +46,10 @@ def test_an_honest_folder_replays_to_the_bit_and_is_not_written_to(out):
 def test_regression_and_diverged_runs_verify(tmp_path):
     trials.rings(tmp_path)
     edges, nodes = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("edges", "nodes"))
-    data, out = gnnbench.from_frames(edges, nodes.assign(label=nodes["a"] * 9 + nodes["b"]), metric="mae", folds=2), tmp_path / "out"
+    data, out = (
+        gnnbench.from_frames(edges, nodes.assign(label=nodes["a"] * 9 + nodes["b"]), metric="mae", folds=2),
+        tmp_path / "out",
+    )
     settings = {"trials": 3, "seeds": 1, "epochs": 3, "set": {"lr": [0.01, 1e30]}, "mlflow": False}
     assert set(gnnbench.run(data, models="gcn", out=out, **settings).runs["status"]) == {"ok", "diverged"}
     found = gnnbench.verify(out, sample=None, benchmarks=data)
