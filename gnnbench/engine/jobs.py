@@ -1,6 +1,7 @@
 """What a worker does with a job: it trains the packs side by side where it can, and keeps any failure to one pack."""
 
 import gc
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -30,6 +31,8 @@ from gnnbench.usercode.state import plain_state, set_plain_state
 from gnnbench.usercode.tracebacks import explain
 
 OUT_OF_MEMORY = "one run alone does not fit in memory; lower hidden, layers or batch_size, or use a larger device"
+# The allocators of a CPU, of the CUDA driver and of cuBLAS raise no error of a class of its own.
+NO_MEMORY = re.compile("can't allocate memory|CUDA error: out of memory|CUBLAS_STATUS_ALLOC_FAILED")
 # A pack's turn ends after so many steps. A long epoch would fill its stream's queue, and hold the others up.
 TURN = 8
 
@@ -127,11 +130,12 @@ def _vetted(plan: Plan, device: torch.device) -> Iterator[Verdict]:
 
 def _captures(plan: Plan, device: torch.device) -> bool:
     # A replay skips Python, where a user's code may count steps or draw numbers.
-    return device.type == "cuda" and isinstance(plan.model, Trained) and not (plan.is_user_code or plan.eager)
+    return device.type == "cuda" and isinstance(plan.model, Trained) and not plan.is_user_code
 
 
 def _trainer(plan: Plan, device: torch.device, sparse: bool, slot: int = 0) -> Trainer:
     stream = stream_for(device, plan.seed, _captures(plan, device), slot)
+    stream.eager = plan.eager
     # A model whose attributes change never shares a pack, and a trial is never tested.
     is_lone_final = plan.is_user_code and len(plan.runs) == 1 and plan.runs[0].split.test_items is not None
     with stream.active():
@@ -177,8 +181,8 @@ def _contained(plan: Plan, device: torch.device) -> list[Finished]:
     except (Exception, SystemExit) as error:
         if context_is_dead():
             raise
-        no_memory = isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
-        if _captures(plan, device) and not no_memory:
+        no_memory = isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(NO_MEMORY.search(str(error)))
+        if _captures(plan, device) and not (no_memory or plan.eager):
             note, pieces = f"with no CUDA graphs, since with them {summary(error)}", [replace(plan, eager=True)]
         elif len(runs) == 1:
             return [failure(plan, OUT_OF_MEMORY if no_memory else explain(error))]

@@ -20,6 +20,7 @@ class Stream:
     """A CPU trains one pack after another, so each can use the global generators."""
 
     captures = False
+    eager = False  # After a failed capture, a pack is padded and shrunk as before, and so gets the same bits.
     epochs_between_looks = 1  # A look at the stop flags makes the host wait for the device.
     shrink_seconds = 0.0  # A pack shrinks only if it is estimated to save more than this.
 
@@ -86,7 +87,7 @@ class CudaStream(Stream):
         self.generator.set_state(state[-1])
 
     def call(self, key: Hashable, step: Step) -> None:
-        if not self.captures:
+        if self.eager or not self.captures:
             step()
         elif key not in self.graphs:
             # The first call compiles kernels and fills caches, some of which other streams will read.

@@ -89,7 +89,7 @@ def _with_retrained(
     count = len(graphs) if inspection.task == "graph" else len(graphs.x)
     sample = np.sort(np.random.default_rng(0).permutation(count)[:ANIMATED])
     # The embeddings change most in the first epochs, so the frames lie closer together there.
-    epochs = {0, *np.geomspace(1, stored.epochs, FRAMES - 1).round().astype(int).tolist()}
+    epochs = {0, *np.geomspace(1, max(stored.epochs, 1), FRAMES - 1).round().astype(int).tolist()}
     say(f"Retraining final run {stored.position} of fold {stored.fold} alone.")
     trained = workers.executor.submit(retrain, plan, workers.device, sample, epochs, node).result()
     outcome = trained.outcome

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import torch
 from torch import nn
 
-from gnnbench.errors import InputError
+from gnnbench.errors import InputError, ModelError
 from gnnbench.models.base import Hyper, Trained
 from gnnbench.models.defaults import TASK_DEFAULTS
 from gnnbench.models.skeleton import LinkPredictor, Skeleton, Slot
@@ -81,13 +81,22 @@ class Stack(Trained):
         module = None
         for params, seed in runs:
             # One module serves all runs, since building a PyG layer takes ten times as long as redrawing its weights.
-            module = module or self.build(shape, params)
+            module = module or self._redrawable(self.build(shape, params))
             torch.default_generator.manual_seed(seed)
             _reset(module)
             for dropout in module.modules():
                 if isinstance(dropout, Dropout):
                     dropout.rate.fill_(params[dropout.key])
             yield module
+
+    def _redrawable(self, module: nn.Module) -> nn.Module:
+        """Make sure that every parameter is drawn anew for each run. Any other would not follow the run's seed."""
+        for parameter in module.parameters():
+            parameter.data.fill_(torch.nan)
+        _reset(module)
+        if missed := [name for name, parameter in module.named_parameters() if parameter.isnan().any()]:
+            raise ModelError(f"no reset_parameters method of {self.name} initialises {missed[0]}.")
+        return module
 
 
 def _reset(module: nn.Module) -> None:

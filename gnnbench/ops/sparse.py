@@ -97,7 +97,8 @@ def _entry_dots(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
     """Return [runs, entries, heads]: the dot products of each entry's row of `left` and column of `right`."""
     if kernels := kernels_for(left):
         return kernels.entry_dots(pattern.rows.flat, pattern.columns.flat, left, right)
-    if not (left.is_cpu and pattern.rows.ascending and len(pattern.col)):
+    # torch's sampled product refuses a matrix with more entries than places, which parallel edges can make.
+    if not (left.is_cpu and pattern.rows.ascending and 0 < len(pattern.col) <= left.shape[1] * right.shape[1]):
         return (_take(pattern.rows, left) * _take(pattern.columns, right)).sum(3)
     runs, _, heads, _ = left.shape
     (ptr, col), left, right = pattern.repeated(runs, heads), left.transpose(1, 2).flatten(0, 2), right.flatten(0, 2)

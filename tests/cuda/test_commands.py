@@ -56,6 +56,14 @@ def test_one_gpu_trains_and_verifies(option, gpus, used, gnnbench, tmp_path, cou
     assert counted().replays > replays and counted().devices == used
 
 
+def test_a_result_is_inspected_on_a_gpu(gnnbench, tmp_path, counted):
+    assert_trained(
+        gnnbench("run digits-link --models gcn --trials 0 --seeds 1 --folds 1 --epochs 3 --no-mlflow"), tmp_path
+    )
+    replays, done = counted().replays, gnnbench("inspect gnnbench-out digits-link gcn")
+    assert done.returncode == 0 and counted().replays > replays, done.stderr
+
+
 def test_the_cpu_of_a_gpu_host_trains_a_users_model(gnnbench, tmp_path, counted):
     line = f"run digits-node --models {trials.net(tmp_path)} --trials 0 --seeds 1 --epochs 3 --no-mlflow --device cpu"
     assert_trained(gnnbench(line), tmp_path, kernels="torch", device="")

@@ -1,5 +1,7 @@
 """CUDA graphs. Without a GPU, a lane that replays recorded operations holds the steps to the same rules."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -96,6 +98,10 @@ class TestOnAGpu:
         plans = [toys.plan(name, task, epochs=25, patience=3, **changes) for name, task, changes in CASES]
         assert_same(on_device(plans, "cuda"), [outcome for plan in plans for outcome in on_device([plan], "cuda")])
 
+    def test_captured_steps_give_the_bits_of_eager_ones(self):
+        plans = [toys.plan(name, task, epochs=12, **changes) for name, task, changes in CASES]
+        assert_same(on_device(plans, "cuda"), on_device([replace(plan, eager=True) for plan in plans], "cuda"))
+
     @pytest.mark.parametrize(("name", "task"), [case for case in toys.TRAINED if case[1] != "link"])
     @pytest.mark.parametrize("runs", [1, 3])
     def test_training_agrees_with_the_cpu(self, name, task, runs):
@@ -104,13 +110,29 @@ class TestOnAGpu:
 
 
 def test_a_pack_that_cannot_be_captured_trains_without_and_says_so(monkeypatch):
-    class Broken(Stream):
+    class Broken(Padding):
         def call(self, key, step):
-            raise RuntimeError("operation not permitted when stream is capturing")
+            if not self.eager:
+                raise RuntimeError("operation not permitted when stream is capturing")
+            step()
 
-    monkeypatch.setattr(jobs, "_captures", lambda plan, device: not plan.eager)
-    monkeypatch.setattr(jobs, "stream_for", lambda device, seed, captures, slot: (Broken if captures else Stream)(seed))
-    plan = toys.plan("gcn", "node")
+    monkeypatch.setattr(jobs, "_captures", lambda plan, device: True)
+    monkeypatch.setattr(jobs, "stream_for", lambda device, seed, captures, slot: Broken(seed))
+    plan = toys.plan("gcn", "graph", [{}], **RANDOM)
     (pack,) = jobs._contained(plan, toys.CPU)
-    assert pack.path == "packed" and "no CUDA graphs" in pack.note and "not permitted" in pack.note
-    assert_same(pack.outcomes.values(), toys.finish(toys.trainer(plan)))
+    assert pack.path == "alone" and "no CUDA graphs" in pack.note and "not permitted" in pack.note
+    assert_same(pack.outcomes.values(), toys.finish(toys.trainer(plan, stream=Padding(plan.seed))))
+
+
+@pytest.mark.parametrize(
+    "message", ["CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate"]
+)
+def test_a_pack_is_halved_whichever_library_runs_out_of_memory(message, monkeypatch):
+    def side_by_side(plans, *rest, train=jobs._side_by_side):
+        if len(plans[0].runs) > 2:
+            raise RuntimeError(message)
+        return train(plans, *rest)
+
+    monkeypatch.setattr(jobs, "_side_by_side", side_by_side)
+    packs = jobs._contained(toys.plan("gcn", "node", [{}] * 4), toys.CPU)
+    assert [(len(pack.outcomes), pack.note) for pack in packs] == [(2, "split for lack of memory")] * 2

@@ -11,7 +11,7 @@ import toys
 
 from gnnbench.data.edges import build_graphs, global_edges
 from gnnbench.engine.controls import fit
-from gnnbench.errors import InputError
+from gnnbench.errors import InputError, ModelError
 from gnnbench.models.base import Control
 from gnnbench.models.registry import MODELS
 from gnnbench.spec.space import Range
@@ -174,3 +174,16 @@ def test_the_wl_kernel_tells_graphs_apart_as_networkx_does():
         nx.set_node_attributes(graph, "same", "colour")
     hashes = np.array([nx.weisfeiler_lehman_graph_hash(graph, node_attr="colour", iterations=3) for graph in atlas])
     np.testing.assert_array_equal((counts @ counts.T).toarray() > 1 - 1e-9, hashes[:, None] == hashes)
+
+
+def test_a_parameter_that_no_reset_initialises_is_named(monkeypatch):
+    layer = MODELS["gcn"].layer
+
+    def with_a_bare_parameter(slot):
+        module = layer(slot)
+        module.gate = torch.nn.Parameter(torch.randn(3))
+        return module
+
+    monkeypatch.setattr(MODELS["gcn"], "layer", with_a_bare_parameter)
+    with pytest.raises(ModelError, match=r"initialises blocks\.0\.conv\.gate"):
+        toys.trainer(toys.plan("gcn", "node"))
