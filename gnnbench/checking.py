@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -55,8 +55,22 @@ def check(given: Any, assignments: Mapping[str, Any], tasks: Sequence[Any]) -> l
                 continue
             for variant in variants(spec, model, load_benchmark(f"digits-{task}"), budget):
                 heading = f"{variant.name}, {task} task"
-                findings += [Finding(heading, *remark) for remark in _remarks(sample, spec, variant.recipe)]
+                findings += [
+                    Finding(heading, *remark) for remark in _with_fitting_features(sample, spec, variant.recipe)
+                ]
     return findings
+
+
+def _with_fitting_features(sample: Sample, spec: ModelSpec, params: Hyper) -> list[Remark]:
+    """A model that fails on real numbers is tried on codes too, since `nn.Embedding` takes nothing else."""
+
+    def works(remarks: list[Remark]) -> bool:
+        return all(level != "problem" for level, _, _ in remarks)
+
+    on_numbers = list(_remarks(sample, spec, params))
+    if works(on_numbers) or not works(on_codes := list(_remarks(replace(sample, coded=True), spec, params))):
+        return on_numbers
+    return [("note", "features", "it works only on integer codes, such as the types of atoms and bonds"), *on_codes]
 
 
 def _remarks(sample: Sample, spec: ModelSpec, params: Hyper) -> Iterator[Remark]:
@@ -106,7 +120,7 @@ def _behaviour(sample: Sample, model: Trained, params: Hyper) -> Iterator[Remark
     items, outputs = plan.runs[0].split.val.items, _outputs(plan)
     count, idle = _gradients(plan)
     unit = {"node": "nodes", "graph": "graphs", "link": "node pairs"}[sample.task]
-    shapes = f"{FEATURES} features give {list(outputs.shape)} for {len(items)} {unit}"
+    shapes = f"{'codes' if sample.coded else f'{FEATURES} features'} give {list(outputs.shape)} for {len(items)} {unit}"
     yield "ok", "shapes", f"{shapes}, with {count:,} parameters"
     if idle:
         yield "note", "gradients", f"zero for {', '.join(idle)}"

@@ -60,12 +60,10 @@ def assignments_in(given: Any) -> Any:
 
     # An empty cell is another model's key, and pandas has made floats of the whole numbers in such a column.
     row = plain(pd.Series(given, dtype=object).dropna().to_dict())
-    if isinstance(row.get("params"), str):
-        return json.loads(row["params"])
-    cells = {key: value for key, value in row.items() if key not in ROW_LABELS}
-    return {
-        key: int(value) if isinstance(value, float) and value.is_integer() else value for key, value in cells.items()
-    }
+    params = json.loads(row.pop("params")) if isinstance(row.get("params"), str) else {}
+    # The user may have added cells to change a value. A row of `Results.runs` also has many that are no settings.
+    keys = [key for key in row if key in params or not (key in ROW_LABELS or "stage" in row)]
+    return params | {k: int(row[k]) if isinstance(row[k], float) and row[k].is_integer() else row[k] for k in keys}
 
 
 def _locate(target: str | Path, folder: Path = Path()) -> Path:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from gnnbench.data.dataset import ColumnKind
 from gnnbench.data.edges import build_graphs
 from gnnbench.digest import digest
 from gnnbench.engine.plans import Plan, Run, Stopping
@@ -27,6 +28,7 @@ class Sample:
     links: np.ndarray  # [links, 2]
     node_ptr: np.ndarray
     numbers: np.ndarray  # what each node is called
+    coded: bool = False  # whether nodes and edges have one column of codes, in place of the features
 
     @classmethod
     def of(cls, task: TaskName, positioned: bool = False) -> Self:
@@ -51,15 +53,18 @@ class Sample:
     def plan(self, model: Model, params: Hyper, runs: int = 1, epochs: int = 2) -> Plan:
         links, order = self.numbers[self.links], self.numbers.argsort()
         edges, pos = links.T[:, : 0 if self.task == "link" else None], None if self.pos is None else self.pos[order]
-        graphs = build_graphs(self.x[order], edges, self.node_ptr, undirected=True, pos=pos)[0]
+        x = (self.x[order, :1] > 0).astype(np.float32) if self.coded else self.x[order]
+        bonds = np.ones((edges.shape[1], 1), np.float32) if self.coded and self.task != "link" else None
+        graphs = build_graphs(x, edges, self.node_ptr, undirected=True, pos=pos, edge_attr=bonds)[0]
         if self.task == "link":
             pairs = self.numbers[np.arange(24).reshape(2, -1).T]
             parts = Part(links, np.ones(len(links), np.int8)), Part(pairs, (np.arange(12) < 6).astype(np.int8))
         else:
             items, labels = np.arange(24) if self.task == "graph" else self.numbers[:24], np.arange(24) % CLASSES
             parts = Part(items[:15], labels[:15]), Part(items[15:], labels[15:])
-        key = digest(self.task, links.tolist(), pos is None)
+        key = digest(self.task, links.tolist(), pos is None, self.coded)
         metric, target = ("roc_auc", Links()) if self.task == "link" else ("accuracy", Classes(CLASSES))
-        problem = Problem(key, self.task, metric, graphs, target)
+        kinds: tuple[ColumnKind, ...] = ("code",) if self.coded else ()
+        problem = Problem(key, self.task, metric, graphs, target, kinds, kinds)
         split = Split(0, *parts, parts[1].items)
         return Plan(problem, model, Stopping(epochs, 0, "metric"), [Run(str(i), i, params, split) for i in range(runs)])

@@ -70,5 +70,5 @@ def _document(results: list[Result]) -> dict[str, object]:
 def _fits_format_1(record: ResultRecord) -> bool:
     if (data := record.data) is None:
         return record.rules == 1
-    new = record.rules > 1 or data.preprocessing or data.test_size
+    new = record.rules > 1 or record.ignores_weights or data.preprocessing or data.test_size
     return not new and data.standardised == standardised_in_format_1(data.feature_set)

@@ -1,70 +1,19 @@
 """Planned memory against the measured peak, and the controls that had to be rewritten to fit their plans."""
 
-import re
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pytest
-import toys
+from memory_cases import hub, many_classes, many_graphs, measure
 from scipy import sparse
 
-from gnnbench.data.edges import adjacency, build_graphs
-from gnnbench.engine.cost import cost_of
-from gnnbench.engine.jobs import run_job
-from gnnbench.engine.plans import Plan, Run, Stopping
+from gnnbench.data.edges import adjacency
 from gnnbench.models import neighbours, wl
 from gnnbench.models.registry import MODELS
-from gnnbench.tasks.problem import Part, Problem, Split
-from gnnbench.tasks.targets import Classes, Links
 
 SLACK = 2**24  # A process's memory moves by about this many bytes whatever it does.
-
-
-def labelled(task, graphs, items, classes, random):
-    y = random.integers(classes, size=items)
-    train, val, test = np.split(random.permutation(items), [items * 8 // 10, items * 9 // 10])
-    split = Split(0, Part(train, y[train]), Part(val, y[val]), test)
-    return Problem(task, task, "accuracy", graphs, Classes(classes)), split
-
-
-def many_classes(random, nodes=12_000):
-    x, edges = random.normal(size=(nodes, 32)).astype("f"), random.integers(nodes, size=(2, 3 * nodes))
-    return labelled("node", build_graphs(x, edges, undirected=True)[0], nodes, 1000, random)
-
-
-def many_graphs(random, count=5000):
-    x = np.eye(4, dtype="f")[random.integers(4, size=15 * count)]
-    edges = random.integers(15, size=(2, 20 * count)) + 15 * np.arange(count).repeat(20)
-    return labelled("graph", build_graphs(x, edges, 15 * np.arange(count + 1), undirected=True)[0], count, 2, random)
-
-
-def hub(random, degree=60_000):
-    """The last node is linked to all others, and these have a few links among them."""
-    spokes = np.stack([np.arange(degree), np.full(degree, degree)], 1)
-    links = random.permutation(np.vstack([spokes, random.integers(degree, size=(3 * degree, 2))]))
-    graphs = build_graphs(np.ones((degree + 1, 1), "f"), np.zeros((2, 0), int), undirected=True)[0]
-    val, test, train = np.split(links, [degree // 5, degree // 2])
-    split = Split(0, Part(train, np.ones(len(train))), Part(val, np.arange(len(val)) < 100), test)
-    return Problem("hub", "link", "roc_auc", graphs, Links()), split
-
-
-def resident(key):
-    return 1024 * int(re.search(rf"{key}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
-
-
-def measure(name, case):
-    """Return the bytes that a run is planned at, and those that it adds to its process at the peak."""
-    problem, split = case(np.random.default_rng(0))
-    run = Run("run", 0, MODELS[name].defaults(problem.task), split)
-    plan = Plan(problem, MODELS[name], Stopping(2, 0, "metric"), [run])
-    run_job([toys.plan(name, problem.task, [{}])], "cpu")  # This loads the libraries.
-    Path("/proc/self/clear_refs").write_text("5")
-    before = resident("VmRSS")
-    ((finished,),), _ = run_job([plan], "cpu")
-    assert finished.outcomes["run"].status == "ok"
-    return cost_of(plan).bytes(1, cuda=False), resident("VmHWM") - before
 
 
 @pytest.mark.skipif(not Path("/proc/self/clear_refs").exists(), reason="needs Linux's record of peak memory")

@@ -95,7 +95,7 @@ def test_results_that_share_a_run_in_different_packs_agree_with_the_ledger(tmp_p
     out = tmp_path / "out"
     gnnbench.run(tmp_path / "suite.yaml", folds=1, pack=3, workers=1, out=out, mlflow=False)
     assert sorted(trials.sql(out, "SELECT count(*) FROM runs GROUP BY pack")) == [(1,), (2,)]
-    assert gnnbench.verify(out).table["identical"].tolist() == [2, 3]
+    assert gnnbench.verify(out).table["identical"].tolist() == [3]  # The result with more seeds replaces the other.
 
 
 def test_gpu_jobs_group_packs_and_change_no_number(study, tmp_path, monkeypatch):

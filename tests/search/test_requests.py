@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import gnnbench
-from gnnbench.planning.requests import expand
+from gnnbench.planning.requests import assignments_in, expand
 from gnnbench.spec.settings import Budget
 
 
@@ -36,3 +36,9 @@ def test_a_misspelt_setting_gets_the_right_one():
 def test_inspect_asks_for_names(tmp_path):
     with pytest.raises(gnnbench.InputError, match="leaderboard's names"):
         gnnbench.inspect(tmp_path, "digits-node", torch.nn.Linear)
+
+
+def test_a_cell_that_the_user_adds_to_a_row_changes_that_hyperparameter():
+    row = {"benchmark": "cora", "model": "gcn", "fold": 0, "params": '{"hidden": 64, "lr": 0.01}'}
+    assert assignments_in(row | {"hidden": 7.0, "heads": 2}) == {"hidden": 7, "lr": 0.01, "heads": 2}
+    assert assignments_in(row | {"stage": "final", "test": 0.8, "hidden": 7}) == {"hidden": 7, "lr": 0.01}
