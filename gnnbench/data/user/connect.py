@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gnnbench.data.user.ends import name_one_kind
+from gnnbench.data.user.ends import name_one_kind, numbered_apart
 from gnnbench.data.user.ids import (
     check_unlisted,
     in_natural_order,
@@ -57,18 +57,23 @@ def _unlisted(edges: Roles, used: dict[int, pa.Array], local: bool) -> Connectio
     names = pc.unique(pa.chunked_array(sides))
     check_unlisted(table, ends, pc.unique(pa.chunked_array(map(table.text, ends))) if local else names, options.legacy)
     overlap, two_kinds = len(names) < sum(map(len, sides)), options.bipartite
-    if two_kinds is None and overlap and not name_one_kind(table, ends):
-        shared = table.text(ends[0]).filter(pc.is_in(used[ends[0]], sides[1]))[0]
-        raise InputError(
-            f"{table.name}: the id '{shared}' is in both {table.title(ends[0])} and {table.title(ends[1])}. "
-            "If these are two kinds of node, such as readers and books, pass --bipartite. "
-            "If an id means the same node in both columns, pass --no-bipartite."
-        )
     if two_kinds is None:
         two_kinds = not overlap and not local
     if not two_kinds:
         names = in_natural_order(names)
-        return Connection(names, np.stack([look_up(table, end, used[end], names, "") for end in ends]))
+        edge_index = np.stack([look_up(table, end, used[end], names, "") for end in ends])
+        if (
+            options.bipartite is None
+            and overlap
+            and (not name_one_kind(table, ends) or (not options.legacy and numbered_apart(names, edge_index)))
+        ):
+            shared = table.text(ends[0]).filter(pc.is_in(used[ends[0]], sides[1]))[0]
+            raise InputError(
+                f"{table.name}: the id '{shared}' is in both {table.title(ends[0])} and {table.title(ends[1])}. "
+                "If these are two kinds of node, such as readers and books, pass --bipartite. "
+                "If an id means the same node in both columns, pass --no-bipartite."
+            )
+        return Connection(names, edge_index)
     sides = list(map(in_natural_order, sides))
     source, target = (look_up(table, end, used[end], side, "") for end, side in zip(ends, sides, strict=True))
     if overlap:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gnnbench.data.user.node_kinds import NO_ACCIDENT
 from gnnbench.data.user.options import flag
 from gnnbench.data.user.roles import Roles
 from gnnbench.data.user.table import Table, plain, to_numpy
@@ -142,3 +143,17 @@ def _check_guess(edges: Roles, role: str, column: int, names: list[str]) -> None
             f"{table.name}: column {table.title(column)} may not be the edges' {role}. "
             f"Name both ends with --source and --target. {table.describe_columns()}"
         )
+
+
+def numbered_apart(names: pa.Array, edge_index: np.ndarray) -> bool:
+    """Return whether each column may count its own nodes from the start. `names` are in their natural order."""
+    few, many = sorted((np.bincount(ends, minlength=len(names)) for ends in edge_index), key=np.count_nonzero)
+    reach = np.flatnonzero(few)[-1] + 1
+    if not 2 < reach <= min(0.75 * len(names), 2 * np.count_nonzero(few)) or not _are(names, r"^\d+$"):
+        return False
+    # Separate counts know nothing of each other, so they form no tree, keep no order, and are equal now and then.
+    source, target = edge_index
+    tree = many.max() == 1 and len(source) < len(names)
+    ordered = (source <= target).all() or (source >= target).all()
+    loopless = (source != target).all() and few @ many > NO_ACCIDENT * len(source)
+    return not (tree or ordered or loopless)

@@ -210,3 +210,36 @@ def test_edge_columns_become_features_on_request(new):
     dataset = new("--edge-features weight,kind", edges=edges, nodes=NODES).dataset
     assert (dataset.edge_attr_kinds, dataset.graphs.edge_weight) == (("continuous", "binary", "binary"), None)
     assert dataset.graphs.edge_attr[:, 0].min() == -9.5
+
+
+def purchases(users=1000, items=50, rows=5000):
+    return np.random.default_rng(0).integers([users, items], size=(rows, 2))
+
+
+@pytest.mark.parametrize("header", ["", "source target"])
+@pytest.mark.parametrize("pairs", [purchases(), purchases(943, 1682, 9000) + 1, purchases(30, 5000, 1500)])
+def test_two_columns_that_count_their_own_nodes(new, header, pairs):
+    np.savetxt("g.txt", pairs, "%d", header=header, comments="")
+    with pytest.raises(InputError, match=r"is in both .* --bipartite.* --no-bipartite"):
+        new("--edges g.txt")
+    assert size(new("--edges g.txt --folds 2 --bipartite"))[0] == sum(len(set(ids)) for ids in pairs.T)
+    assert size(new("--edges g.txt --folds 2 --no-bipartite"))[0] == len(np.unique(pairs))
+
+
+ORDINARY = {
+    "binary tree": nx.balanced_tree(2, 8),
+    "managers": nx.relabel_nodes(nx.balanced_tree(6, 3, nx.DiGraph), {number: 42 - number for number in range(43)}),
+    "tree with shortcuts": nx.compose(nx.balanced_tree(2, 8), nx.gnm_random_graph(511, 30, seed=0)),
+    "hubs": nx.barabasi_albert_graph(1000, 3, seed=0),
+    "followed hubs": nx.DiGraph([(fan, hub) for fan, hub in purchases(300, 40, 9000).tolist() if fan != hub]),
+    "web": nx.DiGraph(nx.scale_free_graph(1000, seed=0)),
+    "upper triangle": nx.gnm_random_graph(500, 2000, seed=0),
+    "sparse": nx.gnm_random_graph(2000, 1500, seed=0),
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+@pytest.mark.parametrize("step", [1, -1])
+def test_ordinary_edge_lists_meet_no_question(name, step):
+    pairs = np.array(ORDINARY[name].edges)[:, ::step]
+    assert len(from_frames(pd.DataFrame(pairs), folds=2).dataset.graphs.x) == len(np.unique(pairs))
