@@ -60,7 +60,7 @@ def assemble(
         edge_attr=edge_attr if edge_attr.size else None,
         edge_weight=weights,
         pos=pos,
-        node_type=node_kinds(edges.index, len(nodes.x), listed_types, options) if typed else None,
+        node_type=node_kinds(edges.index, len(nodes.x), listed_types, options, edges.locate) if typed else None,
     )
     return nodes.dataset(graphs, dropped | cleaned, features, **fields)
 

@@ -1,18 +1,29 @@
 """Finds the kinds of node of a link task. A non-link between kinds that no link joins would be far too easy."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
+from gnnbench.data.edges import adjacency, pair_keys, sorted_distinct
+from gnnbench.data.user.encoding import Locate
 from gnnbench.data.user.options import Options
 from gnnbench.errors import InputError
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 TYPE_NAMES = ("node_type", "nodetype", "type", "kind", "bipartite")
 # Each cycle is even by chance half of the time, so this many even ones and no odd one are no accident.
 EVEN_CYCLES = 10
 NO_ACCIDENT = 10  # Nor is it one if two types have no link where chance would give them this many.
 MOST_KINDS = 20
+STRAY_SHARE = 0.05  # With so few links within a side for each cycle, the two sides are no accident either.
+ROUNDS = 10
 
 
-def node_kinds(edge_index: np.ndarray, nodes: int, listed: np.ndarray | None, options: Options) -> np.ndarray | None:
+def node_kinds(
+    edge_index: np.ndarray, nodes: int, listed: np.ndarray | None, options: Options, locate: Locate
+) -> np.ndarray | None:
     """Return each node's kind, or None if all are alike. `listed` holds the types that the data gives, if any."""
     if listed is not None and len(np.unique(listed)) > 1:
         return np.unique(listed, return_inverse=True)[1]
@@ -20,7 +31,7 @@ def node_kinds(edge_index: np.ndarray, nodes: int, listed: np.ndarray | None, op
         return None
     kinds = _by_end(edge_index, nodes)
     if kinds is None:
-        kinds = _by_colour(edge_index, nodes, 0 if options.bipartite else EVEN_CYCLES)
+        kinds = _by_colour(edge_index, nodes, bool(options.bipartite), locate)
     if kinds is None and options.bipartite:
         raise InputError(
             "The listed nodes cannot be divided into two kinds with every link between them. "
@@ -47,21 +58,37 @@ def _by_end(edge_index: np.ndarray, nodes: int) -> np.ndarray | None:
     return None if kinds[edge_index[0]].any() else kinds
 
 
-def _by_colour(edge_index: np.ndarray, nodes: int, cycles: int) -> np.ndarray | None:
+def _by_colour(edge_index: np.ndarray, nodes: int, asked_for: bool, locate: Locate) -> np.ndarray | None:
     """Colour the graph with two colours, as one must if each link is listed in both directions or in either."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    joins = edge_index[0] != edge_index[1]
+    matrix = adjacency(edge_index[:, joins].T, nodes)
+    side, components = _sides(matrix)
+    cycles = matrix.nnz // 2 - nodes + components
+    within = joins & (side[edge_index[0]] == side[edge_index[1]])
+    if not within.any():
+        return np.where(np.diff(matrix.indptr), side, 2) if asked_for or cycles >= EVEN_CYCLES else None
+    strays = len(sorted_distinct(pair_keys(edge_index[:, within].T, nodes)))
+    # Cycles are counted and not links, since the links of any tree cross two sides.
+    if strays <= STRAY_SHARE * cycles:
+        raise InputError(
+            f"{locate(int(within.argmax()))}: all but {strays:,} of the {matrix.nnz // 2:,} links cross between two "
+            "sides, such as readers and books, and this one does not. If the sides are two kinds of node, remove such "
+            "links, or name each node's kind with --node-type. If all nodes are of one kind, pass --no-bipartite."
+        )
+    return None
 
-    edge_index = edge_index.compress(edge_index[0] != edge_index[1], axis=1).astype(np.int64, copy=False)
-    # The first edges of most graphs already hold an odd cycle, which spares looking at them all.
-    for source, target in (edge_index[:, : 2 * nodes], edge_index):
-        # Each node has a copy for either colour, and an edge joins unlike copies. An odd cycle joins a node's own two.
-        ends = np.r_[source, source + nodes], np.r_[target + nodes, target]
-        cover = coo_array((np.ones(len(ends[0]), bool), ends), shape=(2 * nodes, 2 * nodes)).tocsr()
-        count, part = connected_components(cover, directed=False)
-        if (part[:nodes] == part[nodes:]).any():
-            return None
-    if (cover + cover.T).nnz // 4 - nodes + count // 2 < cycles:
-        return None
-    linked = np.bincount(edge_index.ravel(), minlength=nodes) > 0
-    return np.where(linked, part[:nodes] > part[nodes:], 2)
+
+def _sides(matrix: "csr_array") -> tuple[np.ndarray, int]:
+    """Return two sides that many links cross, and all if that is possible. Also count the connected components."""
+    from scipy.sparse.csgraph import connected_components, dijkstra
+
+    count, component = connected_components(matrix, connection="strong")
+    degrees = np.diff(matrix.indptr)
+    by_degree = np.argsort(-degrees, kind="stable")
+    hubs = by_degree[np.unique(component[by_degree], return_index=True)[1]]
+    leaning = dijkstra(matrix, indices=hubs, min_only=True) % 2 - 0.5
+    # A stray link misplaces the nodes that were reached over it, so each node then moves away from its neighbours.
+    for _ in range(ROUNDS):
+        leaning -= matrix @ leaning / degrees.clip(min=1)
+    side, first = leaning > 0, np.unique(component, return_index=True)[1]
+    return side != side[first[component]], count

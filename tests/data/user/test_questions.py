@@ -243,3 +243,15 @@ ORDINARY = {
 def test_ordinary_edge_lists_meet_no_question(name, step):
     pairs = np.array(ORDINARY[name].edges)[:, ::step]
     assert len(from_frames(pd.DataFrame(pairs), folds=2).dataset.graphs.x) == len(np.unique(pairs))
+
+
+@pytest.mark.parametrize("strays", [1, 100])
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_few_links_within_a_side(strays, mixed):
+    pairs = np.r_[purchases() + np.array([0, 1000]), [(1000 + row % 40, 1049 - row // 40) for row in range(strays)]]
+    pairs = np.random.default_rng(0).permuted(pairs, axis=1) if mixed else pairs
+    edges, nodes = pd.DataFrame(pairs), pd.DataFrame({"id": range(1050), "role": np.arange(1050) // 1000})
+    with pytest.raises(InputError, match=rf"iloc\[5000\]: all but {strays} of .*`node_type`.*`bipartite=False`"):
+        from_frames(edges)
+    assert from_frames(edges, bipartite=False, folds=2).dataset.graphs.node_type is None
+    assert from_frames(edges, nodes, task="link", node_type="role", folds=2).dataset.graphs.node_type.sum() == 50
