@@ -36,12 +36,11 @@ def default_settings(dataset: Dataset, task: TaskName, metric: str | None, folds
         isinstance(fold, Fold) and len(fold.val) + len(fold.test) for fold in dataset.given_folds
     ):
         protocol = {"kind": "given"}
-    scalable = {"continuous", "unscaled"} & {*dataset.x_kinds, *dataset.edge_attr_kinds}
     return {
         "task": task,
         "metric": metric or _USUAL_METRICS[dataset.target_kind],
         "protocol": protocol,
-        "features": {"scaling": "standard" if scalable or dataset.graphs.pos is not None else "none"},
+        "features": {"scaling": "standard"},  # Even if no column needs it yet, one may be added to the file.
     }
 
 

@@ -255,3 +255,9 @@ def test_a_few_links_within_a_side(strays, mixed):
         from_frames(edges)
     assert from_frames(edges, bipartite=False, folds=2).dataset.graphs.node_type is None
     assert from_frames(edges, nodes, task="link", node_type="role", folds=2).dataset.graphs.node_type.sum() == 50
+
+
+def test_a_column_that_is_added_to_the_file_later_is_scaled(new):
+    new("--features flag", edges=EDGES, nodes=NODES.assign(flag=ROWS % 3 // 2))
+    Path("new.yaml").write_text(Path("new.yaml").read_text().replace("[flag]", "[flag, size]"))
+    assert prepare(load_benchmark("new.yaml"), None).dataset.feature_set.endswith("standardised")
