@@ -13,7 +13,8 @@ def without_units(dataset: Dataset) -> Dataset:
     graphs = dataset.graphs
     x, x_kinds = _in_unit_range(graphs.x, dataset.x_kinds or column_kinds(graphs.x))
     dataset = replace(dataset, graphs=replace(graphs, x=x), x_kinds=x_kinds)
-    if graphs.edge_attr is None:
+    # A lone unscaled column is no bag of words. It holds the weights, which have no unit and must stay positive.
+    if graphs.edge_attr is None or dataset.edge_attr_kinds == ("unscaled",):
         return dataset
     edge_attr, kinds = _in_unit_range(graphs.edge_attr, dataset.edge_attr_kinds or column_kinds(graphs.edge_attr))
     return replace(dataset, graphs=replace(dataset.graphs, edge_attr=edge_attr), edge_attr_kinds=kinds)

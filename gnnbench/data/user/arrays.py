@@ -69,6 +69,7 @@ class _Reader:
         options, arrays, linking = self.options, self.arrays, self.task == "link"
         label = self._take("not used" if linking else "label", options.label, "y")
         node_names = self._take_all("node features", options.features, "x")
+        self._take("weight", options.weight)  # A chosen weight is no feature by default.
         edge_names = self._take_all("edge features", options.edge_features, "edge_attr")
         weight = self._take("weight", options.weight, "edge_weight", *["weight"] * (not options.legacy))
         pos = self._complete(self._take("positions", None, "pos"), self.nodes, "positions")
@@ -77,6 +78,8 @@ class _Reader:
         typed = self._take("node types", options.node_type, *["node_type"] * linking, shared=True)
         masks = [self._take("not used" if linking else "split", None, name) for name in MASKS]
         self._refuse_unused()
+        if edge_names and weight is None and options.edge_features is None and not options.legacy:
+            self._refuse_possible_weights(edge_names[0])
 
         nodes = self._features(node_names, self.nodes, "node features")
         weights = self._complete(weight, self.edges, "edge weights")
@@ -139,6 +142,15 @@ class _Reader:
             raise InputError(
                 f"{self.where} has '{name}', which no model would get. You can {''.join(uses)}{'or ' * bool(uses)}"
                 f"leave it out with {flag('ignore', *self.ignored, name)}."
+            )
+
+    def _refuse_possible_weights(self, name: str) -> None:
+        """Many PyG data sets keep their weights in `edge_attr`, and a feature is centred while a weight is not."""
+        values = self.arrays.named[name]
+        if values.ndim == 1 and values.dtype.kind == "f" and (values >= 0).all() and not np.isin(values, (0, 1)).all():
+            raise InputError(
+                f"{self.where}: '{name}' has one number for each edge, which could be its weight or a feature. "
+                f"Pass {flag('weight', name)} to keep it positive, or {flag('edge_features', name)} to standardise it."
             )
 
     def _notes(self) -> tuple[str, ...]:

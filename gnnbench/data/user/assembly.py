@@ -1,6 +1,6 @@
 """Joins any reader's nodes and edges into a data set, under one set of rules for weights, repeats and self-loops."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from gnnbench.data.user.node_kinds import node_kinds
 from gnnbench.data.user.options import Options, flag
 from gnnbench.errors import InputError
 from gnnbench.spec.base import TaskName
+
+TINY = np.finfo(np.float32).tiny  # A tiny weight, such as a p-value, must stay positive.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +48,11 @@ def assemble(
         weights = _merge_repeats(index, weights, edge_attr, options, lambda row: edges.locate(int(rows[row])))
         if weights is not None and task != "link" and not options.drop_self_loops:
             _refuse_weighted_loops(index, weights, lambda row: edges.locate(int(rows[row])))
-    if weights is not None and not edge_attr.size:
+    if weights is not None and not edge_attr.size and options.legacy:
         features = encode_features(weights[:, None], (), "The weights", options.legacy)
         edge_attr = features.x
     if weights is not None and not options.legacy:
-        weights = weights.clip(np.finfo(np.float32).tiny)  # A tiny weight, such as a p-value, must stay positive.
+        weights = weights.clip(TINY)
     typed = task == "link" and not options.legacy
     graphs, cleaned = build_graphs(
         nodes.x,
@@ -62,6 +64,11 @@ def assemble(
         pos=pos,
         node_type=node_kinds(edges.index, len(nodes.x), listed_types, options, edges.locate) if typed else None,
     )
+    if graphs.edge_attr is None and graphs.edge_weight is not None and graphs.edge_weight.size:
+        # A model may weigh its messages by this column, so it loses its unit but is never centred.
+        relative = (graphs.edge_weight / graphs.edge_weight.mean(dtype=np.float64)).clip(TINY)
+        features = Encoded(relative.astype(np.float32)[:, None], ("unscaled",), {})
+        graphs = replace(graphs, edge_attr=features.x)
     return nodes.dataset(graphs, dropped | cleaned, features, **fields)
 
 

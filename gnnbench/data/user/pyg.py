@@ -116,16 +116,19 @@ def _lengths(values: Sequence[Any]) -> list[int]:
 def _joined(key: str, values: Sequence[Any], counts: Sequence[int]) -> np.ndarray:
     """Concatenate an attribute of all graphs. A graph with no such rows need not have it."""
     parts: list[np.ndarray] = []
+    flat = True
     for number, (value, rows) in enumerate(zip(values, counts, strict=True)):
         if not rows:
             continue
         part = np.zeros(0) if value is None else np.atleast_1d(_to_numpy(value))
+        flat &= part.ndim == 1
         part = part[:, None] if part.ndim == 1 else part
         if len(part) != rows or (parts and part.shape[1:] != parts[0].shape[1:]):
             found = "nothing" if value is None else f"the shape {list(part.shape)}"
             raise InputError(f"Graph {number}: {key} should have {rows:,} row(s), as wide in every graph, not {found}.")
         parts.append(part)
-    return np.concatenate(parts) if parts else np.zeros(0)
+    joined = np.concatenate(parts) if parts else np.zeros(0)
+    return joined.ravel() if flat else joined
 
 
 def _to_numpy(value: Any) -> np.ndarray:

@@ -151,3 +151,18 @@ def test_a_label_that_may_mean_no_label(y, gap):
 def test_large_integers_could_be_codes_or_quantities():
     with pytest.raises(InputError, match=r"integers up to 2,006.*`codes=True`.*`codes=False`"):
         from_pyg(ring(x=2000 + NODES[:, None] % 7))
+
+
+@pytest.mark.parametrize("levels", [2, 7])
+def test_an_edge_attr_that_may_be_the_weight(levels, tmp_path):
+    weights = RING.sum(0) % levels * 1000 + 1000.0
+    with pytest.raises(InputError, match=r"`weight='edge_attr'`.*`edge_features=\['edge_attr'\]`"):
+        from_pyg(ring(edge_attr=weights))
+    result = prepared(data := from_pyg(ring(edge_attr=weights), weight="edge_attr"))
+    graphs = result.dataset.graphs
+    assert result.dataset.edge_attr_kinds == ("unscaled",)
+    assert graphs.edge_attr[:, 0] == pytest.approx(graphs.edge_weight / graphs.edge_weight.mean())
+    assert result.data_digest == prepared(from_pyg(ring(edge_weight=weights))).data_digest
+    assert result.data_digest == prepare(load_benchmark(data.save(tmp_path / "mine.yaml")), None).data_digest
+    feature = from_pyg(ring(edge_attr=weights), edge_features="edge_attr").dataset
+    assert (feature.edge_attr_kinds, feature.graphs.edge_weight) == (("continuous",), None)
