@@ -1,5 +1,6 @@
 """Modules that call a user's layer or model with plain PyG arguments, and check what comes back."""
 
+import re
 from typing import Any, Literal
 
 import torch
@@ -17,10 +18,21 @@ Ending = Literal["", "softmax", "sigmoid"]  # This is the last step of a model t
 
 def call(module: nn.Module, x: Tensor, edge_index: Tensor, **named: Any) -> Tensor:
     """Call `module` on copies, so that an in-place edit cannot reach the data set or another run."""
-    out = module(x.clone(), edge_index.clone(), **{name: tensor.clone() for name, tensor in named.items()})
+    out = _forward(module, x.clone(), edge_index.clone(), {name: tensor.clone() for name, tensor in named.items()})
     if not isinstance(out, Tensor):
         raise ModelError(f"{type(module).__name__}.forward must return one tensor, not a {type(out).__name__}.")
     return out.densified() if isinstance(out, SparseFeatures) else out
+
+
+def _forward(module: nn.Module, x: Tensor, edge_index: Tensor, named: dict[str, Tensor]) -> Tensor:
+    """PyTorch's complaint about integers cannot say why the module got them, so that is added."""
+    try:
+        return module(x, edge_index, **named)
+    except RuntimeError as error:
+        coded = not (x.is_floating_point() and named.get("edge_attr", x).is_floating_point())
+        if coded and re.search(r"Long|long int|int64", str(error)):
+            error.args = (f"{error}. The features are integer codes. For your own data, `codes=False` gives floats.",)
+        raise
 
 
 def rehearse(
@@ -35,7 +47,9 @@ def rehearse(
         "pos": torch.rand(4, 2),
     }
     with torch.set_grad_enabled(training):
-        return module.train(training)(x, torch.stack([nodes ^ 1, nodes]), **{name: named[name] for name in names})
+        return _forward(
+            module.train(training), x, torch.stack([nodes ^ 1, nodes]), {name: named[name] for name in names}
+        )
 
 
 def ending_of(out: Tensor) -> Ending:

@@ -69,3 +69,19 @@ def test_weights_reach_a_users_model_and_the_caption_names_those_that_take_none(
     results = gnnbench.run(benchmark, models=models, out=tmp_path, **QUICK | {"epochs": 2})
     assert results.complete, results.problems()
     assert results.leaderboard().query("ignores_weights")["model"].tolist() == ["SAGEConv"]
+
+
+class Floating(nn.Module):
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.conv = GCNConv(in_channels, out_channels)
+
+    def forward(self, x, edge_index):
+        return self.conv(x, edge_index)
+
+
+def test_a_model_that_fails_on_codes_is_told_how_to_get_floats(tmp_path):
+    nodes = torch.arange(40)
+    data = gnnbench.from_pyg(Data(nodes[:, None] % 5, nodes.view(2, -1), y=nodes % 2), codes=True, folds=2)
+    results = gnnbench.run(data, models=[Floating, "mlp"], out=tmp_path, **QUICK | {"epochs": 1})
+    assert "`codes=False` gives floats" in " ".join(results.problems())

@@ -18,7 +18,6 @@ from gnnbench.data.user.encoding import (
     folds_from_masks,
     name_features,
 )
-from gnnbench.data.user.feature_columns import MAX_LEVELS
 from gnnbench.data.user.labels import Labels, encode_labels, settle_unlabelled, without
 from gnnbench.data.user.leaks import Leaks
 from gnnbench.data.user.limits import check_size
@@ -29,6 +28,9 @@ from gnnbench.spec.base import TaskName
 MASKS = ("train_mask", "val_mask", "test_mask")
 # These only name or number things, so no model misses them.
 NAMES = ("id", "idx", "index", "name", "n_id", "e_id", "node_id", "graph_id", "smiles", "node_names", "attr_names")
+# These bound the codes of molecules: ZINC's atom types, OGB's atomic numbers, and all other columns of either.
+ATOM_TYPES, ELEMENTS, FEW_CODES = 32, 119, 12
+OGB_WIDTH = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,12 +210,18 @@ class _Reader:
         customary = name in self.arrays.coded
         if low < 0 or (high <= 1 and (width > 1 or not customary)) or width >= BAG_WIDTH:
             return False
-        if not customary or high >= MAX_LEVELS or values.dtype == np.uint8:
+        if not customary or values.dtype == np.uint8 or not (high <= 1 or self._like_molecules(values)):
             raise InputError(
                 f"{self.where}: '{name}' holds integers up to {high:,}, which could be codes of categories or "
                 "quantities. Pass --codes to embed them, or --no-codes to compute with them."
             )
         return True
+
+    def _like_molecules(self, values: np.ndarray) -> bool:
+        """Only many graphs with a molecule's few codes leave no doubt. Other integers may as well be ages or counts."""
+        first, *others = values.max(axis=0)
+        limit = ELEMENTS if values.shape[1] == OGB_WIDTH else FEW_CODES if others or values.min() > 1 else ATOM_TYPES
+        return self.task == "graph" and first < limit and max(others, default=0) < FEW_CODES
 
     def _labels_and_folds(self, name: str | None, splits: Sequence[str | None], regression: bool | None) -> dict:
         if name is None:

@@ -37,9 +37,9 @@ class Molecules(InMemoryDataset):
         rng, bonds = np.random.default_rng(0), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
         graphs = [
             Data(
-                torch.tensor(rng.integers([119, 4, 2], size=(3, 3))),
+                torch.tensor(rng.integers([119, 5, 12, 12, 10, 6, 6, 2, 2], size=(3, 9))),
                 bonds,
-                torch.tensor(rng.integers([4, 2], size=(4, 2))),
+                torch.tensor(rng.integers([5, 6, 2], size=(4, 3))),
                 torch.tensor([[number % 2 * 1.0]]),
                 smiles="CCO",
             )
@@ -54,7 +54,7 @@ class Molecules(InMemoryDataset):
 def test_molecules_keep_their_codes_and_their_split_also_when_saved(tmp_path):
     data = from_pyg(molecules := Molecules())
     result = prepared(data)
-    assert result.dataset.x_kinds + result.dataset.edge_attr_kinds == ("code",) * 5
+    assert result.dataset.x_kinds + result.dataset.edge_attr_kinds == ("code",) * 12
     assert result.dataset.graphs.x.tolist() == molecules.x.tolist()
     assert (result.dataset.class_names, result.folds[0].test.tolist()) == (("0", "1"), list(range(30, 40)))
     saved = prepare(load_benchmark(data.save(tmp_path / "mine.yaml")), None)
@@ -166,3 +166,12 @@ def test_an_edge_attr_that_may_be_the_weight(levels, tmp_path):
     assert result.data_digest == prepare(load_benchmark(data.save(tmp_path / "mine.yaml")), None).data_digest
     feature = from_pyg(ring(edge_attr=weights), edge_features="edge_attr").dataset
     assert (feature.edge_attr_kinds, feature.graphs.edge_weight) == (("continuous",), None)
+
+
+@pytest.mark.parametrize(("low", "high", "width"), [(18, 90, 1), (0, 90, 1), (18, 30, 1), (0, 30, 4), (40, 160, 9)])
+def test_measurements_in_whole_numbers_are_not_taken_for_codes(low, high, width):
+    x = torch.tensor(np.random.default_rng(0).integers(low, high, size=(60, width)))
+    for data in (ring(x=x), [ring(x=x, y=NODES[:1] + number % 2) for number in range(20)]):
+        with pytest.raises(InputError, match=r"`codes=True`.*`codes=False`"):
+            from_pyg(data)
+    assert from_pyg(ring(x=x), codes=False).dataset.x_kinds == ("continuous",) * width
