@@ -123,6 +123,7 @@ class Dataset:
     feature_set: str = ""  # shown with results, such as "18 attributes + 3 node labels"
     cleaned: dict[str, int] = field(default_factory=dict)  # what reading changed, such as {"self-loops dropped": 3}
     graph_names: np.ndarray | None = None  # the user's ids; a subset of unnamed graphs has their original numbers
+    flat: tuple[str, ...] = ()  # those of x and edge_attr that the user gave with one dimension
 
     @property
     def continuous(self) -> np.ndarray:

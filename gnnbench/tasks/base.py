@@ -72,8 +72,9 @@ class Task(ABC):
         """Return what workers may know of a benchmark."""
         benchmark, dataset = prepared.benchmark, prepared.dataset
         kinds, scaled = (dataset.x_kinds, dataset.edge_attr_kinds), benchmark.features.scaling == "standard"
-        key = digest(prepared.data_digest, prepared.split_digests, benchmark.task, benchmark.metric, kinds, scaled)
-        return Problem(key, benchmark.task, benchmark.metric, dataset.graphs, cls.target_of(prepared), *kinds, scaled)
+        task, metric, flat = benchmark.task, benchmark.metric, dataset.flat
+        key = digest(prepared.data_digest, prepared.split_digests, task, metric, kinds, scaled, *flat)
+        return Problem(key, task, metric, dataset.graphs, cls.target_of(prepared), *kinds, scaled, flat)
 
     @classmethod
     def target_of(cls, prepared: Prepared) -> Target:

@@ -49,6 +49,7 @@ class Shape:
     # columns as the data has them, and otherwise they are 0.
     code_columns: int = 0
     edge_code_columns: int = 0
+    flat: tuple[str, ...] = ()  # those of x and edge_attr that the user gave with one dimension
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,7 @@ class Problem:
     x_kinds: tuple[ColumnKind, ...] = ()
     edge_attr_kinds: tuple[ColumnKind, ...] = ()
     scaled: bool = False  # whether continuous columns are standardised on each fold's training part
+    flat: tuple[str, ...] = ()
 
     @property
     def continuous(self) -> np.ndarray:
@@ -91,6 +93,7 @@ class Problem:
             graphs=len(graphs),
             code_columns=len(self.columns.levels) * self.columns.has_codes,
             edge_code_columns=len(self.edge_columns.levels) * self.edge_columns.has_codes,
+            flat=self.flat,
         )
 
     @cached_property

@@ -14,21 +14,27 @@ from gnnbench.ops.runs import across_runs
 from gnnbench.tasks.problem import Shape
 
 Ending = Literal["", "softmax", "sigmoid"]  # This is the last step of a model that returns probabilities.
+Names = tuple[str, ...]
 
 
-def call(module: nn.Module, x: Tensor, edge_index: Tensor, **named: Any) -> Tensor:
+def call(module: nn.Module, x: Tensor, edge_index: Tensor, flat: Names = (), **named: Any) -> Tensor:
     """Call `module` on copies, so that an in-place edit cannot reach the data set or another run."""
-    out = _forward(module, x.clone(), edge_index.clone(), {name: tensor.clone() for name, tensor in named.items()})
+    out = _forward(
+        module, x.clone(), edge_index.clone(), {name: tensor.clone() for name, tensor in named.items()}, flat
+    )
     if not isinstance(out, Tensor):
         raise ModelError(f"{type(module).__name__}.forward must return one tensor, not a {type(out).__name__}.")
     return out.densified() if isinstance(out, SparseFeatures) else out
 
 
-def _forward(module: nn.Module, x: Tensor, edge_index: Tensor, named: dict[str, Tensor]) -> Tensor:
-    """PyTorch's complaint about integers cannot say why the module got them, so that is added."""
+def _forward(module: nn.Module, x: Tensor, edge_index: Tensor, named: dict[str, Tensor], flat: Names) -> Tensor:
+    """The inputs that `flat` names get one dimension if they have one column."""
+    named = {name: tensor.squeeze(1) if name in flat else tensor for name, tensor in named.items()}
+    x = x.squeeze(1) if "x" in flat else x
     try:
         return module(x, edge_index, **named)
     except RuntimeError as error:
+        # PyTorch's complaint about integers cannot say why the module got them.
         coded = not (x.is_floating_point() and named.get("edge_attr", x).is_floating_point())
         if coded and re.search(r"Long|long int|int64", str(error)):
             error.args = (f"{error}. The features are integer codes. For your own data, `codes=False` gives floats.",)
@@ -36,7 +42,13 @@ def _forward(module: nn.Module, x: Tensor, edge_index: Tensor, named: dict[str, 
 
 
 def rehearse(
-    module: nn.Module, x: Tensor, shape: Shape, names: tuple[str, ...], training: bool = False, edge_codes: int = 0
+    module: nn.Module,
+    x: Tensor,
+    shape: Shape,
+    names: tuple[str, ...],
+    training: bool = False,
+    edge_codes: int = 0,
+    flat: Names = (),
 ) -> Tensor:
     """Run `module` on a graph of four nodes. It may cache that graph, so it must not be trained afterwards."""
     nodes = torch.arange(4)
@@ -48,7 +60,7 @@ def rehearse(
     }
     with torch.set_grad_enabled(training):
         return _forward(
-            module.train(training), x, torch.stack([nodes ^ 1, nodes]), {name: named[name] for name in names}
+            module.train(training), x, torch.stack([nodes ^ 1, nodes]), {name: named[name] for name in names}, flat
         )
 
 
@@ -76,9 +88,9 @@ def as_logits(out: Tensor, target: str, outputs: int, ending: Ending) -> Tensor:
 class LayerAdapter(nn.Module):
     """Fits a user's layer into the skeleton, and maps the width that it `gives` to the one that is `wanted`."""
 
-    def __init__(self, layer: nn.Module, names: tuple[str, ...], gives: int, wanted: int) -> None:
+    def __init__(self, layer: nn.Module, names: tuple[str, ...], gives: int, wanted: int, flat: Names = ()) -> None:
         super().__init__()
-        self.layer, self.names, self.gives = layer, names, gives
+        self.layer, self.names, self.gives, self.flat = layer, names, gives, flat
         self.fit = nn.Identity() if gives == wanted else nn.Linear(gives, wanted)  # Joined heads are wider.
         self.poison = 0.0  # Vetting fills the padding with this value, to see whether it reaches real nodes.
 
@@ -96,7 +108,7 @@ class LayerAdapter(nn.Module):
             masks = {"pos": real, "edge_attr": live, "edge_weight": live[..., 0]}
             floats = [name for name, tensor in named.items() if tensor.is_floating_point()]
             named |= {name: _filled(named[name], masks[name], self.poison) for name in floats if name in masks}
-        out = call(self.layer, x, edge_index, **named)
+        out = call(self.layer, x, edge_index, self.flat, **named)
         if out.shape != (len(x), self.gives):
             raise ModelError(
                 f"{type(self.layer).__name__}.forward gave {list(out.shape)}, "
@@ -118,14 +130,14 @@ def _filled(values: Tensor, kept: Tensor, filler: Tensor | float) -> Tensor:
 class ModelAdapter(nn.Module):
     """Calls a user's whole model, and checks that its output has the shape that the task needs."""
 
-    def __init__(self, model: nn.Module, shape: Shape, ending: Ending) -> None:
+    def __init__(self, model: nn.Module, shape: Shape, ending: Ending, flat: Names = ()) -> None:
         super().__init__()
-        self.model, self.shape, self.ending = model, shape, ending
+        self.model, self.shape, self.ending, self.flat = model, shape, ending, flat
 
     def forward(self, edge_index: Tensor, graph_count: int, **inputs: Tensor) -> Tensor:
         named = _in_pygs_names(inputs)
         x = named.pop("x")
-        out, task = call(self.model, x, edge_index, **named), self.shape.task
+        out, task = call(self.model, x, edge_index, self.flat, **named), self.shape.task
         out = as_logits(out, self.shape.target, self.shape.outputs, self.ending)
         rows = graph_count if task == "graph" else len(x)
         if task == "graph" and out.ndim == 2 and rows > len(out) == (named["batch"][-1:] + 1).sum():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -117,6 +118,14 @@ class UserCode(Trained):
         """Tell whether the edges' codes reach the user's code as they are, and not as one-hot columns."""
         return shape.edge_code_columns > 0
 
+    def flat_inputs(self, shape: Shape) -> tuple[str, ...]:
+        """Name the inputs that keep the data's one dimension. A linear map of a given width needs two."""
+        kept = {
+            "x": shape.code_columns and not self.interface.is_layer,
+            "edge_attr": self.takes_edge_codes(shape) or not self.constructor.names("edge_dim"),
+        }
+        return tuple(name for name in shape.flat if kept[name])
+
     def uses_weights(self, shape: Shape) -> bool:
         return "edge_weight" in self.named_inputs(shape)
 
@@ -125,7 +134,13 @@ class UserCode(Trained):
         codes = 0 if self.interface.is_layer else shape.code_columns
         x = torch.zeros(4, codes, dtype=torch.long) if codes else torch.rand(4, inputs)
         edge_codes = shape.edge_code_columns * self.takes_edge_codes(shape)
-        return rehearse(module, x, shape, self.named_inputs(shape), training, edge_codes)
+        attempt = partial(rehearse, module, x, shape, self.named_inputs(shape), training, edge_codes)
+        # A survey has no data, so it cannot know which rank a module expects of a single column of codes.
+        if 1 in (codes, edge_codes) and not shape.flat:
+            for flat in [(), ("edge_attr",), ("x",), ("x", "edge_attr")]:
+                with suppress(Exception):
+                    return attempt(flat)
+        return attempt(self.flat_inputs(shape))
 
     def instance(self, inputs: int, outputs: int, shape: Shape, params: Hyper) -> nn.Module:
         """Build the user's module. Lazy parameters get their sizes and values from a twin that has seen a graph."""
@@ -218,7 +233,9 @@ class UserLayer(UserCode, Stack):
 
     def layer(self, slot: Slot) -> nn.Module:
         layer = self.instance(slot.inputs, slot.outputs, slot.shape, slot.params)
-        return LayerAdapter(layer, self.named_inputs(slot.shape), self._width(slot), slot.outputs)
+        return LayerAdapter(
+            layer, self.named_inputs(slot.shape), self._width(slot), slot.outputs, self.flat_inputs(slot.shape)
+        )
 
     def _width(self, slot: Slot) -> int:
         """Measure the width of the layer's output. If the layer fails here, training will report the error."""
@@ -269,7 +286,6 @@ class UserModel(UserCode):
 
     def build(self, shape: Shape, params: Hyper) -> nn.Module:
         outputs = params["embedding"] if shape.task == "link" else shape.outputs
-        model = ModelAdapter(
-            self.instance(shape.code_columns or shape.features, outputs, shape, params), shape, self.ending
-        )
+        module = self.instance(shape.code_columns or shape.features, outputs, shape, params)
+        model = ModelAdapter(module, shape, self.ending, self.flat_inputs(shape))
         return LinkPredictor(model) if shape.task == "link" else model

@@ -85,3 +85,31 @@ def test_a_model_that_fails_on_codes_is_told_how_to_get_floats(tmp_path):
     data = gnnbench.from_pyg(Data(nodes[:, None] % 5, nodes.view(2, -1), y=nodes % 2), codes=True, folds=2)
     results = gnnbench.run(data, models=[Floating, "mlp"], out=tmp_path, **QUICK | {"epochs": 1})
     assert "`codes=False` gives floats" in " ".join(results.problems())
+
+
+class Zinc(nn.Module):
+    def __init__(self, in_channels, out_channels, atom_rank=2):
+        super().__init__()
+        self.atoms, self.bonds, self.atom_rank = nn.Embedding(28, 16), nn.Embedding(4, 16), atom_rank
+        self.conv, self.head = GINEConv(nn.Linear(16, 16)), nn.Linear(16, out_channels)
+
+    def forward(self, x, edge_index, edge_attr, batch):
+        assert (x.ndim, edge_attr.ndim) == (self.atom_rank, 1)
+        x = self.conv(self.atoms(x.squeeze()), edge_index, self.bonds(edge_attr)).relu()
+        return self.head(global_add_pool(x, batch)).softmax(1)
+
+
+class FlatBondConv(BondConv):
+    def forward(self, x, edge_index, edge_attr):
+        return self.propagate(edge_index, x=self.linear(x), bonds=self.bonds(edge_attr))
+
+
+@pytest.mark.parametrize("atoms", [(4, 1), (4,)])
+def test_codes_keep_their_rank_also_when_saved(atoms, tmp_path):
+    torch.manual_seed(0)
+    ring = torch.tensor([[0, 1, 2, 3], [1, 2, 3, 0]])
+    graphs = [Data(torch.randint(28, atoms), ring, torch.randint(3, (4,)), y=ring[0, [n % 2]]) for n in range(40)]
+    data, budget = gnnbench.from_pyg(graphs, folds=2), QUICK | {"epochs": 1, "set": {"Zinc.atom_rank": len(atoms)}}
+    for number, benchmark in enumerate([data, data.save(tmp_path / "mine.yaml")]):
+        results = gnnbench.run(benchmark, models=[Zinc, FlatBondConv], out=tmp_path / str(number), **budget)
+        assert results.complete, results.problems()

@@ -90,6 +90,8 @@ class _Reader:
         edge_features = self._features(edge_names, self.edges, "edge features")
         labels = {} if linking else self._labels_and_folds(label, masks, regression)
         width = sum(int(np.prod(arrays.named[name].shape[1:])) for name in node_names)
+        sources = {"x": node_names, "edge_attr": edge_names or [name for name in [weight] if name == "edge_attr"]}
+        flat = tuple(key for key, names in sources.items() if [arrays.named[name].ndim for name in names] == [1])
         dataset = assemble(
             nodes,
             Edges(arrays.edge_index, None if weights is None else weights[:, 0], edge_features, self._locate("edges")),
@@ -99,6 +101,7 @@ class _Reader:
             pos=pos if pos is None or options.legacy else within_unit_square(pos),
             listed_types=None if typed is None else self._rows(typed, self.nodes, "node types", "biufU")[:, 0],
             feature_set=name_features({"code" if set(nodes.kinds) == {"code"} else "feature": width}),
+            flat=() if options.legacy else flat,
             **{"y": None} | labels,
         )
         if options.features is None and not options.legacy and node_names:
