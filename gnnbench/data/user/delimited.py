@@ -27,6 +27,7 @@ NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 LATE_QUOTES = r'^\s+"(.*)"\s*$'  # Parsers keep the quotes of a cell that starts with a space.
 COMMENT = re.compile(r"[#%]+(\s|$)|```|sep=")
+ATTRIBUTES = re.compile(r"([^\s,;|]+[\s,;|]+){2}\{'")  # Two nodes are followed by a Python dictionary.
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,17 @@ def read_delimited(file: Path, hints: Hints) -> Table:
     return Table(
         str(file), header.cells if header else None, columns, locate, hints.decimal, *_decimal(body, separator)
     )
+
+
+def refuse_attribute_lines(file: Path) -> None:
+    """Stop at the lines of NetworkX's `write_edgelist`, whose values would be taken for columns of text."""
+    for row in _head(file, " "):
+        if ATTRIBUTES.match(" ".join(row.cells)) and not row.is_comment:
+            raise InputError(
+                f"{file}, line {row.line}: the edge's attributes are a Python dictionary, which is not read. "
+                "Save the graph with NetworkX's write_weighted_edgelist to keep the weights, with write_graphml to "
+                "keep all attributes, or with write_edgelist(..., data=False) to keep none."
+            )
 
 
 def _rows(file: Path, separator: str, strict: bool = False) -> Iterator[_Row]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from gnnbench.data.user.base import FileSource, Reading
-from gnnbench.data.user.delimited import Hints, read_delimited
+from gnnbench.data.user.delimited import Hints, read_delimited, refuse_attribute_lines
 from gnnbench.data.user.ends import ENDS, refuse_count_line
 from gnnbench.data.user.graph_files import FORMATS, format_of, read_graph_file
 from gnnbench.data.user.join import GRAPHS, IDS, LABELS, Join
@@ -68,6 +68,8 @@ class TableFiles(ColumnOptions, FileSource):
         check_file(file)
         if file.suffix.lower() in (".parquet", ".pq"):
             return _read_parquet(file, unit, self.decimal)
+        if unit == "edges" and not self.legacy:
+            refuse_attribute_lines(file)
         named = [str(column) for column in (*columns, self.graph) if column and not str(column).isdecimal()]
         return read_delimited(file, Hints(named, usual, ids, self.header, self.decimal))
 

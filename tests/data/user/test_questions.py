@@ -261,3 +261,14 @@ def test_a_column_that_is_added_to_the_file_later_is_scaled(new):
     new("--features flag", edges=EDGES, nodes=NODES.assign(flag=ROWS % 3 // 2))
     Path("new.yaml").write_text(Path("new.yaml").read_text().replace("[flag]", "[flag, size]"))
     assert prepare(load_benchmark("new.yaml"), None).dataset.feature_set.endswith("standardised")
+
+
+@pytest.mark.parametrize("delimiter", " ,\t")
+def test_networkx_attributes_are_not_lost(new, delimiter):
+    nx.write_edgelist(club := nx.karate_club_graph(), "g.txt", delimiter=delimiter)
+    with pytest.raises(InputError, match=r"line 1: .*write_weighted_edgelist"):
+        new("--edges g.txt")
+    nx.write_weighted_edgelist(club, "g.txt", delimiter=delimiter)
+    assert new("--edges g.txt --weight 3").dataset.graphs.edge_weight.sum() == 2 * club.size("weight")
+    nx.write_edgelist(RING, "g.txt", delimiter=delimiter)
+    assert size(new("--edges g.txt --no-header")) == (40, 240)
