@@ -77,6 +77,7 @@ class _Reader:
         pos = self._complete(self._take("positions", None, "pos"), self.nodes, "positions")
         if pos is not None and pos.shape[1] != 2:
             node_names, pos = [*node_names, "pos"], None
+            self.roles["pos"] = "appended to the node features, since only two columns can be positions"
         typed = self._take("node types", options.node_type, *["node_type"] * linking, shared=True)
         masks = [self._take("not used" if linking else "split", None, name) for name in MASKS]
         self._refuse_unused()

@@ -66,7 +66,7 @@ class Draft:
             raise InputError(f"{error} With {flag('folds', 10)}, folds are drawn in place of the data's own.") from None
         return [*self.reading.notes, *_facts(prepared)]
 
-    def as_yaml(self, data: FileSource, folder: Path) -> str:
+    def as_yaml(self, data: FileSource, folder: Path, named: bool = False) -> str:
         """Return the text of a benchmark file in `folder` that reads `data` just as this benchmark's data was read."""
         data = data.model_copy(update=self.reading.settled)
         # The last step of a path stays unresolved, so that a symbolic link to the data is kept as one.
@@ -77,7 +77,8 @@ class Draft:
         }
         keys = {"source": data.source} | paths | data.model_dump(mode="json", exclude_defaults=True, exclude={*paths})
         settings = self.benchmark.model_dump(mode="json", include={*self.settings}, exclude_unset=True)
-        content = as_yaml({"task": self.benchmark.task, "data": keys} | {key: settings[key] for key in self.settings})
+        head = ({"name": self.benchmark.name} if named else {}) | {"task": self.benchmark.task, "data": keys}
+        content = as_yaml(head | {key: settings[key] for key in self.settings})
         return f"# A benchmark for `gnnbench run`. Paths are relative to this file.\n{content}"
 
 

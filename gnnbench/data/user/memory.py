@@ -26,6 +26,8 @@ from gnnbench.spec.benchmark import Benchmark, TaskName
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
+UNNAMED = "my-data"  # Once it is saved, such a benchmark goes by the name of its file.
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InMemory:
@@ -47,7 +49,7 @@ class InMemory:
         """Write a benchmark file with the data beside it, for `gnnbench run`. No file is ever replaced."""
         check_file_name(file := Path(file).expanduser())
         source, writers = self._files(file)
-        text = self._draft.as_yaml(source, file.resolve().parent).encode()
+        text = self._draft.as_yaml(source, file.resolve().parent, named=self.benchmark.name != UNNAMED).encode()
         writers[file] = lambda stream: stream.write(text)
         if taken := [path for path in writers if path.exists()]:
             raise InputError(f"{taken[0]} exists. Choose another name, or remove the file.")
@@ -79,7 +81,7 @@ class InMemory:
 def from_pyg(
     data: "Data | Iterable[Data]",
     *,
-    name: str = "my-data",
+    name: str = UNNAMED,
     task: TaskName | None = None,
     metric: str | None = None,
     folds: int | None = None,
@@ -111,7 +113,7 @@ def from_frames(
     nodes: pd.DataFrame | None = None,
     graphs: pd.DataFrame | None = None,
     *,
-    name: str = "my-data",
+    name: str = UNNAMED,
     task: TaskName | None = None,
     metric: str | None = None,
     folds: int | None = None,

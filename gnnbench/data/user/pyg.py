@@ -30,6 +30,11 @@ def gather(data: Any, options: ArrayOptions, links: bool) -> Arrays:
         counts["item"] = node_counts
 
     stores, named = [graph.to_dict() for graph in graphs], {}
+    if split := [key for key in stores[0] if key.endswith("edge_label_index") and key not in options.ignore]:
+        raise InputError(
+            f"The PyG data has '{split[0]}', as after RandomLinkSplit, so some of its links are held out. "
+            "Give the unsplit graph with `task='link'`, and its splits will be drawn."
+        )
     chosen = (options.label, options.weight, *(options.features or ()), *(options.edge_features or ()))
     for key in dict.fromkeys(key for store in stores for key in store if key not in _STRUCTURE):
         values = [store.get(key) for store in stores]

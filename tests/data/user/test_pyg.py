@@ -175,3 +175,22 @@ def test_measurements_in_whole_numbers_are_not_taken_for_codes(low, high, width)
         with pytest.raises(InputError, match=r"`codes=True`.*`codes=False`"):
             from_pyg(data)
     assert from_pyg(ring(x=x), codes=False).dataset.x_kinds == ("continuous",) * width
+
+
+def test_the_summary_says_that_three_coordinates_become_features(capsys):
+    graphs = from_pyg(ring(pos=ring().x.flip(0))).dataset.graphs
+    assert (graphs.x.shape, graphs.pos) == ((60, 6), None)
+    assert "appended to the node features, since only two columns can be positions: 'pos'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_split_links_are_refused(apart):
+    parts = transforms.RandomLinkSplit(is_undirected=True, split_labels=apart)(ring())
+    for data in (parts, parts[0]):
+        with pytest.raises(InputError, match="Give the unsplit graph"):
+            from_pyg(data)
+
+
+def test_saving_keeps_a_given_name(tmp_path):
+    assert load_benchmark(from_pyg(ring(), name="rings").save(tmp_path / "a.yaml")).name == "rings"
+    assert load_benchmark(from_pyg(ring()).save(tmp_path / "b.yaml")).name == "b"
