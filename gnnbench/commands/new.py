@@ -63,6 +63,7 @@ def new(
         bool | None, _answer(None, "Whether the two ends are two kinds of node.", "--bipartite/--no-bipartite")
     ] = None,
     unlabelled: Annotated[list[str] | None, _answer("A,B", "Labels that mean no label; '' if all are classes.")] = None,
+    positive: Annotated[str | None, _answer("CLASS", "The positive one of two classes. Default: the later.")] = None,
     repeats: Annotated[str | None, _answer("sum|mean|max|first", "The weight of a repeated edge.")] = None,
     negative_weights: Annotated[str | None, _answer("drop|absolute", "What a negative weight means.")] = None,
     drop_self_loops: Annotated[bool, _answer(None, "Even if they have weights.", "--drop-self-loops")] = False,
@@ -81,7 +82,7 @@ def new(
     lists["unlabelled"] = unlabelled
     options = {
         **{"nodes": nodes, "graphs": graphs, "id": id, "label": label, "graph": graph, "node_type": node_type},
-        **{"edge_source": source, "edge_target": target, "weight": weight, "split": split},
+        **{"edge_source": source, "edge_target": target, "weight": weight, "split": split, "positive": positive},
         **{key: list(filter(None, ",".join(given).split(","))) for key, given in lists.items() if given},
         **{"header": header, "decimal": decimal, "directed": directed or None, "bipartite": bipartite, "codes": codes},
         **{"repeats": repeats, "negative_weights": negative_weights, "drop_self_loops": drop_self_loops or None},

@@ -8,6 +8,7 @@ import numpy as np
 from gnnbench.data.dataset import Dataset
 from gnnbench.data.edges import build_graphs
 from gnnbench.data.user.encoding import Encoded, Locate, encode_features
+from gnnbench.data.user.labels import with_positive
 from gnnbench.data.user.node_kinds import node_kinds
 from gnnbench.data.user.options import Options, flag
 from gnnbench.errors import InputError
@@ -69,7 +70,7 @@ def assemble(
         relative = (graphs.edge_weight / graphs.edge_weight.mean(dtype=np.float64)).clip(TINY)
         features = Encoded(relative.astype(np.float32)[:, None], ("unscaled",), {})
         graphs = replace(graphs, edge_attr=features.x)
-    return nodes.dataset(graphs, dropped | cleaned, features, **fields)
+    return with_positive(nodes.dataset(graphs, dropped | cleaned, features, **fields), options.positive)
 
 
 def _weighted_rows(edges: Edges, options: Options) -> tuple[np.ndarray, np.ndarray | None, dict[str, int]]:

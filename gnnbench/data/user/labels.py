@@ -1,13 +1,15 @@
 """Turns any reader's labels into classes or numbers, and asks about those that may mean "no label"."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from gnnbench.data.dataset import Dataset
 from gnnbench.data.user.encoding import Locate, as_float32, category_codes
 from gnnbench.data.user.options import Options, flag
 from gnnbench.data.user.table import MISSING
-from gnnbench.errors import InputError
+from gnnbench.errors import InputError, unknown
 
 Labels = tuple[np.ndarray, tuple[str, ...]]  # `y` and the class names
 
@@ -59,6 +61,19 @@ def without(labels: Labels, dropped: Sequence[str]) -> Labels:
     kept = np.array([name not in dropped for name in names], bool)
     renumbered = np.r_[np.where(kept, kept.cumsum() - 1, -1), -1]
     return renumbered[y], tuple(name for name in names if name not in dropped)
+
+
+def with_positive(dataset: Dataset, positive: str | int | bool | None) -> Dataset:
+    """Make this class the second of the two, which the metrics take for the positive one."""
+    if positive is None:
+        return dataset
+    y, names = dataset.y, dataset.class_names
+    if y is None or len(names) != 2:
+        raise InputError(f"The option --positive chooses one of two classes, and the data has {len(names)}. Remove it.")
+    name = str(positive).lower() if isinstance(positive, bool) else str(positive)
+    if name not in names:
+        raise unknown("class", name, names)
+    return dataset if name == names[1] else replace(dataset, y=np.where(y < 0, y, 1 - y), class_names=names[::-1])
 
 
 def _is_marker(name: str, names: Sequence[str]) -> bool:

@@ -28,6 +28,7 @@ class Options(Rules):
     node_type: Column | None = None
     label: Column | None = None
     unlabelled: Names | None = None  # These labels mean "no label". If it is empty, only a blank does.
+    positive: str | int | bool | None = None  # This one of two classes is numbered 1.
     features: Names | None = None
     edge_features: Names | None = None
     ignore: Names = ()

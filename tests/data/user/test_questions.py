@@ -272,3 +272,14 @@ def test_networkx_attributes_are_not_lost(new, delimiter):
     assert new("--edges g.txt --weight 3").dataset.graphs.edge_weight.sum() == 2 * club.size("weight")
     nx.write_edgelist(RING, "g.txt", delimiter=delimiter)
     assert size(new("--edges g.txt --no-header")) == (40, 240)
+
+
+def test_the_positive_class_can_be_chosen(new):
+    files = {"edges": EDGES, "nodes": NODES.assign(label=np.array(["fraud", "ok", ""])[ROWS % 3])}
+    for dataset in (new("--positive fraud", **files).dataset, from_frames(**files, positive="fraud").dataset):
+        assert (dataset.class_names, dataset.y[:3].tolist()) == (("ok", "fraud"), [1, 0, -1])
+    assert new("--positive ok", **files).data_digest == new(**files).data_digest
+    with pytest.raises(InputError, match="fraud"):
+        new("--positive frau", **files)
+    with pytest.raises(InputError, match="one of two classes"):
+        new("--positive 1", edges=EDGES)
