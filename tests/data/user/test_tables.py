@@ -163,7 +163,8 @@ def test_labels(read, labels, y, names):
 
 def test_a_weight_is_also_an_edge_feature(read):
     graphs = read("src,dst,Weight\na,b,0.5\na,b,9\nb,c,2\n", repeats="first").graphs
-    assert graphs.edge_weight.tolist() == graphs.edge_attr[:, 0].tolist() == [0.5, 0.5, 2, 2]
+    assert graphs.edge_weight.tolist() == [0.5, 0.5, 2, 2]
+    assert graphs.edge_attr[:, 0] == pytest.approx([0.4, 0.4, 1.6, 1.6])
 
 
 def many_nodes(**columns):
