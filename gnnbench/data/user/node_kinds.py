@@ -18,7 +18,7 @@ EVEN_CYCLES = 10
 NO_ACCIDENT = 10  # Nor is it one if two types have no link where chance would give them this many.
 MOST_KINDS = 20
 STRAY_SHARE = 0.05  # With so few links within a side for each cycle, the two sides are no accident either.
-ROUNDS = 10
+ROUNDS, WORK = 200, 10**8  # A large graph gets fewer rounds, so that they visit about this many edges in all.
 
 
 def node_kinds(
@@ -88,7 +88,7 @@ def _sides(matrix: "csr_array") -> tuple[np.ndarray, int]:
     hubs = by_degree[np.unique(component[by_degree], return_index=True)[1]]
     leaning = dijkstra(matrix, indices=hubs, min_only=True) % 2 - 0.5
     # A stray link misplaces the nodes that were reached over it, so each node then moves away from its neighbours.
-    for _ in range(ROUNDS):
+    for _ in range(min(ROUNDS, 1 + WORK // (matrix.nnz + len(degrees)))):
         leaning -= matrix @ leaning / degrees.clip(min=1)
     side, first = leaning > 0, np.unique(component, return_index=True)[1]
     return side != side[first[component]], count
