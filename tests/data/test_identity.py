@@ -106,6 +106,8 @@ def test_a_definition_of_the_first_release_gives_its_data_and_folds(name, tmp_pa
         given = in_memory(name)
         benchmark, stand_ins = given.benchmark, [Request(given.benchmark, DEFAULTS, given=given.dataset)]
     definition = released_definition(benchmark)
+    if name == "pyg graphs":  # Version 0.1.0 chose no scaling for data without a continuous column.
+        definition["features"]["scaling"] = "none"
     result = Rebuilder(None, [], stand_ins)._load(Benchmark.parse(migrated(definition))).prepared
     assert digest(result.data_digest, result.split_digests, definition) == KEPT[name]
     today = benchmark.model_dump(mode="json")
