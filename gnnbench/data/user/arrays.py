@@ -18,7 +18,6 @@ from gnnbench.data.user.encoding import (
     folds_from_masks,
     name_features,
 )
-from gnnbench.data.user.feature_columns import MAX_LEVELS
 from gnnbench.data.user.labels import Labels, encode_labels, settle_unlabelled, without
 from gnnbench.data.user.leaks import Leaks
 from gnnbench.data.user.limits import check_size
@@ -29,6 +28,9 @@ from gnnbench.spec.base import TaskName
 MASKS = ("train_mask", "val_mask", "test_mask")
 # These only name or number things, so no model misses them.
 NAMES = ("id", "idx", "index", "name", "n_id", "e_id", "node_id", "graph_id", "smiles", "node_names", "attr_names")
+# These bound the codes of molecules: ZINC's atom types, OGB's atomic numbers, and all other columns of either.
+ATOM_TYPES, ELEMENTS, FEW_CODES = 32, 119, 12
+OGB_WIDTH = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +71,18 @@ class _Reader:
         options, arrays, linking = self.options, self.arrays, self.task == "link"
         label = self._take("not used" if linking else "label", options.label, "y")
         node_names = self._take_all("node features", options.features, "x")
+        self._take("weight", options.weight)  # A chosen weight is no feature by default.
         edge_names = self._take_all("edge features", options.edge_features, "edge_attr")
         weight = self._take("weight", options.weight, "edge_weight", *["weight"] * (not options.legacy))
         pos = self._complete(self._take("positions", None, "pos"), self.nodes, "positions")
         if pos is not None and pos.shape[1] != 2:
             node_names, pos = [*node_names, "pos"], None
+            self.roles["pos"] = "appended to the node features, since only two columns can be positions"
         typed = self._take("node types", options.node_type, *["node_type"] * linking, shared=True)
         masks = [self._take("not used" if linking else "split", None, name) for name in MASKS]
         self._refuse_unused()
+        if edge_names and weight is None and options.edge_features is None and not options.legacy:
+            self._refuse_possible_weights(edge_names[0])
 
         nodes = self._features(node_names, self.nodes, "node features")
         weights = self._complete(weight, self.edges, "edge weights")
@@ -85,6 +91,8 @@ class _Reader:
         edge_features = self._features(edge_names, self.edges, "edge features")
         labels = {} if linking else self._labels_and_folds(label, masks, regression)
         width = sum(int(np.prod(arrays.named[name].shape[1:])) for name in node_names)
+        sources = {"x": node_names, "edge_attr": edge_names or [name for name in [weight] if name == "edge_attr"]}
+        flat = tuple(key for key, names in sources.items() if [arrays.named[name].ndim for name in names] == [1])
         dataset = assemble(
             nodes,
             Edges(arrays.edge_index, None if weights is None else weights[:, 0], edge_features, self._locate("edges")),
@@ -94,6 +102,7 @@ class _Reader:
             pos=pos if pos is None or options.legacy else within_unit_square(pos),
             listed_types=None if typed is None else self._rows(typed, self.nodes, "node types", "biufU")[:, 0],
             feature_set=name_features({"code" if set(nodes.kinds) == {"code"} else "feature": width}),
+            flat=() if options.legacy else flat,
             **{"y": None} | labels,
         )
         if options.features is None and not options.legacy and node_names:
@@ -139,6 +148,15 @@ class _Reader:
             raise InputError(
                 f"{self.where} has '{name}', which no model would get. You can {''.join(uses)}{'or ' * bool(uses)}"
                 f"leave it out with {flag('ignore', *self.ignored, name)}."
+            )
+
+    def _refuse_possible_weights(self, name: str) -> None:
+        """Many PyG data sets keep their weights in `edge_attr`, and a feature is centred while a weight is not."""
+        values = self.arrays.named[name]
+        if values.ndim == 1 and values.dtype.kind == "f" and (values >= 0).all() and not np.isin(values, (0, 1)).all():
+            raise InputError(
+                f"{self.where}: '{name}' has one number for each edge, which could be its weight or a feature. "
+                f"Pass {flag('weight', name)} to keep it positive, or {flag('edge_features', name)} to standardise it."
             )
 
     def _notes(self) -> tuple[str, ...]:
@@ -196,12 +214,18 @@ class _Reader:
         customary = name in self.arrays.coded
         if low < 0 or (high <= 1 and (width > 1 or not customary)) or width >= BAG_WIDTH:
             return False
-        if not customary or high >= MAX_LEVELS or values.dtype == np.uint8:
+        if not customary or values.dtype == np.uint8 or not (high <= 1 or self._like_molecules(values)):
             raise InputError(
                 f"{self.where}: '{name}' holds integers up to {high:,}, which could be codes of categories or "
                 "quantities. Pass --codes to embed them, or --no-codes to compute with them."
             )
         return True
+
+    def _like_molecules(self, values: np.ndarray) -> bool:
+        """Only many graphs with a molecule's few codes leave no doubt. Other integers may as well be ages or counts."""
+        first, *others = values.max(axis=0)
+        limit = ELEMENTS if values.shape[1] == OGB_WIDTH else FEW_CODES if others or values.min() > 1 else ATOM_TYPES
+        return self.task == "graph" and first < limit and max(others, default=0) < FEW_CODES
 
     def _labels_and_folds(self, name: str | None, splits: Sequence[str | None], regression: bool | None) -> dict:
         if name is None:

@@ -37,9 +37,9 @@ class Molecules(InMemoryDataset):
         rng, bonds = np.random.default_rng(0), torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
         graphs = [
             Data(
-                torch.tensor(rng.integers([119, 4, 2], size=(3, 3))),
+                torch.tensor(rng.integers([119, 5, 12, 12, 10, 6, 6, 2, 2], size=(3, 9))),
                 bonds,
-                torch.tensor(rng.integers([4, 2], size=(4, 2))),
+                torch.tensor(rng.integers([5, 6, 2], size=(4, 3))),
                 torch.tensor([[number % 2 * 1.0]]),
                 smiles="CCO",
             )
@@ -54,7 +54,7 @@ class Molecules(InMemoryDataset):
 def test_molecules_keep_their_codes_and_their_split_also_when_saved(tmp_path):
     data = from_pyg(molecules := Molecules())
     result = prepared(data)
-    assert result.dataset.x_kinds + result.dataset.edge_attr_kinds == ("code",) * 5
+    assert result.dataset.x_kinds + result.dataset.edge_attr_kinds == ("code",) * 12
     assert result.dataset.graphs.x.tolist() == molecules.x.tolist()
     assert (result.dataset.class_names, result.folds[0].test.tolist()) == (("0", "1"), list(range(30, 40)))
     saved = prepare(load_benchmark(data.save(tmp_path / "mine.yaml")), None)
@@ -151,3 +151,46 @@ def test_a_label_that_may_mean_no_label(y, gap):
 def test_large_integers_could_be_codes_or_quantities():
     with pytest.raises(InputError, match=r"integers up to 2,006.*`codes=True`.*`codes=False`"):
         from_pyg(ring(x=2000 + NODES[:, None] % 7))
+
+
+@pytest.mark.parametrize("levels", [2, 7])
+def test_an_edge_attr_that_may_be_the_weight(levels, tmp_path):
+    weights = RING.sum(0) % levels * 1000 + 1000.0
+    with pytest.raises(InputError, match=r"`weight='edge_attr'`.*`edge_features=\['edge_attr'\]`"):
+        from_pyg(ring(edge_attr=weights))
+    result = prepared(data := from_pyg(ring(edge_attr=weights), weight="edge_attr"))
+    graphs = result.dataset.graphs
+    assert result.dataset.edge_attr_kinds == ("unscaled",)
+    assert graphs.edge_attr[:, 0] == pytest.approx(graphs.edge_weight / graphs.edge_weight.mean())
+    assert result.data_digest == prepared(from_pyg(ring(edge_weight=weights))).data_digest
+    assert result.data_digest == prepare(load_benchmark(data.save(tmp_path / "mine.yaml")), None).data_digest
+    feature = from_pyg(ring(edge_attr=weights), edge_features="edge_attr").dataset
+    assert (feature.edge_attr_kinds, feature.graphs.edge_weight) == (("continuous",), None)
+
+
+@pytest.mark.parametrize(("low", "high", "width"), [(18, 90, 1), (0, 90, 1), (18, 30, 1), (0, 30, 4), (40, 160, 9)])
+def test_measurements_in_whole_numbers_are_not_taken_for_codes(low, high, width):
+    x = torch.tensor(np.random.default_rng(0).integers(low, high, size=(60, width)))
+    for data in (ring(x=x), [ring(x=x, y=NODES[:1] + number % 2) for number in range(20)]):
+        with pytest.raises(InputError, match=r"`codes=True`.*`codes=False`"):
+            from_pyg(data)
+    assert from_pyg(ring(x=x), codes=False).dataset.x_kinds == ("continuous",) * width
+
+
+def test_the_summary_says_that_three_coordinates_become_features(capsys):
+    graphs = from_pyg(ring(pos=ring().x.flip(0))).dataset.graphs
+    assert (graphs.x.shape, graphs.pos) == ((60, 6), None)
+    assert "appended to the node features, since only two columns can be positions: 'pos'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_split_links_are_refused(apart):
+    parts = transforms.RandomLinkSplit(is_undirected=True, split_labels=apart)(ring())
+    for data in (parts, parts[0]):
+        with pytest.raises(InputError, match="Give the unsplit graph"):
+            from_pyg(data)
+
+
+def test_saving_keeps_a_given_name(tmp_path):
+    assert load_benchmark(from_pyg(ring(), name="rings").save(tmp_path / "a.yaml")).name == "rings"
+    assert load_benchmark(from_pyg(ring()).save(tmp_path / "b.yaml")).name == "b"

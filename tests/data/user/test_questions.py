@@ -210,3 +210,76 @@ def test_edge_columns_become_features_on_request(new):
     dataset = new("--edge-features weight,kind", edges=edges, nodes=NODES).dataset
     assert (dataset.edge_attr_kinds, dataset.graphs.edge_weight) == (("continuous", "binary", "binary"), None)
     assert dataset.graphs.edge_attr[:, 0].min() == -9.5
+
+
+def purchases(users=1000, items=50, rows=5000):
+    return np.random.default_rng(0).integers([users, items], size=(rows, 2))
+
+
+@pytest.mark.parametrize("header", ["", "source target"])
+@pytest.mark.parametrize("pairs", [purchases(), purchases(943, 1682, 9000) + 1, purchases(30, 5000, 1500)])
+def test_two_columns_that_count_their_own_nodes(new, header, pairs):
+    np.savetxt("g.txt", pairs, "%d", header=header, comments="")
+    with pytest.raises(InputError, match=r"is in both .* --bipartite.* --no-bipartite"):
+        new("--edges g.txt")
+    assert size(new("--edges g.txt --folds 2 --bipartite"))[0] == sum(len(set(ids)) for ids in pairs.T)
+    assert size(new("--edges g.txt --folds 2 --no-bipartite"))[0] == len(np.unique(pairs))
+
+
+ORDINARY = {
+    "binary tree": nx.balanced_tree(2, 8),
+    "managers": nx.relabel_nodes(nx.balanced_tree(6, 3, nx.DiGraph), {number: 42 - number for number in range(43)}),
+    "tree with shortcuts": nx.compose(nx.balanced_tree(2, 8), nx.gnm_random_graph(511, 30, seed=0)),
+    "hubs": nx.barabasi_albert_graph(1000, 3, seed=0),
+    "followed hubs": nx.DiGraph([(fan, hub) for fan, hub in purchases(300, 40, 9000).tolist() if fan != hub]),
+    "web": nx.DiGraph(nx.scale_free_graph(1000, seed=0)),
+    "upper triangle": nx.gnm_random_graph(500, 2000, seed=0),
+    "sparse": nx.gnm_random_graph(2000, 1500, seed=0),
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+@pytest.mark.parametrize("step", [1, -1])
+def test_ordinary_edge_lists_meet_no_question(name, step):
+    pairs = np.array(ORDINARY[name].edges)[:, ::step]
+    assert len(from_frames(pd.DataFrame(pairs), folds=2).dataset.graphs.x) == len(np.unique(pairs))
+
+
+@pytest.mark.parametrize("strays", [1, 100])
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_few_links_within_a_side(strays, mixed):
+    pairs = np.r_[purchases() + np.array([0, 1000]), [(1000 + row % 40, 1049 - row // 40) for row in range(strays)]]
+    pairs = np.random.default_rng(0).permuted(pairs, axis=1) if mixed else pairs
+    edges, nodes = pd.DataFrame(pairs), pd.DataFrame({"id": range(1050), "role": np.arange(1050) // 1000})
+    with pytest.raises(InputError, match=rf"iloc\[5000\]: all but {strays} of .*`node_type`.*`bipartite=False`"):
+        from_frames(edges)
+    assert from_frames(edges, bipartite=False, folds=2).dataset.graphs.node_type is None
+    assert from_frames(edges, nodes, task="link", node_type="role", folds=2).dataset.graphs.node_type.sum() == 50
+
+
+def test_a_column_that_is_added_to_the_file_later_is_scaled(new):
+    new("--features flag", edges=EDGES, nodes=NODES.assign(flag=ROWS % 3 // 2))
+    Path("new.yaml").write_text(Path("new.yaml").read_text().replace("[flag]", "[flag, size]"))
+    assert prepare(load_benchmark("new.yaml"), None).dataset.feature_set.endswith("standardised")
+
+
+@pytest.mark.parametrize("delimiter", " ,\t")
+def test_networkx_attributes_are_not_lost(new, delimiter):
+    nx.write_edgelist(club := nx.karate_club_graph(), "g.txt", delimiter=delimiter)
+    with pytest.raises(InputError, match=r"line 1: .*write_weighted_edgelist"):
+        new("--edges g.txt")
+    nx.write_weighted_edgelist(club, "g.txt", delimiter=delimiter)
+    assert new("--edges g.txt --weight 3").dataset.graphs.edge_weight.sum() == 2 * club.size("weight")
+    nx.write_edgelist(RING, "g.txt", delimiter=delimiter)
+    assert size(new("--edges g.txt --no-header")) == (40, 240)
+
+
+def test_the_positive_class_can_be_chosen(new):
+    files = {"edges": EDGES, "nodes": NODES.assign(label=np.array(["fraud", "ok", ""])[ROWS % 3])}
+    for dataset in (new("--positive fraud", **files).dataset, from_frames(**files, positive="fraud").dataset):
+        assert (dataset.class_names, dataset.y[:3].tolist()) == (("ok", "fraud"), [1, 0, -1])
+    assert new("--positive ok", **files).data_digest == new(**files).data_digest
+    with pytest.raises(InputError, match="fraud"):
+        new("--positive frau", **files)
+    with pytest.raises(InputError, match="one of two classes"):
+        new("--positive 1", edges=EDGES)
