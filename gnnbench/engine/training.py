@@ -72,11 +72,12 @@ class Trainer:
 
     def restore(self, saved: Checkpoint) -> None:
         self.epoch, self.outcomes, device = saved.epoch, dict(saved.outcomes), self.task.device
+        self.stream.forget()
         self._continue_with(saved.weights.to(device), saved.adam.to(device), saved.progress.to(device))
         self.stream.set_random_state(saved.random_state)
 
     def still_training(self) -> list[bool]:
-        """Read the stop flags. This is the only time in training that the host needs a value from the device."""
+        """Read the stop flags, which makes the host wait for the device."""
         return self.progress.active.tolist()
 
     def outputs(self, pack: Pack, batch: Batch) -> tuple[Tensor, Tensor | None]:
@@ -138,7 +139,6 @@ class Trainer:
         return saved >= self.stream.shrink_seconds
 
     def _continue_with(self, weights: Weights, adam: Adam, progress: Progress) -> None:
-        self.stream.forget()
         self.pack, self.adam, self.progress = Pack(self.pack.module, weights), adam, progress
         self._load_data([run for run in self.plan.runs if run.key not in self.outcomes])
 

@@ -16,7 +16,7 @@ class Evaluator:
     def __init__(self, prepared: Prepared) -> None:
         kind = TASKS[prepared.benchmark.task]
         self.prepared, self.problem = prepared, kind.problem_of(prepared)
-        self.task, self._parts = kind(self.problem), [kind.parts_of(prepared, i) for i in range(len(prepared.folds))]
+        self.task, self._parts = kind(self.problem), list(kind.parts_of(prepared))
 
     def split(self, fold: int, stage: Stage) -> Split:
         train, val, test = self._parts[fold]

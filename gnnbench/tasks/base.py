@@ -85,11 +85,12 @@ class Task(ABC):
         return (Classes if dataset.target_kind == "classes" else Labels)(len(dataset.class_names))
 
     @classmethod
-    def parts_of(cls, prepared: Prepared, fold: int) -> list[Part]:
-        """Return a fold's training, validation and test data."""
-        chosen, y = prepared.folds[fold], prepared.dataset.y
-        assert isinstance(chosen, Fold) and y is not None
-        return [Part(items, y[items]) for items in (chosen.train, chosen.val, chosen.test)]
+    def parts_of(cls, prepared: Prepared) -> Iterator[list[Part]]:
+        """Yield each fold's training, validation and test data."""
+        y = prepared.dataset.y
+        for fold in prepared.folds:
+            assert isinstance(fold, Fold) and y is not None
+            yield [Part(items, y[items]) for items in (fold.train, fold.val, fold.test)]
 
     def size(self, part: Part) -> int:
         """Count a part's examples, as the corrected t-test needs them."""

@@ -1,6 +1,6 @@
 """Link tasks: each run passes messages over the training links of its own fold, and over no others."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -36,16 +36,15 @@ class LinkTask(SingleGraphTask):
         return Links(own_negatives=first.val.negative.ndim == 3)
 
     @classmethod
-    def parts_of(cls, prepared: Prepared, fold: int) -> list[Part]:
-        chosen = prepared.folds[fold]
-        assert isinstance(chosen, LinkFold)
-        parts = [
-            Part(chosen.train, np.ones(len(chosen.train), np.int8), _weights(prepared.dataset.graphs, chosen.train))
-        ]
-        for links in (chosen.val, chosen.test):
-            pairs = np.concatenate([links.positive, links.negative.reshape(-1, 2)]).astype(np.int32)
-            parts.append(Part(pairs, (np.arange(len(pairs)) < len(links.positive)).astype(np.int8)))
-        return parts
+    def parts_of(cls, prepared: Prepared) -> Iterator[list[Part]]:
+        weights_of = _weight_lookup(prepared.dataset.graphs)
+        for fold in prepared.folds:
+            assert isinstance(fold, LinkFold)
+            parts = [Part(fold.train, np.ones(len(fold.train), np.int8), weights_of(fold.train))]
+            for links in (fold.val, fold.test):
+                pairs = np.concatenate([links.positive, links.negative.reshape(-1, 2)]).astype(np.int32)
+                parts.append(Part(pairs, (np.arange(len(pairs)) < len(links.positive)).astype(np.int8)))
+            yield parts
 
     def size(self, part: Part) -> int:
         return int(part.labels.sum())
@@ -70,13 +69,13 @@ class LinkTask(SingleGraphTask):
         return LinkLoader(self, config)
 
 
-def _weights(graphs: Graphs, links: np.ndarray) -> np.ndarray | None:
-    """Look up the weights of links [links, 2]. A link that has a weight in each direction gets their mean."""
+def _weight_lookup(graphs: Graphs) -> Callable[[np.ndarray], np.ndarray | None]:
+    """Return a function from links [links, 2] to their weights. A link with one in each direction gets their mean."""
     if graphs.edge_weight is None:
-        return None
+        return lambda links: None
     keys, link = np.unique(pair_keys(graphs.edges.T, len(graphs.x)), return_inverse=True)
     means = np.bincount(link, graphs.edge_weight) / np.bincount(link)
-    return means[keys.searchsorted(pair_keys(links, len(graphs.x)))]
+    return lambda links: means[keys.searchsorted(pair_keys(links, len(graphs.x)))]
 
 
 class LinkLoader(Loader):

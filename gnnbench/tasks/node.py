@@ -74,9 +74,8 @@ class NodeTask(SingleGraphTask):
         return split.fold if user_code and self.problem.columns.standardised.any() else None
 
     def fit(self, train: Part) -> Preprocessing:
-        return self._fit(
-            train, train.items, slice(None)
-        )  # Edges have no labels, and all of them are known in training.
+        # Edges have no labels, and all of them are known in training.
+        return self._fit(train, train.items, slice(None))
 
     def loader(self, config: LoaderConfig) -> Loader:
         return NodeLoader(self, config)
