@@ -76,6 +76,21 @@ def run_job(plans: Sequence[Plan], wanted_device: str) -> tuple[list[list[Finish
     return [_contained(plan, device) for plan in plans], environment
 
 
+def regroup(plan: Plan, wanted_device: str) -> tuple[list[list[int]], str]:
+    """Vet a user's pack. Return the positions of the runs of each piece that it must train as, and the reason.
+
+    If vetting raises an error, the pack stays whole, and training it will report that error.
+    """
+    whole = list(range(len(plan.runs)))
+    try:
+        with _vetted(plan, worker_device(wanted_device)) as verdict:
+            return [whole] if verdict.packed else [[position] for position in whole], verdict.why
+    except (Exception, SystemExit) as error:
+        if context_is_dead():
+            raise
+        return [whole], summary(error)
+
+
 def failure(plan: Plan, reason: str) -> Finished:
     return Finished({run.key: Outcome("failed", reason) for run in plan.runs}, "failed")
 
