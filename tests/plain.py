@@ -4,6 +4,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 import torch_geometric.nn as pyg
+from sklearn.utils.class_weight import compute_class_weight
 from torch import nn
 from torch_geometric.data import Batch, Data
 from torch_geometric.utils import degree
@@ -111,14 +112,43 @@ class Solo:
         for weight in self.net.parameters():
             weight.data += shift
         groups = [{"params": [w], "weight_decay": self.decay(name)} for name, w in self.net.named_parameters()]
-        self.adam = torch.optim.Adam(groups, p["lr"])
+        self.adam = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[p["optimizer"]](groups, p["lr"])
         schedulers = torch.optim.lr_scheduler
         self.schedule = {
             "constant": lambda: schedulers.LambdaLR(self.adam, lambda _: 1),
             "step": lambda: schedulers.StepLR(self.adam, p["lr_step"], p["lr_decay"]),
             "exponential": lambda: schedulers.ExponentialLR(self.adam, p["lr_decay"]),
             "cosine": lambda: schedulers.CosineAnnealingLR(self.adam, plan.stopping.epochs),
+            "plateau": lambda: schedulers.ReduceLROnPlateau(self.adam, factor=p["lr_decay"], patience=p["lr_patience"]),
         }[p["schedule"]]()
+
+    def step(self, loss, epoch):
+        """The warm-up scales whatever rate the schedule has reached, for this step alone."""
+        loss.backward()
+        if self.p["clip"]:
+            nn.utils.clip_grad_norm_(self.net.parameters(), self.p["clip"])
+        rate = self.adam.param_groups[0]["lr"]
+        self.set_rate(rate * min(1, (epoch + 1) / (self.p["warmup"] + 1)))
+        self.adam.step()
+        self.set_rate(rate)
+        self.adam.zero_grad()
+
+    def set_rate(self, rate):
+        for group in self.adam.param_groups:
+            group["lr"] = rate
+
+    def end_epoch(self):
+        self.schedule.step(*[self.val_loss()] if self.p["schedule"] == "plateau" else [])
+
+    @torch.no_grad()
+    def val_loss(self):
+        val = self.run.split.val
+        self.net.eval()
+        out = self.outputs(val.items)
+        self.net.train()
+        if self.problem.task == "link":  # The toy problems have as many links as non-links.
+            return F.binary_cross_entropy_with_logits(out, torch.tensor(val.labels, dtype=self.dtype))
+        return self.loss(out, val.labels)
 
     def decay(self, name):
         if "conv_decay" in self.p and ".conv." in name:
@@ -157,11 +187,23 @@ class Solo:
 
     def label_loss(self, places):
         train = self.run.split.train
-        out, labels = self.outputs(train.items[places]), train.labels
-        if self.problem.target.kind == "classes":
-            return out, F.cross_entropy(out, torch.tensor(labels[places]))
-        scaled = torch.tensor((labels[places] - labels.mean(dtype=float)) / labels.std(dtype=float), dtype=self.dtype)
-        return out, (F.l1_loss if self.problem.metric == "mae" else F.mse_loss)(out[:, 0], scaled)
+        out, balanced = self.outputs(train.items[places]), self.p["class_weight"] == "balanced"
+        return out, self.loss(out, train.labels[places], self.p["label_smoothing"], balanced)
+
+    def loss(self, out, labels, smoothing=0.0, balanced=False):
+        train, kind = self.run.split.train.labels, self.problem.target.kind
+        if kind == "classes":
+            weights = compute_class_weight("balanced" if balanced else None, classes=np.unique(train), y=train)
+            weights = torch.tensor(weights, dtype=self.dtype)
+            return F.cross_entropy(out, torch.tensor(labels), weights, label_smoothing=smoothing)
+        if kind == "labels":
+            y, weights = torch.tensor(labels, dtype=self.dtype), torch.tensor((train == 0).sum(0) / (train == 1).sum(0))
+            soft, weights = y.nan_to_num() * (1 - smoothing) + smoothing / 2, weights if balanced else None
+            return F.binary_cross_entropy_with_logits(out, soft, reduction="none", pos_weight=weights)[
+                ~y.isnan()
+            ].mean()
+        scaled = torch.tensor((labels - train.mean(dtype=float)) / train.std(dtype=float), dtype=self.dtype)
+        return (F.l1_loss if self.problem.metric == "mae" else F.mse_loss)(out[:, 0], scaled)
 
     def link_loss(self, negatives, hidden, noise):
         links, data = self.run.split.train.items, self.data(hidden=hidden)

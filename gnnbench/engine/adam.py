@@ -1,32 +1,34 @@
-"""torch.optim's Adam with L2 decay, in which each run has its own learning rate, schedule and decay."""
+"""torch.optim's Adam and AdamW, in which each run has its own learning rate, schedule, decay and clipping."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gnnbench.engine.pack import Pack, PerRun
+from gnnbench.engine.schedules import Plateau, planned_rates
 from gnnbench.models.base import Hyper, Trained
 from gnnbench.ops.backend import kernels_for
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-# Each gives the learning rates from the hyperparameters and the array of all epochs, which count from 0.
-SCHEDULES: dict[str, Callable[[Hyper, np.ndarray], np.ndarray]] = {
-    "constant": lambda params, epoch: np.full(len(epoch), params["lr"]),
-    "step": lambda params, epoch: params["lr"] * params["lr_decay"] ** (epoch // params["lr_step"]),
-    "exponential": lambda params, epoch: params["lr"] * params["lr_decay"] ** epoch,
-    "cosine": lambda params, epoch: params["lr"] * (1 + np.cos(np.pi * epoch / len(epoch))) / 2,
-}
+CLIP_EPSILON = 1e-6  # torch's clip_grad_norm_ adds this to the norm.
 
 
 class Adam(PerRun):
     def __init__(self, pack: Pack, model: Trained, runs: Sequence[Hyper], epochs: int) -> None:
-        weights = pack.weights
+        weights, options = pack.weights, [model.training_options(params) for params in runs]
         decay = np.array([[model.decay(name, params) for name in pack.sizes] for params in runs])
         is_uniform = (decay == decay[:, :1]).all()
-        self.decay = weights.new_tensor(decay[:, :1] if is_uniform else decay.repeat(list(pack.sizes.values()), 1))
-        rates = [SCHEDULES[params["schedule"]](params, np.arange(epochs)) for params in runs]
+        decay = decay[:, :1] if is_uniform else decay.repeat(list(pack.sizes.values()), 1)
+        decoupled = np.array([[run["optimizer"] == "adamw"] for run in options])
+        self.decay = weights.new_tensor(decay * ~decoupled)
+        # An option that no run uses is None, and costs no kernel.
+        self.decoupled_decay = weights.new_tensor(decay * decoupled) if decoupled.any() else None
+        clips = np.array([[run["clip"]] for run in options])
+        self.clip = weights.new_tensor(clips) if clips.any() else None
+        self.plateau = Plateau.of(options, weights.device)
+        rates = [planned_rates(run, epochs) for run in options]
         self.schedule = weights.new_tensor(np.stack(rates), dtype=torch.float64)
         self.lr = self.schedule[:, :1].clone(memory_format=torch.contiguous_format)
         self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
@@ -35,6 +37,12 @@ class Adam(PerRun):
 
     def begin(self, epoch: int) -> None:
         self.lr.copy_(self.schedule[:, epoch, None])
+        if self.plateau:
+            self.lr.mul_(self.plateau.scale[:, None])
+
+    def add_epoch(self, val_loss: Tensor) -> None:
+        if self.plateau:
+            self.plateau.add_epoch(val_loss)
 
     def step(self, weights: Tensor, grads: Tensor, unused: Sequence[slice]) -> None:
         """Update `weights` in place, and overwrite `grads`. The `unused` columns stand still, as in torch.optim."""
@@ -47,6 +55,11 @@ class Adam(PerRun):
             part.copy_(kept)
 
     def _update(self, weights: Tensor, grads: Tensor) -> None:
+        if self.clip is not None:
+            scale = (self.clip / (torch.linalg.vector_norm(grads, dim=1, keepdim=True) + CLIP_EPSILON)).clamp_(max=1)
+            grads.mul_(scale.masked_fill_(self.clip == 0, 1))
+        if self.decoupled_decay is not None:
+            weights.mul_(1 - self.lr.to(weights.dtype) * self.decoupled_decay)
         self.powers.mul_(self.betas)
         if self.powers.shape[1] == 1 and (kernels := kernels_for(weights)):
             state = weights, grads, self.mean, self.square

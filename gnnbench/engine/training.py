@@ -96,13 +96,16 @@ class Trainer:
         parts = self.loader.distinct([run.split.val for run in runs])
         self.val_batches = list(self.loader.held_out([part.items for part in parts]))
         self.val_truth = self.loader.truth([part.labels for part in parts])
+        options = [self.model.training_options(run.params) for run in runs]
+        self.loss_options = self.loader.target.loss_options(options, [part.labels for part in train], self.task.tensor)
         self.stream.wait()  # Other streams will read the data that this has moved to the device.
 
     def _step(self, size: Hashable) -> None:
         batch, truth = self.loader.step(size)
         self.pack.set_training(True)
         outputs, penalty = self.outputs(self.pack, batch)
-        losses = truth.loss(outputs) if penalty is None else truth.loss(outputs) + penalty
+        losses = truth.training_loss(outputs, self.loss_options)
+        losses = losses if penalty is None else losses + penalty
         self.adam.step(self.pack.weights, self.pack.gradients(losses), self.pack.unused)
         self.progress.add_step(losses)
 
@@ -112,6 +115,7 @@ class Trainer:
         checksum = outputs.flatten(1).sum(1) + self.adam.square.sum(1)
         loss, metric = self.val_truth.loss(outputs), self.val_truth.metric(self.plan.problem.metric, outputs)
         self.progress.add_epoch(self.pack, loss, metric, checksum)
+        self.adam.add_epoch(loss)
 
     def _settle(self) -> bool:
         """Let the stopped runs leave the pack if that pays, and tell whether any run is left."""

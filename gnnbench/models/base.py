@@ -9,9 +9,10 @@ import numpy as np
 from torch import nn
 
 from gnnbench.digest import digest
+from gnnbench.models.defaults import OPTIONS
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import TaskName
-from gnnbench.spec.hyperparameters import OPTIMISER, RATES, Hyperparameters
+from gnnbench.spec.hyperparameters import DECAYS, OPTIMISER, RATES, Hyperparameters
 from gnnbench.spec.space import Space
 from gnnbench.tasks.problem import Problem, Shape, Split
 
@@ -112,14 +113,19 @@ class Trained(Model, ABC):
         """Estimate how many numbers a layer keeps for each edge, from which time and memory are planned."""
         return 1
 
+    def training_options(self, params: Hyper) -> Hyper:
+        """Return the values by which the engine trains a run. An option that `params` lacks is at its default."""
+        return {key: each.default for key, each in OPTIONS.items()} | params
+
     def decay(self, name: str, params: Hyper) -> float:
-        """Return the weight of the L2 penalty on the parameter `name`."""
+        """Return the weight decay of the parameter `name`."""
         return params["weight_decay"]
 
     def inert(self, params: Hyper) -> dict[str, str]:
-        needs = {}
-        if params["schedule"] != "step":
-            needs["lr_step"] = "schedule=step"
-            if params["schedule"] != "exponential":
-                needs["lr_decay"] = "schedule=step or exponential"
+        schedules = {"lr_step": ["step"], "lr_decay": ["step", "exponential", "plateau"], "lr_patience": ["plateau"]}
+        needs = {
+            key: f"schedule={' or '.join(names)}" for key, names in schedules.items() if params["schedule"] not in names
+        }
+        if not any(params[key] for key in DECAYS if key in self.per_run):
+            needs["optimizer"] = "weight_decay > 0"
         return needs

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import TaskName
-from gnnbench.spec.hyperparameters import Hyperparameter, Hyperparameters, choice, flag, number, with_defaults
+from gnnbench.spec.hyperparameters import LOSS, Hyperparameter, Hyperparameters, choice, flag, number, with_defaults
 from gnnbench.spec.space import Range
 
 
@@ -18,11 +18,23 @@ class TaskDefaults(NamedTuple):
     architectures: tuple[Params, ...]
 
 
+# Each of these is off by default, and is searched only if a user asks. Runs of release 0.1.0 have none of them.
+OPTIONS = {
+    "optimizer": choice("adam", "adamw"),
+    "clip": number(0.0, ge=0, le=1e30),
+    "warmup": number(0, ge=0, le=100_000),
+    "lr_patience": number(10, ge=0, le=100_000),
+    "label_smoothing": number(0.0, ge=0, lt=1),
+    "class_weight": choice("none", "balanced"),
+    "drop_edge": number(0.0, ge=0, lt=1),
+}
+
+
 def _adam(lr: float, lrs: tuple[float, float], decay: float, decays: tuple[float, float]) -> Hyperparameters:
     return {
         "lr": number(lr, Range(low=lrs[0], high=lrs[1], log=True), gt=0, le=1e30),
         "weight_decay": number(decay, Range(low=decays[0], high=decays[1], log=True), ge=0, le=1e30),
-        "schedule": choice("constant", "step", "exponential", "cosine"),
+        "schedule": choice("constant", "step", "exponential", "cosine", "plateau"),
         "lr_decay": number(0.5, gt=0, le=1),
         "lr_step": number(50, ge=1),
     }
@@ -45,7 +57,7 @@ SKELETON = {
     "decay_on": choice("all", "first"),
 }
 _NODE = TaskDefaults(
-    training=_adam(lr=0.01, lrs=(2e-3, 5e-2), decay=5e-4, decays=(1e-5, 2e-3)),
+    training=_adam(lr=0.01, lrs=(2e-3, 5e-2), decay=5e-4, decays=(1e-5, 2e-3)) | OPTIONS,
     skeleton=SKELETON | {"dropout": _dropout(0.5, low=0.2, high=0.8)},
     architectures=(
         {"hidden": 64},
@@ -61,6 +73,7 @@ _GRAPH = TaskDefaults(
     training={
         **_adam(lr=0.003, lrs=(5e-4, 1e-2), decay=0.0, decays=(1e-6, 1e-3)),
         "batch_size": number(32, ge=1, le=65536),
+        **OPTIONS,
     },
     skeleton={
         **with_defaults(SKELETON, layers=3, drop_input=False, norm="batch", residual=True, head="linear"),
@@ -78,7 +91,10 @@ _GRAPH = TaskDefaults(
     ),
 )
 _LINK = TaskDefaults(
-    training=_adam(lr=0.01, lrs=(1e-3, 2e-2), decay=0.0, decays=(1e-7, 1e-3)),
+    training={
+        **_adam(lr=0.01, lrs=(1e-3, 2e-2), decay=0.0, decays=(1e-7, 1e-3)),
+        **{key: each for key, each in OPTIONS.items() if key not in LOSS},
+    },
     skeleton={
         **with_defaults(SKELETON, activation="elu"),
         "dropout": _dropout(0.5, low=0.1, high=0.8),

@@ -6,10 +6,12 @@ from math import prod
 
 from gnnbench.engine.plans import Stopping
 from gnnbench.errors import InputError, unknown
-from gnnbench.models.base import Hyper, Model
+from gnnbench.models.base import Hyper, Model, Trained
+from gnnbench.models.defaults import OPTIONS
 from gnnbench.planning.resolve import ModelSpec, first_value
-from gnnbench.spec.base import Params
+from gnnbench.spec.base import Params, Value
 from gnnbench.spec.benchmark import Benchmark, TaskName
+from gnnbench.spec.hyperparameters import LOSS
 from gnnbench.spec.models import BUILT_IN
 from gnnbench.spec.settings import Budget
 from gnnbench.spec.space import Dimension, Range
@@ -89,9 +91,9 @@ def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
         if (architecture := model.validated(recipe | free, task)) not in architectures:
             architectures.append(architecture)
     dimensions = dimensions if budget.trials else {}
-    for key, dimension in dimensions.items():
-        for value in (dimension.low, dimension.high) if isinstance(dimension, Range) else dimension:
-            model.validated(recipe | {key: value}, task)
+    extremes = [model.validated(recipe | {key: value}, task) for key in dimensions for value in ends(dimensions[key])]
+    if benchmark.regression and isinstance(model, Trained):
+        _refuse_loss_options(spec.name, benchmark.name, [model.training_options(each) for each in (recipe, *extremes)])
     # A key that only repeats what the model would have anyway, as in a full row of hyperparameters, is no mistake.
     changed = [key for key in fixed if recipe[key] != unset.get(key)]
     inert = _inert(model, recipe, dimensions)
@@ -105,11 +107,25 @@ def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
     effective = pinned - inert.keys()
     architectures = [each for each in architectures if effective.isdisjoint(_inert(model, each, dimensions))]
     # A network's full row is named by what it changes, and by its learning rate in case that is nothing.
-    is_full = "lr" in defaults and defaults.keys() <= fixed.keys()
+    is_full = "lr" in defaults and defaults.keys() - OPTIONS.keys() <= fixed.keys()
     shown = [key for key in fixed if not is_full or key in ("lr", *changed)]
     settings = ",".join(f"{key}={_spelling(recipe[key])}" for key in shown)
     name = f"{spec.name}[{settings}]" if fixed else spec.name
     return Variant(name, recipe, architectures, dimensions, Stopping(settled.epochs, settled.patience, settled.monitor))
+
+
+def ends(dimension: Dimension) -> tuple[Value, ...]:
+    """Return both ends of a range, or all choices."""
+    return (dimension.low, dimension.high) if isinstance(dimension, Range) else dimension
+
+
+def _refuse_loss_options(model: str, regression: str, runs: list[Hyper]) -> None:
+    for key in LOSS:
+        if any(options[key] != OPTIONS[key].default for options in runs):
+            raise InputError(
+                f"{key} would change nothing for {model}: {regression} is a regression. "
+                f"Drop {key}, or in a suite set it for the other benchmarks alone."
+            )
 
 
 def _starts(model: Model, searched: dict[str, Dimension], task: TaskName) -> Params:
@@ -127,8 +143,9 @@ def _starts(model: Model, searched: dict[str, Dimension], task: TaskName) -> Par
 
 def _inert(model: Model, architecture: Hyper, searched: dict[str, Dimension]) -> dict[str, str]:
     """Map each key that has no effect, whatever the search draws, to the setting that would give it one."""
-    highest = {key: values.high if isinstance(values, Range) else values[-1] for key, values in searched.items()}
-    return model.inert(architecture | highest)
+    highest = architecture | {key: ends(values)[-1] for key, values in searched.items()}
+    others = [model.inert(highest | {key: value}) for key, values in searched.items() for value in ends(values)]
+    return {key: need for key, need in model.inert(highest).items() if all(key in other for other in others)}
 
 
 def _spelling(value: object) -> str:

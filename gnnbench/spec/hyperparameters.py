@@ -11,7 +11,10 @@ from gnnbench.spec.space import Dimension
 
 # The runs of one pack may differ in these, because the engine keeps one value of each for every run.
 RATES = ("dropout", "attention_dropout")
-OPTIMISER = ("lr", "weight_decay", "decay_on", "schedule", "lr_decay", "lr_step")
+DECAYS = ("weight_decay", "conv_decay")
+LOSS = ("label_smoothing", "class_weight")
+SCHEDULE = ("lr", "schedule", "lr_decay", "lr_step", "lr_patience", "warmup")
+OPTIMISER = ("optimizer", "weight_decay", "decay_on", "clip", *SCHEDULE, *LOSS)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """What a model predicts. Each kind of target owns its loss, and the comparison from which metrics are computed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -23,6 +23,14 @@ def padded(rows: Sequence[np.ndarray], fill: int = 0) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class LossOptions:
+    """What sets each run's training loss apart from its validation loss."""
+
+    smoothing: Tensor  # [runs, 1, 1]
+    class_weights: Tensor  # [runs, 1, outputs]: of each class, or of each label's positives
+
+
+@dataclass(frozen=True)
 class Truth:
     """The labels of a pack's items, on the device. Its loss and its metrics give one value for each run."""
 
@@ -34,6 +42,13 @@ class Truth:
 
     def loss(self, outputs: Tensor) -> Tensor:
         return self.target.loss(outputs, self)
+
+    def training_loss(self, outputs: Tensor, options: LossOptions | None) -> Tensor:
+        """Return the loss with label smoothing and class weights. The `options` come from `Target.loss_options`."""
+        if options is None:
+            return self.loss(outputs)
+        assert isinstance(self.target, Categorical)
+        return self.target.adjusted_loss(outputs, self, options)
 
     def metric(self, name: str, outputs: Tensor) -> Tensor:
         return metric_named(name).formula(self.target.compare(outputs, self))
@@ -62,6 +77,12 @@ class Target(ABC):
     @abstractmethod
     def compare(self, outputs: Tensor, truth: Truth) -> object: ...
 
+    def loss_options(
+        self, runs: Sequence[dict[str, Any]], labels: Sequence[np.ndarray], tensor: Callable[[np.ndarray], Tensor]
+    ) -> LossOptions | None:
+        """Gather them from each run's training options and training labels, or return None if no run has any."""
+        return None
+
     def fit_scaler(self, labels: np.ndarray) -> np.ndarray:
         """Return the mean and the standard deviation [2, outputs] by which a model's outputs are scaled."""
         return np.repeat([[0.0], [1.0]], self.outputs, 1)
@@ -77,7 +98,30 @@ class Target(ABC):
         return outputs.astype(np.float32)
 
 
-class Classes(Target):
+class Categorical(Target):
+    """A target whose labels can be smoothed, and whose classes can be weighted."""
+
+    @abstractmethod
+    def balancing_weights(self, labels: np.ndarray) -> np.ndarray:
+        """Return the weights [outputs] with which each class of these labels counts the same."""
+
+    @abstractmethod
+    def adjusted_loss(self, outputs: Tensor, truth: Truth, options: LossOptions) -> Tensor: ...
+
+    def loss_options(
+        self, runs: Sequence[dict[str, Any]], labels: Sequence[np.ndarray], tensor: Callable[[np.ndarray], Tensor]
+    ) -> LossOptions | None:
+        smoothing = np.array([run["label_smoothing"] for run in runs], float)
+        balanced = [run["class_weight"] == "balanced" for run in runs]
+        if not (smoothing.any() or any(balanced)):
+            return None
+        weights = np.ones((len(runs), self.outputs))
+        for row in np.flatnonzero(balanced):
+            weights[row] = self.balancing_weights(labels[row])
+        return LossOptions(tensor(smoothing[:, None, None]), tensor(weights[:, None]))
+
+
+class Classes(Categorical):
     """Each item has one of `outputs` classes."""
 
     kind = "classes"
@@ -86,17 +130,41 @@ class Classes(Target):
         labels = truth.labels.expand(len(outputs), -1)
         return masked_mean(F.cross_entropy(outputs.mT, labels, reduction="none"), truth.weights)
 
+    def balancing_weights(self, labels: np.ndarray) -> np.ndarray:
+        # A class with no training item gets no weight, or label smoothing would pull every item towards it.
+        counts = np.bincount(labels, minlength=self.outputs)
+        return np.divide(len(labels) / np.count_nonzero(counts), counts, out=np.zeros(self.outputs), where=counts > 0)
+
+    def adjusted_loss(self, outputs: Tensor, truth: Truth, options: LossOptions) -> Tensor:
+        """This is torch's cross_entropy with `weight` and `label_smoothing`, which divides by the labels' weights."""
+        labels, smoothing = truth.labels.expand(len(outputs), -1), options.smoothing[:, 0]
+        weights, log_probs = options.class_weights[:, 0].gather(1, labels), outputs.log_softmax(2)
+        own = weights * F.nll_loss(log_probs.mT, labels, reduction="none")
+        losses = (1 - smoothing) * own - smoothing * (log_probs * options.class_weights).mean(2)
+        total = (weights * truth.weights).sum(1)
+        return (losses * truth.weights).sum(1) / total.masked_fill(total == 0, 1)
+
     def compare(self, outputs: Tensor, truth: Truth) -> ClassComparison:
         return ClassComparison(outputs, truth.labels, truth.weights)
 
 
-class Labels(Target):
+class Labels(Categorical):
     """Each item has `outputs` labels that are 0, 1, or NaN where unknown."""
 
     kind = "labels"
 
     def loss(self, outputs: Tensor, truth: Truth) -> Tensor:
         losses = F.softplus(outputs * (1 - 2 * truth.labels))  # This is the binary cross-entropy of logits.
+        return masked_mean(losses.flatten(1), truth.weights.flatten(1))
+
+    def balancing_weights(self, labels: np.ndarray) -> np.ndarray:
+        positives, negatives = (labels == 1).sum(0), (labels == 0).sum(0)
+        return np.divide(negatives, positives, out=np.ones(self.outputs), where=(positives > 0) & (negatives > 0))
+
+    def adjusted_loss(self, outputs: Tensor, truth: Truth, options: LossOptions) -> Tensor:
+        """This is torch's binary cross-entropy with `pos_weight`, on labels that are moved towards one half."""
+        labels = truth.labels * (1 - options.smoothing) + options.smoothing / 2
+        losses = options.class_weights * labels * F.softplus(-outputs) + (1 - labels) * F.softplus(outputs)
         return masked_mean(losses.flatten(1), truth.weights.flatten(1))
 
     def compare(self, outputs: Tensor, truth: Truth) -> Ranking:

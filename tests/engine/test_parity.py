@@ -1,5 +1,7 @@
 """A pack trains exactly as plain PyG modules do, one by one, with torch.optim."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -86,14 +88,14 @@ def assert_trains_as_plain(plan):
         solo = Solo(plan, run, torch.float64, shift=0.05)
         for epoch in range(plan.stopping.epochs):
             for _, loss in plain_steps(solo, row, epoch + 1, steps[epoch]):
-                loss.backward()
-                solo.adam.step()
-                solo.adam.zero_grad()
-            solo.schedule.step()
+                solo.step(loss, epoch)
+            solo.end_epoch()
         assert_close(trainer.pack.weights[row], solo.flat(trainer.pack.sizes), rtol=0, atol=1e-8)
         solo.net.eval()
         expected = solo.outputs(run.split.val.items)
         assert_close(held_out[row, : len(expected)], expected, rtol=0, atol=1e-7)
+        assert trainer.progress.latest[row, 1].item() == pytest.approx(solo.val_loss().item(), abs=1e-6)
+    return trainer
 
 
 @every_case
@@ -110,6 +112,43 @@ def test_each_run_has_its_own_schedule_and_decay():
     ]
     assert_trains_as_plain(toys.plan("gcn", "graph", each, epochs=5))
     assert_trains_as_plain(toys.plan("gcnii", "node", [{"conv_decay": 0.5}, {"conv_decay": 0.0}]))
+
+
+PLATEAU = {"schedule": "plateau", "lr": 0.2, "lr_patience": 1, "lr_decay": 0.3}
+# Each has an option's settings for the first two runs of a pack. The third run goes without it.
+OPTIMISERS = {
+    "adamw": [{"optimizer": "adamw", "weight_decay": 0.3}, {"optimizer": "adamw", "decay_on": "first"}],
+    "clip": [{"clip": 0.01}, {"clip": 0.3, "optimizer": "adamw"}],
+    "warmup": [{"warmup": 3, "schedule": "cosine"}, {"warmup": 20, "schedule": "step", "lr_step": 2}],
+    "plateau": [PLATEAU | {"lr_patience": 0}, PLATEAU | {"lr": 0.15, "warmup": 2}],
+}
+LOSSES = {
+    "smoothing": [{"label_smoothing": 0.1}, {"label_smoothing": 0.4}],
+    "weights": [{"class_weight": "balanced"}, {"class_weight": "balanced", "label_smoothing": 0.2}],
+}
+
+
+@pytest.mark.parametrize("runs", [1, 3])
+@pytest.mark.parametrize("task", ["node", "graph", "link"])
+@pytest.mark.parametrize("option", OPTIMISERS)
+def test_an_option_of_the_optimiser_matches_torch(option, task, runs):
+    each = [*OPTIMISERS[option], {}][:runs]
+    trainer = assert_trains_as_plain(toys.plan("gcn", task, each, epochs=10, norm="layer"))
+    if option == "plateau":
+        assert trainer.adam.lr[0] < PLATEAU["lr"], "the rate should have been cut"
+
+
+@pytest.mark.parametrize("runs", [1, 3])
+@pytest.mark.parametrize("task", ["node", "graph"])
+@pytest.mark.parametrize("target", [{}, {"columns": 4, "metric": "roc_auc"}], ids=["classes", "labels"])
+@pytest.mark.parametrize("option", LOSSES)
+def test_an_option_of_the_loss_matches_torch(option, target, task, runs):
+    assert_trains_as_plain(toys.plan("gcn", task, [*LOSSES[option], {}][:runs], **target))
+
+
+def test_runs_that_share_a_fold_have_their_own_loss_options():
+    plan = toys.plan("gcn", "node", [*LOSSES["weights"], {}])
+    assert_trains_as_plain(plan.of([replace(run, split=plan.runs[0].split) for run in plan.runs]))
 
 
 @pytest.mark.parametrize(("name", "task"), toys.TRAINED)

@@ -14,6 +14,7 @@ from torch.testing import assert_close
 
 from gnnbench.engine.adam import Adam
 from gnnbench.engine.pack import Pack
+from gnnbench.models.registry import MODELS
 from gnnbench.ops import backend, dropout, sparse
 from gnnbench.ops.graph import Graph
 from gnnbench.ops.norm import BatchNorm
@@ -58,10 +59,12 @@ def dropped(blocks, device, x):
 
 
 def adam_steps(blocks, device, grads):
-    """With 3 blocks, the layers differ in their decay."""
+    """With 3 blocks, the layers differ in their decay. The first run is plain, and the others have options."""
     pack = Pack.stack([torch.nn.Sequential(torch.nn.Linear(40, 30))] * 3, torch.device(device), torch.float32)
     model = SimpleNamespace(decay=lambda name, params: params["lr"] * (blocks == 1 or "bias" in name))
-    adam = Adam(pack, model, [{"schedule": "constant", "lr": lr} for lr in (0.1, 0.2, 0.3)], 1)
+    model.training_options = MODELS["gcn"].training_options
+    runs = [{"lr": 0.1}, {"lr": 0.2, "optimizer": "adamw"}, {"lr": 0.3, "clip": 5.0, "warmup": 2}]
+    adam = Adam(pack, model, [{"schedule": "constant"} | run for run in runs], 1)
     for step in grads.detach().clone():
         adam.step(pack.weights, step, [])
     return torch.stack([pack.weights, adam.mean, 100 * adam.square]) + 0 * grads
