@@ -115,9 +115,8 @@ class Categorical(Target):
         balanced = [run["class_weight"] == "balanced" for run in runs]
         if not (smoothing.any() or any(balanced)):
             return None
-        weights = np.ones((len(runs), self.outputs))
-        for row in np.flatnonzero(balanced):
-            weights[row] = self.balancing_weights(labels[row])
+        wanted = zip(labels, balanced, strict=True)
+        weights = np.stack([self.balancing_weights(row) if on else np.ones(self.outputs) for row, on in wanted])
         return LossOptions(tensor(smoothing[:, None, None]), tensor(weights[:, None]))
 
 

@@ -114,7 +114,7 @@ def test_each_run_has_its_own_schedule_and_decay():
     assert_trains_as_plain(toys.plan("gcnii", "node", [{"conv_decay": 0.5}, {"conv_decay": 0.0}]))
 
 
-PLATEAU = {"schedule": "plateau", "lr": 0.2, "lr_patience": 1, "lr_decay": 0.3}
+PLATEAU = {"schedule": "plateau", "lr": 0.1, "lr_patience": 1, "lr_decay": 0.3}
 # Each has an option's settings for the first two runs of a pack. The third run goes without it.
 OPTIMISERS = {
     "adamw": [{"optimizer": "adamw", "weight_decay": 0.3}, {"optimizer": "adamw", "decay_on": "first"}],
