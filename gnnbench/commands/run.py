@@ -29,6 +29,7 @@ def run(
     folds: Annotated[int | None, _number("Only the first N folds.")] = None,
     epochs: Annotated[int | None, _number("At most so many epochs.")] = None,
     patience: Annotated[int | None, _number("Stop after N epochs with no gain; 0 never stops early.")] = None,
+    max_params: Annotated[str | None, _number("At most so many trainable parameters, such as 100k or 1.5M.")] = None,
     assignments: Assignments = None,
     seed: Annotated[int | None, _number("The root of all seeds (0). Folds never depend on it.")] = None,
     device: Device = "auto",
@@ -53,7 +54,7 @@ def run(
     settings: dict[str, Any] = {"trials": trials, "wave": wave, "seeds": seeds, "folds": folds, "epochs": epochs}
     settings |= {"patience": patience, "seed": seed, "device": device, "workers": workers, "pack": pack}
     settings |= {"cluster": cluster, "data": data, "out": out, "set": parse_assignments(assignments or [])}
-    settings |= {"timeout": timeout, "models": ",".join(models) if models else None}
+    settings |= {"timeout": timeout, "max_params": max_params, "models": ",".join(models) if models else None}
     if dry_run:
         _show_plan(api.plan(benchmarks or [], **settings))
         return

@@ -1,15 +1,16 @@
 """Resolves requests into leaderboard rows, refusing bad input before anything is trained."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from gnnbench import engine
 from gnnbench.data.prepare import prepare
 from gnnbench.digest import digest
-from gnnbench.errors import InputError, MissingDataError
-from gnnbench.models.base import Model
+from gnnbench.errors import InputError, MissingDataError, ModelError
+from gnnbench.messages import say
+from gnnbench.models.base import Model, Trained
 from gnnbench.planning.evaluator import Evaluator
 from gnnbench.planning.refusals import (
     refuse_misnamed_recipes,
@@ -19,6 +20,7 @@ from gnnbench.planning.refusals import (
 )
 from gnnbench.planning.requests import Request
 from gnnbench.planning.resolve import ModelSpec, resolve
+from gnnbench.planning.sizes import NothingFitsError, SizeLimit
 from gnnbench.planning.variants import Variant, variants
 from gnnbench.spec.settings import DEFAULT_WAVE, Budget
 from gnnbench.spec.space import Range
@@ -40,6 +42,7 @@ class Experiment:
     wave: int
     seeds: int
     seed: int
+    limit: SizeLimit | None = None
 
     @property
     def problem(self) -> Problem:
@@ -115,7 +118,7 @@ def _rows(
     total = len(evaluator.prepared.folds) if evaluator else 1
     folds, seeds = min(budget.folds or total, total), budget.seeds or (10 if total == 1 else 3)
     trials, wave, seed = budget.trials or 0, budget.wave or DEFAULT_WAVE, budget.seed or 0
-    overrides = budget.model_dump(include={"epochs", "patience"}, exclude_none=True)
+    overrides = budget.model_dump(include={"epochs", "patience", "max_params"}, exclude_none=True)
     overrides |= ({"folds": folds} if folds < total else {}) | (
         {"wave": wave} if trials and wave != DEFAULT_WAVE else {}
     )
@@ -135,9 +138,17 @@ def _rows(
             try:
                 with watched(name, timeout):
                     model = spec.model_for(variant.recipe, evaluator.problem)
-                state, reason = "running", ""
-                experiment = Experiment(evaluator, model, variant, folds, trials * variant.tunable, wave, seeds, seed)
-            except TimedOut as error:
+                state, reason, limit = "running", "", None
+                if budget.max_params and isinstance(model, Trained):
+                    limit = SizeLimit(budget.max_params, model, variant, evaluator.problem.shape, timeout)
+                    variant = _limited(variant, limit, benchmark.name)
+                if not trials:  # Its space served only to find a recipe that fits.
+                    variant = replace(variant, architectures=[variant.recipe], dimensions={})
+                searches = trials * variant.tunable
+                experiment = Experiment(evaluator, model, variant, folds, searches, wave, seeds, seed, limit)
+            except NothingFitsError as error:
+                state, reason = "skipped", str(error)
+            except (TimedOut, ModelError) as error:
                 state, reason = "failed", explain(error)
         as_published = name == spec.reference and not spec.params and not overrides.keys() - {"wave"}
         identity = (evaluator and evaluator.problem.key, model and model.digest, variant and _identity(variant))
@@ -153,6 +164,16 @@ def _rows(
         published = benchmark.published.get(name) if as_published else None
         facts: dict[str, Any] = {"published": published, "ignores_weights": ignores_weights, "rules": RULES}
         yield Row(ResultRecord(**common, **shown, **record, **facts), experiment)
+
+
+def _limited(variant: Variant, limit: SizeLimit, benchmark: str) -> Variant:
+    limited, before = limit.variant(), variant.recipe
+    if changes := [f"{key}={value}" for key, value in limited.recipe.items() if (key, value) not in before.items()]:
+        say(
+            f"{variant.name} on {benchmark} has {limit.count(before):,} parameters. "
+            f"Its recipe now has {', '.join(changes)}, and {limit.count(limited.recipe):,}."
+        )
+    return limited
 
 
 def _identity(variant: Variant) -> object:

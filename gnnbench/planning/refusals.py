@@ -31,7 +31,7 @@ def refuse_unused_keys(pairs: Pairs, flags: Budget) -> None:
         if written in used:
             continue
         if key in Budget.model_fields:
-            raise InputError(f"{key} is not a hyperparameter. Use --{key}.")
+            raise InputError(f"{key} is not a hyperparameter. Use --{key.replace('_', '-')}.")
         meant = [(request, spec) for request, spec in pairs if owner in ("", *spec.aliases)]
         if not meant:
             raise unknown(f"model in '{written}':", owner, {spec.name for _, spec in pairs})

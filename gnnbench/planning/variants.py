@@ -30,6 +30,7 @@ class Variant:
     architectures: list[Hyper]  # Each is a whole set of hyperparameters, and the first is the recipe.
     dimensions: dict[str, Dimension]
     stopping: Stopping
+    pinned: frozenset[str] = frozenset()  # The user has fixed these keys.
 
     @property
     def tunable(self) -> bool:
@@ -85,12 +86,13 @@ def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
     dimensions = {key: values for key, values in (space.dimensions | declared).items() if key not in pinned}
     unset = _starts(model, space.dimensions | declared, task) | defaults | recipe
     recipe = model.validated(unset | fixed, task)
-    architectures = [recipe]
-    for changes in space.architectures if budget.trials else ():
+    # Even without trials, a recipe above --max-params is replaced from the space.
+    architectures, needs_space = [recipe], budget.trials or budget.max_params
+    for changes in space.architectures if needs_space else ():
         free = {key: value for key, value in changes.items() if key not in pinned and key not in dimensions}
         if (architecture := model.validated(recipe | free, task)) not in architectures:
             architectures.append(architecture)
-    dimensions = dimensions if budget.trials else {}
+    offered, dimensions = dimensions if needs_space else {}, dimensions if budget.trials else {}
     extremes = [model.validated(recipe | {key: value}, task) for key in dimensions for value in ends(dimensions[key])]
     if benchmark.regression and isinstance(model, Trained):
         _refuse_loss_options(spec.name, benchmark.name, [model.training_options(each) for each in (recipe, *extremes)])
@@ -111,7 +113,8 @@ def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
     shown = [key for key in fixed if not is_full or key in ("lr", *changed)]
     settings = ",".join(f"{key}={_spelling(recipe[key])}" for key in shown)
     name = f"{spec.name}[{settings}]" if fixed else spec.name
-    return Variant(name, recipe, architectures, dimensions, Stopping(settled.epochs, settled.patience, settled.monitor))
+    stopping = Stopping(settled.epochs, settled.patience, settled.monitor)
+    return Variant(name, recipe, architectures, offered, stopping, frozenset(pinned))
 
 
 def ends(dimension: Dimension) -> tuple[Value, ...]:

@@ -43,7 +43,11 @@ def protocol_and_budget(board: Leaderboard) -> str:
     seeds = count(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
     each = " per fold" * (board.folds > 1)
     search = f"{count(record.trials, 'trial')} and {seeds}" if record.trials else f"recipes (0 trials), {seeds}"
-    changed = [f"{key} {value}" for key, value in sorted(record.overrides.items()) if key not in ("folds", "epochs")]
+    changed = [
+        f"at most {value:,} parameters in each network" if key == "max_params" else f"{key} {value}"
+        for key, value in sorted(record.overrides.items())
+        if key not in ("folds", "epochs")
+    ]
     parts = {
         f"Protocol (v{record.version})": data.protocol.removesuffix("."),
         "Features": data.feature_set,

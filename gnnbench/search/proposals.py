@@ -7,15 +7,19 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from gnnbench.models.base import Hyper
+from gnnbench.planning.sizes import SizeLimit
 from gnnbench.planning.variants import Variant
 from gnnbench.quiet import quiet_optuna
 from gnnbench.spec.space import Dimension, Range
 
 Point = dict[str, Any]  # one value per dimension of the space
 ARCHITECTURE = "(architecture)"
+MOST_DRAWS = 10  # for one trial, in search of a model that is small enough
 
 
-def propose(variant: Variant, history: Sequence[tuple[Point, float]], count: int, seed: int) -> list[Point]:
+def propose(
+    variant: Variant, history: Sequence[tuple[Point, float]], count: int, seed: int, limit: SizeLimit | None = None
+) -> list[Point]:
     """Propose so many points. `history` holds earlier points with their scores, of which higher ones are better."""
     distributions = {key: _distribution(dimension) for key, dimension in variant.dimensions.items()}
     distributions[ARCHITECTURE] = CategoricalDistribution(range(len(variant.architectures)))
@@ -27,7 +31,9 @@ def propose(variant: Variant, history: Sequence[tuple[Point, float]], count: int
         for point, score in history
         if point.keys() == distributions.keys()
     )
-    return [study.ask(distributions).params for _ in range(count)]
+    if limit is None:
+        return [study.ask(distributions).params for _ in range(count)]
+    return [_fitting_point(study, distributions, variant, limit) for _ in range(count)]
 
 
 def recipe_point(variant: Variant) -> Point:
@@ -43,7 +49,20 @@ def recipe_point(variant: Variant) -> Point:
 
 
 def params_at(variant: Variant, point: Point) -> Hyper:
-    return variant.architectures[point[ARCHITECTURE]] | {key: point[key] for key in variant.dimensions}
+    return variant.architectures[point[ARCHITECTURE]] | {key: point[key] for key in variant.dimensions if key in point}
+
+
+def _fitting_point(
+    study: optuna.Study, distributions: dict[str, BaseDistribution], variant: Variant, limit: SizeLimit
+) -> Point:
+    for _ in range(MOST_DRAWS):
+        trial = study.ask(distributions)
+        if limit.fitted(params_at(variant, trial.params)):
+            return trial.params
+        study.tell(trial, state=optuna.trial.TrialState.FAIL)
+    # Little of the space fits, so the trial takes the recipe's size and keeps the draws that cannot change it.
+    exact = {key: value for key, value in recipe_point(variant).items() if variant.recipe.get(key, value) == value}
+    return exact | {key: value for key, value in trial.params.items() if key in limit.model.per_run}
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:

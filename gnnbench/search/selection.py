@@ -31,9 +31,9 @@ def waves(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], None]:
 
 
 def _search(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], list[Hyper]]:
-    from gnnbench.search.proposals import params_at, propose, recipe_point  # Optuna is slow to import.
+    from gnnbench.search.proposals import Point, params_at, propose, recipe_point  # Optuna is slow to import.
 
-    variant, task = experiment.variant, experiment.problem.task
+    variant, task, limit = experiment.variant, experiment.problem.task, experiment.limit
     sign = metric_named(experiment.problem.metric).sign
 
     def merit(record: RunRecord) -> tuple[float, float]:
@@ -41,14 +41,21 @@ def _search(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], list
         failed = record.val is None or record.val_loss is None
         return (-math.inf, -math.inf) if failed else (sign * record.val, -record.val_loss)  # type: ignore[operator]
 
+    def params_of(point: Point) -> Hyper:
+        params = experiment.model.validated(params_at(variant, point), task)
+        fitted = limit.fitted(params) if limit else params
+        assert fitted is not None, "only points that fit are proposed"
+        return fitted
+
     points = [[recipe_point(variant)] for _ in range(experiment.folds)]
     records: list[list[RunRecord]] = [[] for _ in range(experiment.folds)]
     for first in range(0, experiment.trials, experiment.wave):
         end, proposed = min(first + experiment.wave, experiment.trials), []
         for fold, (tried, done) in enumerate(zip(points, records, strict=True)):
             history = [(point, merit(record)[0]) for point, record in zip(tried, done, strict=False)]
-            tried += propose(variant, history, end - len(tried), seed_for(experiment.seed, "sampler", fold, first))
-            searched = [experiment.model.validated(params_at(variant, point), task) for point in tried[max(first, 1) :]]
+            seed = seed_for(experiment.seed, "sampler", fold, first)
+            tried += propose(variant, history, end - len(tried), seed, limit)
+            searched = [params_of(point) for point in tried[max(first, 1) :]]
             proposed.append(searched if first else [variant.recipe, *searched])
         finished = yield _wave(experiment, "search", proposed, first)
         for fold, done in enumerate(records):

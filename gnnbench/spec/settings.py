@@ -1,7 +1,9 @@
 """The settings of a command. Each comes from a flag, or else from the suite, or else from the defaults."""
 
 import json
+import re
 from collections.abc import Iterable
+from fractions import Fraction
 from typing import Any, Self
 
 from pydantic import ConfigDict, Field, field_validator
@@ -25,6 +27,7 @@ class Budget(Frozen):
     folds: int | None = Field(None, ge=1)
     epochs: int | None = Field(None, ge=1, le=100_000)
     patience: int | None = Field(None, ge=0)
+    max_params: int | None = Field(None, ge=1, le=10**12)
     seed: int | None = None
     set: dict[str, tuple[Value, ...]] = {}  # This maps KEY or MODEL.KEY to values, and each value gives a row.
 
@@ -37,12 +40,22 @@ class Budget(Frozen):
             raise ValueError("name at least one, such as gcn.")
         return models if models is None or isinstance(models, list | tuple) else [models]
 
-    @field_validator("trials", "wave", "seeds", "folds", "epochs", "patience", "seed", mode="before")
+    @field_validator("trials", "wave", "seeds", "folds", "epochs", "patience", "max_params", "seed", mode="before")
     @classmethod
     def _no_flags(cls, number: Any) -> Any:
         if isinstance(number, bool):
             raise ValueError("should be a number, not yes or no.")
         return number
+
+    @field_validator("max_params", mode="before")
+    @classmethod
+    def _with_unit(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d\d?)?)([km]?)", given.strip().lower())
+        if not match or (count := Fraction(match[1]) * {"": 1, "k": 10**3, "m": 10**6}[match[2]]) % 1:
+            raise ValueError(f"should be a whole number such as 100000, 100k or 1.5M, not '{given}'.")
+        return int(count)
 
     @field_validator("set", mode="before")
     @classmethod

@@ -50,6 +50,7 @@ def audit(
     """Yield each fault of one result. `manifests` holds the intact ones. Test scores need an `evaluator`."""
     for run in runs.itertuples():
         faults = [_misplaced(record, run, manifests.get(run.pack)), _off_curve(run, ledger.curves(run.key))]
+        faults.append(_oversized(record, run))
         if evaluator:
             faults.append(_misscored(evaluator, run, ledger.predictions(run.key)))
         yield from (f"{run_name(run)}: {fault}" for fault in faults if fault)
@@ -68,6 +69,11 @@ def _misplaced(record: ResultRecord, run: Any, manifest: Manifest | None) -> str
     if expected not in manifest["runs"] or (run.seed, run.stage) != (seed, manifest["stage"]):
         return "its seed, fold or hyperparameters are not those of its pack's manifest"
     return "it was trained with another model" if manifest["model"] != record.model_digest else None
+
+
+def _oversized(record: ResultRecord, run: Any) -> str | None:
+    most = record.overrides.get("max_params")
+    return f"it has {run.parameters:,} parameters, and may have {most:,}" if most and run.parameters > most else None
 
 
 def _off_curve(run: Any, curves: np.ndarray | None) -> str | None:

@@ -4,6 +4,7 @@ import io
 import json
 import random
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -11,8 +12,10 @@ import trials
 
 import gnnbench
 from gnnbench.errors import InputError
+from gnnbench.models.defaults import OPTIONS
 from gnnbench.planning.experiments import resolve_rows
 from gnnbench.planning.requests import assignments_in, expand
+from gnnbench.scheduling.packing import Packer
 from gnnbench.search.selection import waves
 from gnnbench.spec import catalog
 from gnnbench.spec.base import TASKS
@@ -192,3 +195,50 @@ def test_a_row_of_hyperparameters_reruns_its_configuration(task):
 def test_run_takes_a_pandas_row_with_numpy_types():
     row = pd.DataFrame({"K": [2, None], "lr": [0.5, 0.1]}).iloc[0]
     assert gnnbench.plan("digits-node", models="pyg:ChebConv", set=row)["model"].tolist() == ["ChebConv[K=2,lr=0.5]"]
+
+
+@pytest.mark.parametrize(
+    ("task", "given", "message"),
+    [
+        ("node", {"lr_patience": 3}, "it needs schedule=plateau"),
+        ("graph", {"optimizer": "adamw"}, "it needs weight_decay > 0"),
+        ("link", {"class_weight": "balanced"}, "Unknown hyperparameter for gcn here: 'class_weight'"),
+        ("node", {"drop_edge": 1}, "drop_edge: should be less than 1"),
+    ],
+)
+def test_a_training_option_that_can_have_no_effect_is_refused(task, given, message):
+    with pytest.raises(InputError, match=message):
+        rows(f"digits-{task}", models="gcn", set=given, trials=0)
+
+
+@pytest.mark.parametrize(
+    "given", [{"params": {"class_weight": "balanced"}}, {"space": {"label_smoothing": [0.0, 0.1]}}]
+)
+def test_a_regression_refuses_the_options_of_a_classification(given):
+    with pytest.raises(InputError, match="is a regression"):
+        rows(benchmark(metric="mae"), models=[{"model": "./my.py:Net"} | given])
+
+
+def test_a_key_is_no_mistake_if_one_searched_choice_gives_it_an_effect():
+    entry = {"model": "./my.py:Net", "params": {"lr_patience": 3}, "space": {"schedule": ["plateau", "cosine"]}}
+    assert rows("digits-node", models=[entry])[0].experiment.variant.recipe["lr_patience"] == 3
+    (row,) = rows("digits-node", models="gcnii", set={"optimizer": "adamw", "weight_decay": 0}, trials=0)
+    assert row.experiment.variant.recipe["conv_decay"] > 0
+
+
+def test_trials_that_differ_in_training_options_share_a_pack():
+    space = {"optimizer": ["adam", "adamw"], "clip": [0, 1], "warmup": [0, 5], "schedule": ["plateau", "cosine"]}
+    space |= {"lr_patience": [1, 5], "label_smoothing": {"low": 0, "high": 0.2}, "class_weight": ["none", "balanced"]}
+    (row,) = rows(
+        "digits-node", models=[{"model": "./my.py:Net", "params": {"dropout": 0.5}, "space": space}], trials=8
+    )
+    packer = Packer(SimpleNamespace(cuda=False), size=1000)
+    tried = [run for run in searched(row.experiment, random.Random(0))[0] if run.split.fold == 0]
+    assert all(len({run.params[key] for run in tried}) > 1 for key in space)
+    assert len(packer.packs(row.experiment, tried)) == len({run.params["alpha"] for run in tried})
+
+
+def test_a_full_row_from_before_the_training_options_keeps_its_short_name():
+    (full,) = rows("digits-node", models="gcn", trials=0)
+    old = {key: value for key, value in full.experiment.variant.recipe.items() if key not in OPTIONS}
+    assert rows("digits-node", models="gcn", set=old)[0].record.model == "gcn[lr=0.01]"
