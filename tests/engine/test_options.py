@@ -4,6 +4,7 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
+import own_models
 import pytest
 import torch
 import toys
@@ -52,3 +53,13 @@ def test_balancing_weights_stay_finite_where_a_class_has_no_training_item():
     assert Classes(3).balancing_weights(np.array([0, 0, 0, 2])).tolist() == [2 / 3, 0, 2]
     labels = np.array([[1, 0, 1], [0, 0, 1], [0, np.nan, 1], [np.nan, 0, 1]])
     assert Labels(3).balancing_weights(labels).tolist() == [2, 1, 1]
+
+
+@pytest.mark.parametrize("reference", ["pyg:GraphConv", f"{own_models.TRAPS}:Net"], ids=["layer", "whole"])
+def test_a_users_model_takes_the_options_and_still_packs(reference):
+    plain, changed = (own_models.plan(own_models.model_of(reference), "node", **options) for options in ({}, EVERY))
+    outcomes, path, _ = own_models.train(changed)
+    assert path == "packed"
+    own_models.assert_as_alone(changed, outcomes)
+    # The first step has the same weights in both, so only the loss's options can set it apart.
+    assert all(a.curves[0, 0] != b.curves[0, 0] for a, b in zip(own_models.train(plain)[0], outcomes, strict=True))
