@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gnnbench.engine.cost import cost_of
-from gnnbench.engine.plans import Finished
+from gnnbench.engine.jobs import failure
+from gnnbench.engine.plans import Finished, Plan
 from gnnbench.messages import say
 from gnnbench.models.base import Trained
 from gnnbench.planning.experiments import Row
 from gnnbench.scheduling.packing import Packer
+from gnnbench.scheduling.pending import PendingPack, Purpose
 from gnnbench.scheduling.progress import Meter
-from gnnbench.scheduling.queue import JobQueue, PendingPack
+from gnnbench.scheduling.queue import JobQueue
 from gnnbench.scheduling.recording import pack_record
 from gnnbench.search.selection import Wave, waves
 from gnnbench.store.ledger import WritableLedger
@@ -26,9 +29,14 @@ class Study:
         self.record, self.experiment, self.rank, self.waves = row.record, row.experiment, rank, waves(row.experiment)
         self.wave: Wave | None = None
         self.done: dict[str, RunRecord] = {}  # the current wave's finished runs, by key
+        self.found: set[str] = set()  # the keys of those that the ledger had when the wave began
         self.waiting = 0  # the current wave's packs that have not come back
         self.notes: set[str] = set()  # what the user has been told about it
         self.title = f"{row.record.model} on {row.record.benchmark}"
+
+    def left_of(self, plans: Sequence[Plan]) -> list[Plan]:
+        """Leave out the runs that need no training, and the packs that have no others."""
+        return [plan.of(runs) for plan in plans if (runs := [run for run in plan.runs if run.key not in self.found])]
 
 
 class Coordinator:
@@ -42,8 +50,10 @@ class Coordinator:
             if not self.packer.machine.cuda:  # A GPU does better with the packs of many results in one job.
                 self.queue.submit()
         for job, answer in self.queue.answers():
-            if job[0].timing:
+            if job[0].purpose == "time":
                 self._record_speed(job[0], answer)
+            elif job[0].purpose == "regroup":
+                self._enqueue_pieces(job[0], answer)
             else:
                 self._record_packs(job, *answer)
             for study, count in Counter(pack.owner for pack in job).items():
@@ -66,15 +76,29 @@ class Coordinator:
         members = zip(wave.runs, wave.positions, strict=True)
         self.ledger.put_members(study.record.key, [(wave.stage, run.split.fold, at, run.key) for run, at in members])
         study.done = {run.key: record for run in wave.runs if (record := self.ledger.settled(run.key))}
+        study.found = set(study.done)
         self.meter.advance(study.record, len(study.done), trained=False)
-        # The wave is packed as if nothing were done, so that a resumed command makes the packs of an unbroken one.
+        # The wave is packed and regrouped as if nothing were done, so a resumed command makes an unbroken one's packs.
         plans = self.packer.packs(study.experiment, wave.runs)
-        left = [plan.of(runs) for plan in plans if (runs := [run for run in plan.runs if run.key not in study.done])]
-        self.queue.add(study, left, study.rank)
-        study.waiting = len(left)
+        unvetted = [plan for plan in plans if plan.is_user_code and len(plan.runs) > 1]
+        self._add(study, [plan for plan in unvetted if study.left_of([plan])], "regroup")
+        self._add(study, study.left_of([plan for plan in plans if plan not in unvetted]))
         if wave.stage == "final" and study.record.speed is None and isinstance(study.experiment.model, Trained):
-            self.queue.add(study, [plans[0].of(plans[0].runs[:1])], study.rank, timing=True)
-            study.waiting += 1
+            self._add(study, [plans[0].of(plans[0].runs[:1])], "time")
+
+    def _enqueue_pieces(self, pending: PendingPack[Study], answer: tuple[list[list[int]], str] | str) -> None:
+        study, plan = pending.owner, pending.plan
+        if isinstance(answer, str):
+            (left,) = study.left_of([plan])
+            self._record_packs([pending], [[failure(left, answer)]], self.packer.machine.environment)
+            return
+        groups, note = answer
+        pieces = [plan.of([plan.runs[position] for position in group]) for group in groups]
+        self._add(study, study.left_of(pieces), note=note if len(pieces) > 1 else "")
+
+    def _add(self, study: Study, plans: Sequence[Plan], purpose: Purpose = "train", note: str = "") -> None:
+        self.queue.add(study, plans, study.rank, purpose, note)
+        study.waiting += len(plans)
 
     def _record_packs(
         self, job: list[PendingPack[Study]], answers: list[list[Finished]], environment: dict[str, str]
@@ -82,7 +106,7 @@ class Coordinator:
         packs = [
             (pending.owner, pack_record(pending.owner.experiment.evaluator, pending.plan, finished, environment))
             for pending, pieces in zip(job, answers, strict=True)
-            for finished in pieces
+            for finished in (_with_note(piece, pending.note) for piece in pieces)
         ]
         self.ledger.commit(pack for _, pack in packs)
         for study, pack in packs:
@@ -100,3 +124,10 @@ class Coordinator:
             device, edges = self.packer.machine.environment["device"], cost_of(pending.plan).edges
             speed = Speed(seconds_per_epoch=seconds, edges_per_second=edges / seconds, device=device)
             study.record = study.record.model_copy(update={"speed": speed})
+
+
+def _with_note(finished: Finished, note: str) -> Finished:
+    """Put the reason for a regrouping before a piece's own notes. If the piece fails, the pack was not the cause."""
+    if not note or finished.path == "failed":
+        return finished
+    return replace(finished, note="; ".join(filter(None, dict.fromkeys(f"{note}; {finished.note}".split("; ")))))

@@ -5,6 +5,7 @@ the CUDA driver, which a forked process then cannot use (pytorch 138453).
 """
 
 import ctypes
+import gc
 import io
 import multiprocessing
 import os
@@ -47,14 +48,18 @@ def stop_server() -> None:
 
 
 class LocalWorkers(WatchedExecutor):
-    """Has a process for each entry of `gpus`, which is a GPU's number or None. A dead process is replaced."""
+    """Has a worker for each entry of `gpus`, which is a GPU's number or None. A dead process is replaced.
+
+    `submit` uses only the first worker of each GPU. The others start when they are given a call of their own.
+    """
 
     def __init__(self, gpus: Sequence[int | None]) -> None:
-        self._all = [_Worker(gpu) for gpu in gpus]
-        self._unstarted = [worker for worker in self._all if worker.gpu is not None]
-        self._idle: SimpleQueue[_Worker] = SimpleQueue()
+        self._all = [Worker(gpu) for gpu in gpus]
+        self.gpus = [[each for each in self._all if each.gpu == gpu] for gpu in dict.fromkeys(gpus) if gpu is not None]
+        self._unstarted = [workers[0] for workers in self.gpus]
+        self._idle: SimpleQueue[Worker] = SimpleQueue()
         self._threads = ThreadPoolExecutor(len(gpus))
-        for worker in self._all:
+        for worker in self._unstarted or self._all:
             self._idle.put(worker)
 
     def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:  # type: ignore[override]
@@ -80,25 +85,53 @@ class LocalWorkers(WatchedExecutor):
 
     def _call(self, answer: Future[Any], call: bytes, problems: dict[str, Any]) -> None:
         worker = self._idle.get()
-        worker.pulse.value = 0  # A worker that was killed has left its last beat behind.
-        worker.answer = answer
-        try:
-            answer.set_result(worker.call(call, problems))
-        except BaseException as error:
-            answer.set_exception(error)
-        finally:
-            worker.answer = None
-            self._idle.put(worker)
+        worker.respond(answer, call, problems)
+        self._idle.put(worker)
 
 
-class _Worker:
+class Worker:
+    """One process, which starts with its first call, and again with the first after it has ended."""
+
     def __init__(self, gpu: int | None) -> None:
         self.gpu, self.closed = gpu, False
         self.process: Any = None
         self.answer: Future[Any] | None = None  # This is the future of the call that it is making.
         self.pulse = multiprocessing.RawValue(ctypes.c_double)
+        self._thread, self._calling = ThreadPoolExecutor(1), threading.Lock()
 
-    def call(self, call: bytes, problems: dict[str, Any]) -> Any:
+    @property
+    def is_running(self) -> bool:
+        return self.process is not None
+
+    def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:
+        answer: Future[Any] = Future()
+        self._thread.submit(self.respond, answer, *dump_call(function, args))
+        return answer
+
+    def respond(self, answer: Future[Any], call: bytes, problems: dict[str, Any]) -> None:
+        with self._calling:
+            self.pulse.value = 0  # A worker that was killed has left its last beat behind.
+            self.answer = answer
+            try:
+                answer.set_result(self._call(call, problems))
+            except BaseException as error:
+                answer.set_exception(error)
+            finally:
+                self.answer = None
+
+    def end(self) -> None:
+        """End the process with any call that it is making, and wait until its memory is free."""
+        if process := self.process:
+            process.kill()
+        self._thread.submit(self._stop).result()
+
+    def _stop(self) -> None:
+        process, self.process = self.process, None
+        if process:
+            process.kill()
+            process.join()
+
+    def _call(self, call: bytes, problems: dict[str, Any]) -> Any:
         if self.process is None:
             self.start()
         _MappingPickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(
@@ -114,15 +147,14 @@ class _Worker:
             raise WorkerDiedError(f"exit code {dead.exitcode}" + ", perhaps for lack of memory" * killed) from None
         self.has |= problems.keys()
         if not usable:
-            self.process.kill()
-            self.process.join()  # Its successor needs the GPU's memory.
-            self.process = None
+            self._stop()  # Its successor needs the GPU's memory.
         if not succeeded:
             raise result if usable else WorkerDiedError(first_line(result))
         return result
 
     def close(self) -> None:
         self.closed = True
+        self._thread.shutdown(wait=False, cancel_futures=True)
         if process := self.process:
             process.kill()
 
@@ -202,6 +234,9 @@ def _claim(gpu: int) -> GpuError | None:
     """Make this GPU the process's own. One that does not work stops the command, or it would fail every job in turn."""
     import torch
 
+    import gnnbench.engine.jobs  # noqa: F401
+
+    gc.freeze()  # A worker that shares its GPU collects at each job, and would walk every imported object.
     try:
         torch.cuda.set_device(gpu)
         torch.ones(1, device="cuda").item()

@@ -1,13 +1,16 @@
 """Chooses where jobs run: local processes or a Dask cluster."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import joblib
+import psutil
 import torch
 
 from gnnbench.engine.devices import Machine, machine
@@ -16,16 +19,22 @@ from gnnbench.messages import warn
 from gnnbench.spec.settings import Execution
 from gnnbench.workers.calls import WatchedExecutor, WorkerDiedError
 from gnnbench.workers.driver import missing_gpu_cause
-from gnnbench.workers.local import LocalWorkers
+from gnnbench.workers.local import LocalWorkers, Worker
+
+WORKERS_PER_GPU = 10  # By default a GPU has at most so many workers.
+HOST_MEMORY_SHARE = 0.7  # Local workers and their jobs are planned for this share of the machine's memory.
+GPU_WORKER_BYTES = 3 * 2**30  # A GPU's worker is taken to need this much of it, mostly for CUDA's libraries.
+CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True)
 class Workers:
     executor: WatchedExecutor
-    count: Callable[[], int]  # It is a function, since a cluster's workers come and go.
+    count: Callable[[], int]  # It counts a GPU's workers as one. It is a function, since a cluster's come and go.
     device: str  # "cpu", "cuda" or, on a cluster, "auto"
-    share_memory: bool = False  # whether all workers draw on one machine's memory
+    host_memory: float = math.inf  # the bytes for all jobs that compute on this machine's CPU
     timeout: float | None = None  # A job fails after so many seconds without progress.
+    gpus: Sequence[Sequence[Worker]] = ()  # the workers of each local GPU
 
     @cached_property
     def machine(self) -> Machine:
@@ -44,12 +53,27 @@ def workers_for(execution: Execution) -> Iterator[Workers]:
         with cluster_workers(execution) as cluster:
             yield Workers(cluster, cluster.count, execution.device, timeout=execution.timeout)
         return
-    gpus = _gpus(execution.device)
-    if gpus and execution.workers not in (None, len(gpus)):
-        raise InputError("Each GPU has one worker. Choose GPUs with --device cuda:0,1 instead of --workers.")
-    slots: Sequence[int | None] = [*gpus] or [None] * (execution.workers or joblib.cpu_count(only_physical_cores=True))
-    with LocalWorkers(slots) as executor:
-        yield Workers(executor, lambda: len(slots), "cuda" if gpus else "cpu", not gpus, execution.timeout)
+    gpus, memory = _gpus(execution.device), HOST_MEMORY_SHARE * _host_memory()
+    count = execution.workers or _default_count(len(gpus), memory)
+    with LocalWorkers([gpus[i % len(gpus)] if gpus else None for i in range(count)]) as executor:
+        if gpus:
+            spare = memory - count * GPU_WORKER_BYTES
+            yield Workers(executor, lambda: len(executor.gpus), "cuda", spare, execution.timeout, executor.gpus)
+        else:
+            yield Workers(executor, lambda: count, "cpu", memory, execution.timeout)
+
+
+def _default_count(gpus: int, memory: float) -> int:
+    cores = joblib.cpu_count(only_physical_cores=True)
+    # The memory of one worker is left for the jobs of the controls.
+    return max(gpus, min(WORKERS_PER_GPU * gpus, cores, int(memory / GPU_WORKER_BYTES) - 1)) if gpus else cores
+
+
+def _host_memory() -> int:
+    total = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # The file says "max" if there is no limit.
+        return min(total, int(CONTAINER_MEMORY.read_text()))
+    return total
 
 
 def _gpus(device: str) -> list[int]:
