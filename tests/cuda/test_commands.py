@@ -14,6 +14,30 @@ from gnnbench.store import ledger
 
 pytestmark = pytest.mark.nullgpu
 TINY = "run digits-node digits-graph digits-link --models gcn --trials 2 --seeds 2 --folds 2 --epochs 3 --no-mlflow"
+# Its runs note their process. They wait until three processes are training, and one of them then catches an error for
+# lack of memory.
+SOCIABLE = """
+import os, pathlib, time
+import torch
+
+class Net(torch.nn.Module):
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.out, self.steps = torch.nn.Linear(in_channels, out_channels), 0
+
+    def forward(self, x, edge_index):
+        self.steps += self.training
+        if self.steps == 3 and x.is_cuda:
+            pathlib.Path(f"{os.getpid()}.pid").touch()
+            while len(list(pathlib.Path().glob("*.pid"))) < 3:
+                time.sleep(0.1)
+            try:
+                os.remove("greedy")
+                torch.empty(2**40, device=x.device)
+            except (FileNotFoundError, torch.OutOfMemoryError):
+                pass
+        return self.out(x)
+"""
 
 
 @pytest.fixture
@@ -68,6 +92,17 @@ def test_the_cpu_of_a_gpu_host_trains_a_users_model(gnnbench, tmp_path, counted)
     line = f"run digits-node --models {trials.net(tmp_path)} --trials 0 --seeds 1 --epochs 3 --no-mlflow --device cpu"
     assert_trained(gnnbench(line), tmp_path, kernels="torch", device="")
     assert counted().kernels == 0
+
+
+def test_a_users_runs_share_one_gpu_and_one_that_lacks_memory_starts_again(gnnbench, tmp_path, counted):
+    (tmp_path / "net.py").write_text(SOCIABLE)
+    (tmp_path / "greedy").touch()
+    line = "run digits-node --models ./net.py:Net --trials 4 --seeds 1 --folds 1 --epochs 3 --no-mlflow --timeout 100"
+    done = gnnbench(f"{line} --workers 3", NULL_GPUS="1")
+    assert done.returncode == 0 and "died" not in done.stderr, done.stderr
+    assert len(list(tmp_path.glob("*.pid"))) >= 3 and counted().kernels
+    assert done.stderr.count("ran out of memory on a shared GPU") == done.stderr.count("runs alone: in a pack") == 1
+    assert trials.sql(tmp_path / "gnnbench-out", "SELECT status FROM runs") == [("ok",)] * 5
 
 
 def test_a_machine_with_no_compiler_trains_with_torchs_kernels(gnnbench, tmp_path, counted):
