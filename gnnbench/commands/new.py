@@ -54,6 +54,7 @@ def new(
     split: Annotated[str | None, _table("COLUMN", "Holds train, val and test. Default: `split`.")] = None,
     features: Annotated[list[str] | None, _table("A,B", "Node features. Default: all other columns.")] = None,
     edge_features: Annotated[list[str] | None, _table("A,B", "Edge features. Default: the weight.")] = None,
+    graph_features: Annotated[list[str] | None, _table("A,B", "Columns of --graphs that its nodes get.")] = None,
     node_type: Annotated[str | None, _table("COLUMN", "For links, each node's kind. Default: `type`.")] = None,
     categorical: Annotated[list[str] | None, _table("A,B", "Columns whose numbers are codes.")] = None,
     ignore: Annotated[list[str] | None, _table("A,B", "Columns to leave out.")] = None,
@@ -79,7 +80,7 @@ def new(
 
     check_file_name(file)
     lists = {"features": features, "edge_features": edge_features, "categorical": categorical, "ignore": ignore}
-    lists["unlabelled"] = unlabelled
+    lists |= {"graph_features": graph_features, "unlabelled": unlabelled}
     options = {
         **{"nodes": nodes, "graphs": graphs, "id": id, "label": label, "graph": graph, "node_type": node_type},
         **{"edge_source": source, "edge_target": target, "weight": weight, "split": split, "positive": positive},

@@ -27,6 +27,9 @@ def with_features(dataset: Dataset, features: Features, *, links: bool) -> Datas
         totals = np.abs(x).sum(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
         x, name = x / np.where(totals > 0, totals, 1), f"{name}, row-normalised"
         kinds = _tabular_shares(x, kinds) if dataset.tabular else column_kinds(x)
+    if dataset.plain_nodes:
+        own, own_name = _fallback(graphs, features, links)
+        x, name, kinds = np.hstack([own, x]), f"{own_name} + {name}", column_kinds(own, "unscaled") + kinds
     if features.positions and graphs.pos is not None:
         pos = np.tile(graphs.pos, (len(graphs), 1)) if graphs.shares_topology else graphs.pos
         x, name = np.hstack([x, pos]), f"{name} + position"

@@ -64,6 +64,8 @@ class _Reader:
             raise InputError(f"{self.where} holds several graphs, so its task is graph, not {task}. Set --task.")
         if options.bipartite and task != "link":
             raise InputError(f"--bipartite chooses the non-links of a link task, and has no effect on a {task} task.")
+        if options.graph_features and task != "graph":
+            raise InputError(f"--graph-features is for graph tasks, but the task is {task}.")
         self.roles: dict[str, str] = {}
         self.ignored = list(map(self._require, options.ignore))
 
@@ -73,6 +75,7 @@ class _Reader:
         node_names = self._take_all("node features", options.features, "x")
         self._take("weight", options.weight)  # A chosen weight is no feature by default.
         edge_names = self._take_all("edge features", options.edge_features, "edge_attr")
+        graph_names = self._take_all("graph features", options.graph_features)
         weight = self._take("weight", options.weight, "edge_weight", *["weight"] * (not options.legacy))
         pos = self._complete(self._take("positions", None, "pos"), self.nodes, "positions")
         if pos is not None and pos.shape[1] != 2:
@@ -90,8 +93,12 @@ class _Reader:
             raise InputError(f"{self.where}: each edge needs one weight. Name other values in --edge-features.")
         edge_features = self._features(edge_names, self.edges, "edge features")
         labels = {} if linking else self._labels_and_folds(label, masks, regression)
-        width = sum(int(np.prod(arrays.named[name].shape[1:])) for name in node_names)
-        sources = {"x": node_names, "edge_attr": edge_names or [name for name in [weight] if name == "edge_attr"]}
+        graph_features = self._features(graph_names, len(arrays.node_ptr) - 1, "graph features")
+        counts = {"code" if set(nodes.kinds) == {"code"} else "feature": self._width(node_names)}
+        sources = {
+            "x": [] if graph_names else node_names,
+            "edge_attr": edge_names or [name for name in [weight] if name == "edge_attr"],
+        }
         flat = tuple(key for key, names in sources.items() if [arrays.named[name].ndim for name in names] == [1])
         dataset = assemble(
             nodes,
@@ -101,12 +108,13 @@ class _Reader:
             self.task,
             pos=pos if pos is None or options.legacy else within_unit_square(pos),
             listed_types=None if typed is None else self._rows(typed, self.nodes, "node types", "biufU")[:, 0],
-            feature_set=name_features({"code" if set(nodes.kinds) == {"code"} else "feature": width}),
+            graph_features=graph_features,
+            feature_set=name_features(counts | {"graph feature": self._width(graph_names)}),
             flat=() if options.legacy else flat,
             **{"y": None} | labels,
         )
         if options.features is None and not options.legacy and node_names:
-            self._refuse_leaks(dataset, node_names)
+            self._refuse_leaks(dataset, nodes, node_names)
         return Reading(dataset, {}, self._notes())
 
     def _require(self, choice: Column) -> str:
@@ -127,8 +135,8 @@ class _Reader:
             raise InputError(f"{self.where}: '{name}' cannot be both {earlier} and {role}.")
         return name
 
-    def _take_all(self, role: str, chosen: Sequence[Column] | None, usual: str) -> list[str]:
-        names = [self._take(role, None, usual)] if chosen is None else [self._take(role, name) for name in chosen]
+    def _take_all(self, role: str, chosen: Sequence[Column] | None, *usual: str) -> list[str]:
+        names = [self._take(role, None, *usual)] if chosen is None else [self._take(role, name) for name in chosen]
         return [name for name in names if name]
 
     def _refuse_unused(self) -> None:
@@ -137,7 +145,8 @@ class _Reader:
             if name in (*self.roles, *self.ignored, *NAMES) or (name == "y" and self.options.label is not None):
                 continue
             uses = []
-            for key, usual, rows in (("features", "x", self.nodes), ("edge_features", "edge_attr", self.edges)):
+            choices = [("features", "x", self.nodes), ("edge_features", "edge_attr", self.edges)]
+            for key, usual, rows in choices + [("graph_features", "", self._items())] * (self.task == "graph"):
                 if len(values) == rows:
                     taken = getattr(self.options, key) or [usual] * (usual in self.roles)
                     uses.append(f"make it {key.replace('_', ' ')} with {flag(key, *taken, name)}, ")
@@ -164,6 +173,9 @@ class _Reader:
         for name in self.arrays.named:
             groups.setdefault(self.roles.get(name, "not used"), []).append(repr(name))
         return self.where, *(f"  {role}: {', '.join(names)}" for role, names in groups.items())
+
+    def _width(self, names: Sequence[str]) -> int:
+        return sum(int(np.prod(self.arrays.named[name].shape[1:])) for name in names)
 
     def _items(self) -> int:
         return len(self.arrays.node_ptr) - 1 if self.task == "graph" else self.nodes
@@ -274,12 +286,12 @@ class _Reader:
                 )
         return [np.broadcast_to(mask.astype(bool), (splits, rows)) for mask in masks]
 
-    def _refuse_leaks(self, dataset: Dataset, names: Sequence[str]) -> None:
-        y, x = dataset.y, dataset.graphs.x
+    def _refuse_leaks(self, dataset: Dataset, nodes: Encoded, names: Sequence[str]) -> None:
+        y, x = dataset.y, nodes.x
         node_y = y[owners(self.arrays.node_ptr)] if y is not None and self.task == "graph" else y
         leaks = Leaks(dataset, self.arrays.edge_index, node_y)
         columns = {f"column {number}": values for number, values in enumerate(x.T)}
-        if set(dataset.x_kinds) == {"binary"} and (x.sum(axis=1) == 1).all():
+        if set(nodes.kinds) == {"binary"} and (x.sum(axis=1) == 1).all():
             columns["the place of the 1 in each row"] = x.argmax(axis=1)
         for title, values in columns.items():
             if problem := leaks.given_away(values):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gnnbench.data.dataset import Dataset
-from gnnbench.data.edges import build_graphs
+from gnnbench.data.edges import build_graphs, owners
 from gnnbench.data.user.encoding import Encoded, Locate, encode_features
 from gnnbench.data.user.labels import with_positive
 from gnnbench.data.user.node_kinds import node_kinds
@@ -36,11 +36,15 @@ def assemble(
     *,
     pos: np.ndarray | None = None,
     listed_types: np.ndarray | None = None,
+    graph_features: Encoded | None = None,
     **fields: Any,
 ) -> Dataset:
     """`fields` are further fields of the data set."""
     if options.node_type is not None and task != "link":
         raise InputError(f"--node-type chooses the non-links of a link task, and has no effect on a {task} task.")
+    if graph_features and graph_features.kinds:
+        fields["plain_nodes"] = not nodes.kinds
+        nodes = nodes.beside(graph_features, owners(node_ptr))
     index, weights, features, dropped = edges.index, edges.weights, edges.features, dict[str, int]()
     edge_attr = features.x
     if not options.legacy and (weights is not None or edge_attr.size):

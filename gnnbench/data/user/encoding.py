@@ -24,6 +24,12 @@ class Encoded:
     kinds: tuple[ColumnKind, ...]
     cleaned: dict[str, int]
 
+    def beside(self, other: "Encoded", rows: np.ndarray) -> "Encoded":
+        """Append these rows of other features."""
+        check_size("The data", len(rows) * (len(self.kinds) + len(other.kinds)), "feature values")
+        cleaned = Counter(self.cleaned) + Counter(other.cleaned)
+        return Encoded(np.hstack([self.x, other.x[rows]]), self.kinds + other.kinds, dict(cleaned))
+
     def dataset(self, graphs: Graphs, cleaned: dict[str, int], edges: "Encoded", **fields: Any) -> Dataset:
         """Return a data set that has these features of nodes and edges, given what `build_graphs` made from them."""
         kinds: dict[str, Any] = {"x_kinds": self.kinds, "edge_attr_kinds": edges.kinds}

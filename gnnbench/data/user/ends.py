@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from gnnbench.data.user.node_kinds import NO_ACCIDENT
 from gnnbench.data.user.options import flag
 from gnnbench.data.user.roles import Roles
-from gnnbench.data.user.table import Table, plain, to_numpy
+from gnnbench.data.user.table import Table, all_match, plain, to_numpy, words_of
 from gnnbench.errors import InputError
 
 # These are the usual names of the columns, by which their roles are guessed.
@@ -33,7 +33,6 @@ _SIDE = re.compile(
     r"|target|tgt|dst|dest|destination|to|tail|end|receiver|recipient|child|cited|followee|followed|right|second"
     r"|id|node|[abijstuvxy]"
 )
-_NO_WEIGHT = re.compile(r"id|index|key|time|timestamp|ts|date|year|month|day|type|relation|label")
 MATRIX_WIDTH = 6
 
 
@@ -65,32 +64,13 @@ def take_ends(edges: Roles, chosen: dict[str, int | None]) -> list[int]:
 def name_one_kind(table: Table, ends: list[int]) -> bool:
     """Return whether the ends' names leave no doubt that an id means the same node in both columns."""
     names = [(table.header or [""] * len(table.columns))[end] for end in ends]
-    source, target = ([word for word in _words(name) if not _SIDE.fullmatch(word)] for name in names)
+    source, target = ([word for word in words_of(name) if not _SIDE.fullmatch(word)] for name in names)
     return source == target or tuple(map(plain, names)) in ENDS or names[0][:-1] == names[1][:-1]
-
-
-def refuse_possible_weights(edges: Roles) -> None:
-    """Stop at a column of varying numbers that has no role, unless its name says that it is no strength."""
-    table, options = edges.table, edges.options
-    if options.legacy or not options.guess or options.edge_features is not None or edges.references("weight"):
-        return
-    for column in edges.free():
-        name = table.header[column] if table.header else ""
-        if table.is_unnamed(column) or not table.is_scalar(column) or any(map(_NO_WEIGHT.fullmatch, _words(name))):
-            continue
-        cells = table.text(column)
-        if _are(cells[:200], r"^([-+]?[\d.,]+([eE][-+]?\d+)?)?$") and len(pc.unique(cells)) > 1:
-            choice = table.reference(column)
-            unused = flag("ignore", choice) if edges.find([choice or ""]) == {column} else flag("edge_features")
-            raise InputError(
-                f"{table.name}: column {table.title(column)} could hold the edges' weights, a feature of theirs, or "
-                f"nothing that matters. Pass {flag('weight', choice)}, {flag('edge_features', choice)} or {unused}."
-            )
 
 
 def refuse_count_line(table: Table) -> None:
     """Stop at a first row that counts the nodes and the edges, as many programs write it."""
-    if table.header or len(table) < 10 or not all(_are(cells[:1], r"^\d+$") for cells in table.columns):
+    if table.header or len(table) < 10 or not all(all_match(cells[:1], r"^\d+$") for cells in table.columns):
         return
     nodes, *others = (int(cells[0].as_py()) for cells in table.columns)
     if {len(table) - 1, (len(table) - 1) / 2} & {*others} and len(pc.unique(table.text(0)[1:])) <= nodes:
@@ -100,19 +80,11 @@ def refuse_count_line(table: Table) -> None:
         )
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", name)]
-
-
-def _are(cells: pa.Array, pattern: str) -> bool:
-    return not pc.match_substring_regex(cells, pattern).false_count
-
-
 def _refuse_matrix(table: Table, ends: list[int]) -> None:
     width = len(table.columns)
     square = width >= MATRIX_WIDTH and abs(len(table) - width) <= 1
-    numbers = square and all(_are(table.text(column), r"^[-+\d.,eE]*$") for column in range(1, width))
-    if numbers or (width > 2 and _are(table.text(ends[1])[:200], r"^-?[01][.,]\d+$")):
+    numbers = square and all(all_match(table.text(column), r"^[-+\d.,eE]*$") for column in range(1, width))
+    if numbers or (width > 2 and all_match(table.text(ends[1])[:200], r"^-?[01][.,]\d+$")):
         raise InputError(
             f"{table.name} could be a matrix with a row for each node, or a list of edges. Save a matrix as Matrix "
             "Market (.mtx) or with a row for each edge. For a list, name its ends with --source and --target."
@@ -149,7 +121,7 @@ def numbered_apart(names: pa.Array, edge_index: np.ndarray) -> bool:
     """Return whether each column may count its own nodes from the start. `names` are in their natural order."""
     few, many = sorted((np.bincount(ends, minlength=len(names)) for ends in edge_index), key=np.count_nonzero)
     reach = np.flatnonzero(few)[-1] + 1
-    if not 2 < reach <= min(0.75 * len(names), 2 * np.count_nonzero(few)) or not _are(names, r"^\d+$"):
+    if not 2 < reach <= min(0.75 * len(names), 2 * np.count_nonzero(few)) or not all_match(names, r"^\d+$"):
         return False
     # Separate counts know nothing of each other, so they form no tree, keep no order, and are equal now and then.
     source, target = edge_index

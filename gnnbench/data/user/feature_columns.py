@@ -1,10 +1,10 @@
-"""Reads the columns of a node or edge table that are features."""
+"""Reads the columns of a table that are features."""
 
 import re
 
 import numpy as np
 
-from gnnbench.data.user.encoding import Encoded, encode_features, name_features
+from gnnbench.data.user.encoding import Encoded, encode_features
 from gnnbench.data.user.leaks import Leaks
 from gnnbench.data.user.options import Names, flag
 from gnnbench.data.user.roles import Roles
@@ -16,10 +16,15 @@ MAX_LEVELS = 256
 NUMERIC, CATEGORICAL = "numeric features", "categorical features"
 
 
+def looks_like_names(levels: int, rows: int) -> bool:
+    return levels > max(20, rows // 2)
+
+
 class FeatureColumns:
     """The `chosen` columns, or if that is None, all those that have no other role and are fit to be features."""
 
-    def __init__(self, roles: Roles, chosen: Names | None) -> None:
+    def __init__(self, roles: Roles, chosen: Names | None, option: str = "--features") -> None:
+        self.option = option
         self.roles, self.table, self.chosen, self.legacy = roles, roles.table, chosen, roles.options.legacy
         self.numbers: dict[int, np.ndarray] = {}  # each [rows, width], since a cell may hold a vector
         self.categories: dict[int, np.ndarray] = {}
@@ -35,9 +40,9 @@ class FeatureColumns:
         matrix = np.hstack([np.zeros((len(self.table), 0)), *self.numbers.values()])
         return encode_features(matrix, list(self.categories.values()), self.table.name, self.legacy)
 
-    def name(self) -> str:
+    def counts(self) -> dict[str, int]:
         numeric = sum(values.shape[1] for values in self.numbers.values())
-        return name_features({"numeric column": numeric, "categorical column": len(self.categories)})
+        return {"numeric column": numeric, "categorical column": len(self.categories)}
 
     def refuse_leaks(self, leaks: Leaks) -> None:
         """A column that the user chose by name is what they meant, so only the others are tested."""
@@ -48,7 +53,8 @@ class FeatureColumns:
             if problem := leaks.given_away(values, column in self.categories):
                 raise InputError(
                     f"{self.table.name}: column {self.table.title(column)} {problem}. Leave it out with "
-                    f"{flag('ignore', self.table.reference(column))}. If it is a fair feature, list it in --features."
+                    f"{flag('ignore', self.table.reference(column))}. "
+                    f"If it is a fair feature, list it in {self.option}."
                 )
 
     def _read(self, column: int) -> str | None:
@@ -97,7 +103,7 @@ class FeatureColumns:
             return "constant"
         if levels is None:
             return "row numbers" if len(values) > 20 and values[0] in (0, 1) and (np.diff(values) == 1).all() else None
-        if levels > max(20, len(values) // 2) or (self.legacy and levels > MAX_LEVELS):
+        if looks_like_names(levels, len(values)) or (self.legacy and levels > MAX_LEVELS):
             return "too many different values"
         if levels > MAX_LEVELS:
             choice = table.reference(column)

@@ -10,8 +10,8 @@ from gnnbench.data.edges import sort_by_graph
 from gnnbench.data.user.assembly import Edges, assemble
 from gnnbench.data.user.base import Reading
 from gnnbench.data.user.connect import Connection, connect
-from gnnbench.data.user.encoding import encode_features, folds_from_masks
-from gnnbench.data.user.ends import chosen_ends, refuse_possible_weights, take_ends
+from gnnbench.data.user.encoding import encode_features, folds_from_masks, name_features
+from gnnbench.data.user.ends import chosen_ends, take_ends
 from gnnbench.data.user.feature_columns import FeatureColumns
 from gnnbench.data.user.ids import look_up, refuse_repeats, refuse_totals
 from gnnbench.data.user.labels import settle_unlabelled
@@ -20,6 +20,7 @@ from gnnbench.data.user.limits import check_size
 from gnnbench.data.user.options import ColumnOptions
 from gnnbench.data.user.roles import Roles
 from gnnbench.data.user.settled import settled_options
+from gnnbench.data.user.spare_columns import refuse_spare_edge_columns, refuse_spare_graph_columns
 from gnnbench.data.user.table import BOOLEANS, TRUE, Table, among, to_numpy
 from gnnbench.errors import InputError
 from gnnbench.spec.base import TaskName
@@ -52,6 +53,7 @@ class Join:
         chosen = chosen_ends(self.edges)
         self.weights = self.edges.weights()
         self.edge_features = FeatureColumns(self.edges, options.edge_features or ())
+        self.graph_features = self.graphs and FeatureColumns(self.graphs, options.graph_features or ())
         self.ends = take_ends(self.edges, chosen)
         self.id = self.nodes.take_or_first("id", options.id, IDS, self._could_be_ids) if self.nodes else 0
 
@@ -63,6 +65,8 @@ class Join:
             raise InputError("A node task needs labels: add --nodes FILE --label COLUMN, or choose --task link.")
         if not self.nodes and (options.id is not None or options.features or options.node_type is not None):
             raise InputError("--id, --features and --node-type name columns of the node table. Add --nodes FILE.")
+        if not self.graphs and options.graph_features:
+            raise InputError("--graph-features names columns of the table of graphs. Add --graphs FILE.")
         if options.bipartite and self.nodes and self.task != "link":
             raise InputError("The node table lists each id once, so --bipartite has no effect on this task. Remove it.")
         if self.task == "link" and options.split is not None:
@@ -120,11 +124,13 @@ class Join:
             y, *masks = self._per_graph(rows[self.labelled], y, masks)
             node_y = y[graph_of]
 
-        refuse_possible_weights(self.edges)
+        refuse_spare_edge_columns(self.edges, self.all, self.task == "link")
         columns = self.nodes and FeatureColumns(self.nodes, self.options.features)
         features = columns.encoded() if columns else encode_features(np.zeros((len(names), 0)), (), "")
         x, sorted_edges, node_ptr = sort_by_graph(features.x, edge_index, graph_of, count)
         left_out = {"columns left out": len(self.nodes.left_out)} if self.nodes else {}
+        graph_features = self.graph_features.encoded() if self.graph_features else None
+        graph_width = sum(self.graph_features.counts().values()) if self.graph_features else 0
         dataset = assemble(
             replace(features, x=x, cleaned=features.cleaned | left_out),
             Edges(sorted_edges, self.weights, self.edge_features.encoded(), self.edges.table.locate),
@@ -132,15 +138,18 @@ class Join:
             self.options,
             self.task,
             listed_types=self.nodes.node_types(edge_index) if self.nodes and self.task == "link" else None,
+            graph_features=graph_features,
             y=y,
             class_names=class_names,
             node_names=None if self.task == "graph" else to_numpy(names),
             given_folds=() if y is None else folds_from_masks(masks, y),
-            feature_set=columns.name() if columns else "",
+            feature_set=name_features((columns.counts() if columns else {}) | {"graph column": graph_width}),
             graph_names=graph_names,
         )
         if columns:
             columns.refuse_leaks(Leaks(dataset, edge_index, node_y))
+        if self.graphs:
+            refuse_spare_graph_columns(self.graphs, self.all, Leaks(dataset, edge_index, y))
         return dataset
 
     def _read_labels(self, regression: bool | None) -> tuple[np.ndarray | None, tuple[str, ...], list[np.ndarray]]:
@@ -151,7 +160,7 @@ class Join:
             if self.nodes:
                 roles.split_masks()
                 if self.label is None and self.options.features is None:
-                    roles.take("label", None, LABELS)
+                    roles.take("left out (a label)", None, LABELS)
             self._refuse_non_links()
             return None, (), []
         if self.label is None:

@@ -14,15 +14,15 @@ FEW_VALUES = 10
 
 
 class Leaks:
-    """`edge_index` holds the edges as they were given, and `node_y` the label of each node or of its graph."""
+    """`edge_index` holds the edges as they were given. `y` has a label for each row of the columns to be tested."""
 
-    def __init__(self, dataset: Dataset, edge_index: np.ndarray, node_y: np.ndarray | None) -> None:
+    def __init__(self, dataset: Dataset, edge_index: np.ndarray, y: np.ndarray | None) -> None:
         nodes = len(dataset.graphs.x)
-        self.y, self.classes = node_y, len(dataset.class_names)
-        self.rows = np.arange(nodes) if node_y is None else labelled(node_y)
+        self.y, self.classes = y, len(dataset.class_names)
+        self.rows = np.arange(nodes) if y is None else labelled(y)
         self.items = nodes if dataset.y is None else len(labelled(dataset.y))
         self.sample = stream("leaks").permutation(self.rows)[:SAMPLE]
-        if node_y is None:
+        if y is None:
             leaving, entering = (np.bincount(ends, minlength=nodes) for ends in edge_index.astype(np.int64, copy=False))
             self.degrees = [in_degrees(dataset.graphs), leaving + entering, leaving, entering]
 

@@ -2,8 +2,14 @@
 
 from typing import Any
 
-# No id names two nodes, nodes have no kinds, no label but a blank is a gap, and edges have no chosen features.
-FIRST_READING: dict[str, Any] = {"rules": 1, "bipartite": False, "unlabelled": (), "edge_features": None}
+# No id names two nodes, nodes have no kinds, no label but a blank is a gap, and only nodes have chosen features.
+FIRST_READING: dict[str, Any] = {
+    "rules": 1,
+    "bipartite": False,
+    "unlabelled": (),
+    "edge_features": None,
+    "graph_features": None,
+}
 _USERS_SOURCES = ("tables", "npz", "tu-folder", "memory")
 
 

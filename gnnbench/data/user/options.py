@@ -16,7 +16,7 @@ from gnnbench.spec.sources import Rules
 Column = str | int  # A user names a column by its header, or by its position counted from 1.
 Names = Annotated[tuple[Column, ...], BeforeValidator(lambda given: [given] if isinstance(given, Column) else given)]
 
-LISTS = ("features", "edge_features", "categorical", "ignore", "unlabelled")
+LISTS = ("features", "edge_features", "graph_features", "categorical", "ignore", "unlabelled")
 _SWITCHES = ("bipartite", "codes", "directed", "drop_self_loops", "grouped", "header")
 
 
@@ -31,6 +31,7 @@ class Options(Rules):
     positive: str | int | bool | None = None  # This one of two classes is numbered 1.
     features: Names | None = None
     edge_features: Names | None = None
+    graph_features: Names | None = None  # Each node of a graph gets these values of the graph.
     ignore: Names = ()
     weight: Column | None = None
     negative_weights: Literal["drop", "absolute"] | None = None
@@ -57,6 +58,10 @@ class ColumnOptions(Options):
     decimal: Literal[".", ","] | None = None
     # With False, there is no weight or split unless one is named, and `features` are numbers unless `categorical`.
     guess: bool = True
+
+    def guesses(self, key: str) -> bool:
+        """Return whether the data has to settle this option."""
+        return self.guess and not self.legacy and getattr(self, key) is None
 
     def task_for(self, *, has_nodes: bool, has_graphs: bool) -> TaskName:
         if has_graphs or self.graph is not None:

@@ -36,10 +36,14 @@ def gather(data: Any, options: ArrayOptions, links: bool) -> Arrays:
             "Give the unsplit graph with `task='link'`, and its splits will be drawn."
         )
     chosen = (options.label, options.weight, *(options.features or ()), *(options.edge_features or ()))
+    chosen += options.graph_features or ()
     for key in dict.fromkeys(key for store in stores for key in store if key not in _STRUCTURE):
         values = [store.get(key) for store in stores]
         if key in options.ignore or (key in (*NAMES, *("y", *MASKS) * links) and key not in chosen):
             named[key] = np.zeros(0)
+        elif key in (options.graph_features or ()):
+            rows = [None if value is None else _to_numpy(value).reshape(1, -1) for value in values]
+            named[key] = _joined(key, rows, [1] * len(graphs))
         elif key in (*_PER_NODE, *_PER_EDGE):
             named[key] = _joined(key, values, counts["node" if key in _PER_NODE else "edge"])
         elif key in (options.label or "y", *MASKS):
@@ -49,7 +53,7 @@ def gather(data: Any, options: ArrayOptions, links: bool) -> Arrays:
                     "Join the graphs into one Data, with masks that keep each in one part."
                 )
             named[key] = _joined(key, values, counts["item"])
-        elif key in chosen or not all(_is_remark(value, len(graphs)) for value in values):
+        elif key in chosen or not _is_remark(values):
             lengths = _lengths(values)
             named[key] = _joined(key, values, lengths) if lengths in counts.values() else np.zeros(0)
     if not named.keys() & MASKS:
@@ -109,9 +113,12 @@ def _published_masks(data: Any, items: int, options: ArrayOptions) -> dict[str, 
     return {name: np.isin(kept, ids) for name, ids in split.items()}
 
 
-def _is_remark(value: Any, graphs: int) -> bool:
-    """Text describes its graph, and so does a single number if there is no other graph to compare it with."""
-    return isinstance(value, str | dict | None) or (graphs == 1 and _to_numpy(value).size == 1)
+def _is_remark(values: Sequence[Any]) -> bool:
+    """Text only describes its graph unless it is a category, and so does a number that no other graph has."""
+    levels = len({value for value in values if isinstance(value, str)})
+    if 1 < levels <= len(values) / 2:
+        return False
+    return all(isinstance(value, str | dict | None) or len(values) == _to_numpy(value).size == 1 for value in values)
 
 
 def _lengths(values: Sequence[Any]) -> list[int]:

@@ -14,6 +14,7 @@ from gnnbench.data.user.words import encode_words, refuse_near_spellings
 from gnnbench.errors import InputError
 
 PARTS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
+PART_WORDS = tuple(word for part in PARTS for word in part)
 NO_PART = (*MISSING, "unused", "unlabeled", "unlabelled")
 
 
@@ -132,18 +133,18 @@ class Roles:
 
     def split_masks(self) -> list[np.ndarray]:
         """Return the training, validation and test masks, each [1, rows], or nothing if the table has no split."""
-        table, choice, words = self.table, self.options.split, [word for part in PARTS for word in part]
+        table, choice = self.table, self.options.split
         if isinstance(choice, tuple):
             self.masks = [self.take("split", mask) for mask in choice]
         elif choice is not None or self.options.guess:
             column = self.take("split", choice, ("split",))
             if column is None:
-                holding = (free for free in self.free() if self._holds_parts(free, words))
+                holding = (free for free in self.free() if self.holds_parts(free))
                 column = next((self.assign("split", free) for free in holding), None)
             if column is not None:
                 cells = table.text(column)
                 problem = "is not train, val, test or blank. Correct it, or leave the column out with --ignore."
-                table.refuse(~among(cells, (*words, *NO_PART)), column, problem)
+                table.refuse(~among(cells, (*PART_WORDS, *NO_PART)), column, problem)
                 return [among(cells, part)[None] for part in PARTS]
             usual = [[form.format(word) for word in part for form in ("{}_mask", "is_{}")] for part in PARTS]
             self.masks = [self.take("split", None, names) for names in usual]
@@ -151,11 +152,11 @@ class Roles:
             return []
         return [np.zeros((1, len(table)), bool) if mask is None else self._flags(mask)[None] for mask in self.masks]
 
-    def _holds_parts(self, column: int, words: list[str]) -> bool:
+    def holds_parts(self, column: int) -> bool:
         if self.table.columns[column].type != pa.large_string():
             return False
         distinct = pc.unique(self.table.text(column))
-        return bool(among(distinct, words).sum() > 1 and among(distinct, (*words, *NO_PART)).all())
+        return bool(among(distinct, PART_WORDS).sum() > 1 and among(distinct, (*PART_WORDS, *NO_PART)).all())
 
     def _flags(self, column: int) -> np.ndarray:
         cells, yes = self.table.text(column), ("1", "1.0", *TRUE)

@@ -38,6 +38,11 @@ def settled_options(
         for column, role in roles.taken.items()
         if role == CATEGORICAL and column not in roles.categorical
     )
+    for roles in tables:
+        if any(
+            roles.taken.get(column) == NUMERIC for column in roles.find(options["categorical"]) if column is not None
+        ):
+            return {}
     return options | _across_files(tables, graph_columns)
 
 

@@ -1,5 +1,6 @@
 """One table from a file or a pandas frame. It finds columns by name, and reads them as text or as numbers."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -24,6 +25,15 @@ VECTOR = rf"^(\[\s*{_ITEM}([,\s]+{_ITEM})*\s*\]|\({_ITEM}(,\s+{_ITEM})+\))$"
 def plain(name: object) -> str:
     """Return a column's name without the case, spaces and comment marks that vary from file to file."""
     return unicodedata.normalize("NFKC", str(name)).strip().lstrip("#% ").casefold()
+
+
+def words_of(name: str) -> list[str]:
+    """Split a column's name, such as `userId` or `user_id`, into its words in lower case."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", name)]
+
+
+def all_match(cells: pa.Array, pattern: str) -> bool:
+    return not pc.match_substring_regex(cells, pattern).false_count
 
 
 def to_numpy(values: pa.Array) -> np.ndarray:

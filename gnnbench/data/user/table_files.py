@@ -35,7 +35,9 @@ class TableFiles(ColumnOptions, FileSource):
             nodes = self._table(self.nodes, "nodes", columns, [(name,) for name in IDS + LABELS])
             ids = nodes.text(nodes.find(*(IDS if self.id is None else [self.id])) or 0)
         if self.graphs:
-            graphs = self._table(self.graphs, "nodes", labels, [(name,) for name in GRAPHS + LABELS])
+            graphs = self._table(
+                self.graphs, "nodes", (*labels, *(self.graph_features or ())), [(name,) for name in GRAPHS + LABELS]
+            )
         options = self
         if format_of(self.edges) in FORMATS and not self.legacy:
             check_file(self.edges)

@@ -94,7 +94,7 @@ def test_an_oblong_matrix_has_two_kinds_of_node(new):
     [
         ("40 120\n" + lines("{} {}"), "line 1 could count the nodes and the edges, or be an edge", "--header"),
         (lines("p{}\tbinds\tp{}"), "could end in column 2 or in column 3", "--target 3"),
-        (lines("{0} {1} {0}.5"), "column 3 could hold the edges' weights", "--weight 3"),
+        (lines("{0} {1} {0}.5"), "column 3 could hold the edges' weights, their features", "--weight 3"),
         ("from,to,amount\n" + lines("{0},{1},{1}"), "`--edge-features amount` or `--ignore amount`", "--ignore amount"),
     ],
 )

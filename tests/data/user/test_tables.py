@@ -113,7 +113,7 @@ def test_an_index_written_by_pandas_holds_the_ids_only_if_the_first_column_canno
 
 
 def test_a_number_to_ignore_means_the_nodes_column(read):
-    dataset = read("10,007,x\n007,10,y\n", "id,size,label\n10,1,a\n007,2,b\n", ignore=[2])
+    dataset = read("10,007,x\n007,10,x\n", "id,size,label\n10,1,a\n007,2,b\n", ignore=[2])
     assert (dataset.graphs.x.shape, len(named_edges(dataset))) == ((2, 0), 2)
 
 
@@ -316,7 +316,7 @@ def test_labelled_non_links_are_not_taken_for_links(read):
     with pytest.raises(InputError, match="--label has no effect"):
         read(pairs, label="label")
     assert len(named_edges(read(pairs, ignore=["label"]))) == 4
-    assert len(named_edges(read(pairs.replace("0", "cites")))) == 4
+    assert len(named_edges(read(pairs.replace("0", "cites").replace("1", "likes"), edge_features=["label"]))) == 4
 
 
 def test_a_node_feature_may_be_named_like_the_graphs_label(read):
