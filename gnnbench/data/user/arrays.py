@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gnnbench.data.dataset import Dataset
 from gnnbench.data.edges import owners, within_unit_square
 from gnnbench.data.user.assembly import Edges, assemble
 from gnnbench.data.user.base import Reading
@@ -113,8 +112,12 @@ class _Reader:
             flat=() if options.legacy else flat,
             **{"y": None} | labels,
         )
-        if options.features is None and not options.legacy and node_names:
-            self._refuse_leaks(dataset, nodes, node_names)
+        y = dataset.y
+        node_y = y[owners(arrays.node_ptr)] if y is not None and self.task == "graph" else y
+        self._refuse_leaks(Leaks(dataset, arrays.edge_index, node_y), nodes, "features", node_names)
+        if node_y is not None and edge_names and self.task == "graph":
+            leaks = Leaks(dataset, arrays.edge_index, node_y[arrays.edge_index[0]])
+            self._refuse_leaks(leaks, edge_features, "edge_features", edge_names)
         return Reading(dataset, {}, self._notes())
 
     def _require(self, choice: Column) -> str:
@@ -286,16 +289,16 @@ class _Reader:
                 )
         return [np.broadcast_to(mask.astype(bool), (splits, rows)) for mask in masks]
 
-    def _refuse_leaks(self, dataset: Dataset, nodes: Encoded, names: Sequence[str]) -> None:
-        y, x = dataset.y, nodes.x
-        node_y = y[owners(self.arrays.node_ptr)] if y is not None and self.task == "graph" else y
-        leaks = Leaks(dataset, self.arrays.edge_index, node_y)
+    def _refuse_leaks(self, leaks: Leaks, features: Encoded, key: str, names: Sequence[str]) -> None:
+        if getattr(self.options, key) is not None or self.options.legacy:
+            return
+        x = features.x
         columns = {f"column {number}": values for number, values in enumerate(x.T)}
-        if set(nodes.kinds) == {"binary"} and (x.sum(axis=1) == 1).all():
+        if set(features.kinds) == {"binary"} and (x.sum(axis=1) == 1).all():
             columns["the place of the 1 in each row"] = x.argmax(axis=1)
         for title, values in columns.items():
             if problem := leaks.given_away(values):
                 raise InputError(
                     f"{self.where}: in '{names[0]}', {title} {problem}. Remove it, or leave the array out with "
-                    f"{flag('ignore', names[0])}. If it is a fair feature, pass {flag('features', names[0])}."
+                    f"{flag('ignore', names[0])}. If it is a fair feature, pass {flag(key, names[0])}."
                 )

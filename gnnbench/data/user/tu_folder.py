@@ -1,26 +1,37 @@
 """Reads a data set in the format of the TU Dortmund collection (Morris et al. 2020)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from pydantic import PositiveInt
 
 from gnnbench.data.dataset import Dataset
-from gnnbench.data.edges import build_graphs, sort_by_graph
+from gnnbench.data.edges import sort_by_graph
+from gnnbench.data.user.assembly import Edges, assemble
 from gnnbench.data.user.base import FileSource, Reading
 from gnnbench.data.user.encoding import Encoded, as_float32, category_codes, encode_features, name_features
 from gnnbench.data.user.labels import Labels, encode_labels
+from gnnbench.data.user.leaks import Leaks
 from gnnbench.data.user.limits import check_file, check_size
-from gnnbench.errors import InputError
+from gnnbench.data.user.options import Names, Options, flag
+from gnnbench.errors import InputError, unknown
 from gnnbench.spec.base import TaskName
+
+OPTIONAL = [f"{noun}_{kind}" for noun in ("node", "edge", "graph") for kind in ("attributes", "labels")]
 
 
 class TuFolder(FileSource):
     path: Path
     label: PositiveInt | None = None  # This picks one of several target columns, counting from 1.
+    # These name files by their endings, such as `node_labels`.
+    features: Names | None = None
+    edge_features: Names | None = None
+    ignore: Names = ()
+    repeats: Literal["first"] | None = None
 
     def default_task(self) -> TaskName:
         return "graph"
@@ -28,8 +39,8 @@ class TuFolder(FileSource):
     def read(self, task: TaskName, regression: bool | None) -> Reading:
         if task != "graph":
             raise InputError(f"A TU data set holds labelled graphs, so its task is graph, not {task}.")
-        found = read_tu(self.path, regression=regression, target=self.label, directed=self.directed, legacy=self.legacy)
-        return Reading(found, {})
+        options = Options(**self.model_dump(include={*Options.model_fields} - {"label"}))
+        return _read(self.path, options, regression, self.label)
 
 
 @dataclass(frozen=True)
@@ -71,9 +82,7 @@ class _File:
         return values
 
     def read_rows(self, rows: int, noun: str) -> np.ndarray:
-        """Read a file with one row for each node or edge. An absent file gives no columns."""
-        if not self.path.exists():
-            return np.zeros((rows, 0))
+        """Read a file with one row for each node or edge."""
         values = self.read()
         if len(values) != rows:
             raise InputError(f"{self.path} has {len(values):,} rows for {rows:,} {noun}s. It needs one per {noun}.")
@@ -90,21 +99,66 @@ class _File:
         return values.astype(np.int64) - 1
 
 
+class _Features:
+    """The attributes of the nodes or of the edges, followed by their one-hot labels."""
+
+    def __init__(self, prefix: Path, noun: str, rows: int, options: Options) -> None:
+        self.prefix, self.noun, self.options = prefix, noun, options
+        self.key = "features" if noun == "node" else "edge_features"
+        names, chosen = (f"{noun}_attributes", f"{noun}_labels"), getattr(options, self.key)
+        present = [name for name in names if _part(prefix, name).path.exists()]
+        if missing := [name for name in chosen or () if name not in present]:
+            raise unknown(f"file of {noun} features", missing[0], present)
+        self.used = [name for name in present if name not in options.ignore] if chosen is None else list(chosen)
+        self.numbers, labels = (
+            _part(prefix, name).read_rows(rows, noun) if name in self.used else np.zeros((rows, 0)) for name in names
+        )
+        as_float32(self.numbers, _part(prefix, names[0]).locate)
+        self.categories = [category_codes(column) for column in labels.T]
+
+    def encoded(self) -> Encoded:
+        return encode_features(self.numbers, self.categories, self.prefix.parent, self.options.legacy)
+
+    def name(self) -> str:
+        levels = sum(int(codes.max()) + 1 for codes in self.categories)
+        return name_features({"attribute": self.numbers.shape[1], f"{self.noun} label": levels})
+
+    def refuse_leaks(self, leaks: Leaks) -> None:
+        """Files that the user chose by name are what they meant, so only the others are tested."""
+        if getattr(self.options, self.key) is not None or self.options.legacy:
+            return
+        for kind, columns in {"attributes": self.numbers.T, "labels": self.categories}.items():
+            name = f"{self.noun}_{kind}"
+            for number, values in enumerate(columns, 1):
+                if problem := leaks.given_away(values, kind == "labels"):
+                    raise InputError(
+                        f"{_part(self.prefix, name).path}: column {number} {problem}. Remove it, or leave the file "
+                        f"out with {flag('ignore', *self.options.ignore, name)}. "
+                        f"If it is a fair feature, pass {flag(self.key, *self.used)}."
+                    )
+
+
 def read_tu(
-    folder: Path,
-    *,
-    regression: bool | None = False,
-    target: int | None = None,
-    directed: bool = False,
-    legacy: bool = False,
+    folder: Path, *, regression: bool | None = False, target: int | None = None, directed: bool = False
 ) -> Dataset:
-    """Read a folder. The features of nodes and of edges are their attributes, followed by their one-hot labels.
+    """Read a folder with all its features.
 
     A regression takes its targets from the graph attributes, if there are any. With `regression=None` the files
     decide. `target` picks one of several target columns, counting from 1.
     """
+    return _read(folder, Options(directed=directed), regression, target).dataset
+
+
+def _read(folder: Path, options: Options, regression: bool | None, target: int | None) -> Reading:
     prefix = _prefix(folder)
-    y, class_names = _read_targets(prefix, regression, target, legacy)
+    optional = [name for name in OPTIONAL if _part(prefix, name).path.exists()]
+    label = "graph_labels"
+    if "graph_attributes" in optional and (regression or label not in optional):
+        label, regression = "graph_attributes", regression is not False
+    for name in options.ignore:
+        if name not in optional or name == label:
+            raise unknown("file of features", name, [other for other in optional if other != label])
+    y, class_names = _read_targets(_part(prefix, label), regression, target, options.legacy)
     graph_of = _part(prefix, "graph_indicator").read_ids(1, len(y), "graph")[:, 0]
     check_size(folder, len(graph_of), "nodes")
     adjacency = _part(prefix, "A")
@@ -115,14 +169,26 @@ def read_tu(
             f"{adjacency.locate(int(crossing[0]))}: this edge joins two graphs. Check the graph indicator."
         )
 
-    nodes, feature_set = _read_features(prefix, "node", len(graph_of), legacy)
-    edge_features = _read_features(prefix, "edge", edges.shape[1], legacy)[0]
-    graphs, cleaned = build_graphs(
-        *sort_by_graph(nodes.x, edges, graph_of, len(y)),
-        undirected=not directed,
-        edge_attr=edge_features.x if edge_features.x.size else None,
+    nodes = _Features(prefix, "node", len(graph_of), options)
+    edge_features = _Features(prefix, "edge", edges.shape[1], options)
+    encoded = nodes.encoded()
+    x, sorted_edges, node_ptr = sort_by_graph(encoded.x, edges, graph_of, len(y))
+    dataset = assemble(
+        replace(encoded, x=x),
+        Edges(sorted_edges, None, edge_features.encoded(), adjacency.locate),
+        node_ptr,
+        options,
+        "graph",
+        y=y,
+        class_names=class_names,
+        feature_set=nodes.name(),
     )
-    return nodes.dataset(graphs, cleaned, edge_features, y=y, class_names=class_names, feature_set=feature_set)
+    nodes.refuse_leaks(Leaks(dataset, edges, y[graph_of]))
+    edge_features.refuse_leaks(Leaks(dataset, edges, y[graph_of[edges[0]]]))
+    roles = {"label": [label], "node features": nodes.used, "edge features": edge_features.used}
+    roles["not used"] = [name for name in optional if not any(name in names for names in roles.values())]
+    notes = (f"  {role}: {', '.join(map(repr, names))}" for role, names in roles.items() if names)
+    return Reading(dataset, {}, (f"{prefix}_*.txt", *notes))
 
 
 def _prefix(folder: Path) -> Path:
@@ -139,10 +205,7 @@ def _part(prefix: Path, name: str) -> _File:
     return _File(Path(f"{prefix}_{name}.txt"))
 
 
-def _read_targets(prefix: Path, regression: bool | None, target: int | None, legacy: bool) -> Labels:
-    file, attributes = _part(prefix, "graph_labels"), _part(prefix, "graph_attributes")
-    if attributes.path.exists() and (regression or not file.path.exists()):
-        file, regression = attributes, regression is not False
+def _read_targets(file: _File, regression: bool | None, target: int | None, legacy: bool) -> Labels:
     values = file.read()
     columns = values.shape[1]
     if not columns:
@@ -150,13 +213,3 @@ def _read_targets(prefix: Path, regression: bool | None, target: int | None, leg
     if columns > 1 if target is None else target > columns:
         raise InputError(f"{file.path} has {columns} columns. Choose the target with --label, from 1 to {columns}.")
     return encode_labels(values[:, (target or 1) - 1], regression, file.locate, legacy)
-
-
-def _read_features(prefix: Path, noun: str, rows: int, legacy: bool) -> tuple[Encoded, str]:
-    attributes = _part(prefix, f"{noun}_attributes")
-    numbers = attributes.read_rows(rows, noun)
-    as_float32(numbers, attributes.locate)
-    categories = [category_codes(column) for column in _part(prefix, f"{noun}_labels").read_rows(rows, noun).T]
-    levels = sum(int(codes.max()) + 1 for codes in categories)
-    name = name_features({"attribute": numbers.shape[1], f"{noun} label": levels})
-    return encode_features(numbers, categories, prefix.parent, legacy), name

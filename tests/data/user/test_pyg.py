@@ -191,6 +191,13 @@ def test_split_links_are_refused(apart):
             from_pyg(data)
 
 
+def test_an_edge_feature_that_gives_the_graphs_label_away():
+    graphs = [ring(y=NODES[:1] + n % 2, edge_attr=torch.tensor([[n % 7 / 2, n % 2]] * 240)) for n in range(40)]
+    with pytest.raises(InputError, match=r"'edge_attr', column 1 alone tells.*`edge_features=\['edge_attr'\]`"):
+        from_pyg(graphs)
+    assert from_pyg(graphs, edge_features="edge_attr").dataset.graphs.edge_attr.shape[1] == 2
+
+
 def test_saving_keeps_a_given_name(tmp_path):
     assert load_benchmark(from_pyg(ring(), name="rings").save(tmp_path / "a.yaml")).name == "rings"
     assert load_benchmark(from_pyg(ring()).save(tmp_path / "b.yaml")).name == "b"

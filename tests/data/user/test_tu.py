@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gnnbench.data.edges import global_edges
-from gnnbench.data.user.tu_folder import read_tu
+from gnnbench.data.user.tu_folder import TuFolder, read_tu
 from gnnbench.errors import InputError
 
 FILES = {"A": "1, 2\n2, 1\n4, 3\n", "graph_indicator": "1\n1\n3\n3\n4\n", "graph_labels": "-1\n7\n7\n2\n"}
@@ -88,6 +88,38 @@ def test_nodes_in_any_order_keep_their_graphs_and_edges(owners, data):
     original = graphs.x[:, 0].astype(int)
     assert np.repeat([1, 2, 3, 4], graphs.node_counts).tolist() == [owners[node] for node in original]
     assert set(map(tuple, original[global_edges(graphs)].T.tolist())) == {(a, b) for a, b in edges if a != b}
+
+
+def pairs(folder, **files):
+    """Write 40 graphs of one edge, in two classes. Each further file is a function of the graph's number."""
+    files = {name: [rule(graph) for graph in range(40) for _ in range(2)] for name, rule in files.items()}
+    files["A"] = [f"{node + 1}, {(node ^ 1) + 1}" for node in range(80)]
+    files |= {"graph_indicator": np.arange(80) // 2 + 1, "graph_labels": np.arange(40) % 2}
+    write(folder, **{name: "\n".join(map(str, rows)) for name, rows in files.items()})
+
+
+@pytest.mark.parametrize("noun", ["node", "edge"])
+@pytest.mark.parametrize("kind", ["attributes", "labels"])
+def test_a_column_that_gives_the_label_away(new, tmp_path, noun, kind):
+    name, option = f"{noun}_{kind}", "--features" if noun == "node" else "--edge-features"
+    pairs(tmp_path, **{name: lambda graph: f"{graph % 7}, {graph % 2 + 3}"})
+    with pytest.raises(InputError, match=rf"{name}.txt: column 2 alone tells.*`--ignore {name}`.*`{option} {name}`"):
+        new("--tu .")
+    used, ignored = (new(f"--tu . --no-grouped {answer} {name}").dataset for answer in (option, "--ignore"))
+    assert len(used.x_kinds if noun == "node" else used.edge_attr_kinds) == (2 if kind == "attributes" else 9)
+    assert (ignored.feature_set, ignored.graphs.edge_attr) == ("one-hot degree up to 64", None)
+    assert f"not used: '{name}'" in new.said
+    assert TuFolder(source="tu-folder", path=tmp_path, rules=1).read("graph", False).dataset.y.sum() == 20
+    with pytest.raises(InputError, match=name):
+        new(f"--tu . --ignore {name[:-1]}")
+
+
+def test_a_repeated_edge_with_other_attributes(tmp_path):
+    write(tmp_path, A="1, 2\n4, 3\n1, 2\n", edge_attributes="5\n6\n7\n")
+    with pytest.raises(InputError, match=r"line 3 repeats an edge.*`--repeats first`"):
+        read_tu(tmp_path)
+    dataset = TuFolder(source="tu-folder", path=tmp_path, repeats="first").read("graph", False).dataset
+    assert dataset.graphs.edge_attr[:, 0].tolist() == [5, 5, 6, 6]
 
 
 def test_enzymes_keeps_its_attributes(real_data):
