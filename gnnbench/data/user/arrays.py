@@ -70,7 +70,7 @@ class _Reader:
 
     def read(self, regression: bool | None) -> Reading:
         options, arrays, linking = self.options, self.arrays, self.task == "link"
-        label = self._take("not used" if linking else "label", options.label, "y")
+        label = self._take_for_items("label", options.label, "y")
         node_names = self._take_all("node features", options.features, "x")
         self._take("weight", options.weight)  # A chosen weight is no feature by default.
         edge_names = self._take_all("edge features", options.edge_features, "edge_attr")
@@ -81,7 +81,7 @@ class _Reader:
             node_names, pos = [*node_names, "pos"], None
             self.roles["pos"] = "appended to the node features, since only two columns can be positions"
         typed = self._take("node types", options.node_type, *["node_type"] * linking, shared=True)
-        masks = [self._take("not used" if linking else "split", None, name) for name in MASKS]
+        masks = [self._take_for_items("split", None, name) for name in MASKS]
         self._refuse_unused()
         if edge_names and weight is None and options.edge_features is None and not options.legacy:
             self._refuse_possible_weights(edge_names[0])
@@ -137,6 +137,13 @@ class _Reader:
         if earlier != role and not shared:
             raise InputError(f"{self.where}: '{name}' cannot be both {earlier} and {role}.")
         return name
+
+    def _take_for_items(self, role: str, choice: Column | None, usual: str) -> str | None:
+        """A link task has no use for the nodes' labels and masks. Those of edges stay free, and so are asked about."""
+        if self.task != "link":
+            return self._take(role, choice, usual)
+        of_edges = len(self.arrays.named.get(usual, ())) == self.edges != self.nodes
+        return self._take("not used", choice, *[usual] * (not of_edges))
 
     def _take_all(self, role: str, chosen: Sequence[Column] | None, *usual: str) -> list[str]:
         names = [self._take(role, None, *usual)] if chosen is None else [self._take(role, name) for name in chosen]

@@ -102,7 +102,9 @@ def _facts(prepared: Prepared) -> Iterator[str]:
         and f"{len(np.unique(graphs.node_type[graphs.edges[0]]))}; a non-link joins the same kinds as its link",
         "Features": f"{facts['features']:,} ({facts['feature_set']})",
         "Edges": facts["edge_features"]
-        and count(facts["edge_features"], "feature") + ", weighted" * (graphs.edge_weight is not None),
+        and count(facts["edge_features"], "feature")
+        + ", weighted" * (graphs.edge_weight is not None)
+        + "; models get those of training links, and never those of held-out links" * (benchmark.task == "link"),
         "Classes": _counts(list((facts["class_balance"] or {}).items())),
         "Unlabelled": facts["unlabelled"] and count(facts["unlabelled"], benchmark.task),
         "Cleaned": _counts(list(facts["cleaned"].items())),

@@ -39,14 +39,15 @@ def gather(data: Any, options: ArrayOptions, links: bool) -> Arrays:
     chosen += options.graph_features or ()
     for key in dict.fromkeys(key for store in stores for key in store if key not in _STRUCTURE):
         values = [store.get(key) for store in stores]
-        if key in options.ignore or (key in (*NAMES, *("y", *MASKS) * links) and key not in chosen):
+        of_nodes = links and key in ("y", *MASKS) and _lengths(values) != counts["edge"]
+        if key in options.ignore or ((key in NAMES or of_nodes) and key not in chosen):
             named[key] = np.zeros(0)
         elif key in (options.graph_features or ()):
             rows = [None if value is None else _to_numpy(value).reshape(1, -1) for value in values]
             named[key] = _joined(key, rows, [1] * len(graphs))
         elif key in (*_PER_NODE, *_PER_EDGE):
             named[key] = _joined(key, values, counts["node" if key in _PER_NODE else "edge"])
-        elif key in (options.label or "y", *MASKS):
+        elif key in (options.label or "y", *MASKS) and not links:
             if len(graphs) > 1 and counts["item"] != _lengths(values) == node_counts:
                 raise InputError(
                     f"'{key}' has a row for each node of several graphs, as in PPI, and a node task takes one graph. "

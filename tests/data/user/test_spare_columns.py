@@ -69,6 +69,31 @@ def test_a_split_of_the_links_is_not_replaced_unasked(new):
     assert new("--ignore part", edges=edges).data_digest == new(edges=EDGES).data_digest
 
 
+def test_a_link_task_keeps_its_edge_features_by_every_way_in(new, tmp_path):
+    values = np.c_[LINKS * 0.5, LINKS % 7]
+    edges = EDGES.assign(a=values[:, 0], b=values[:, 1])
+    tables = new("--edge-features a,b", edges=edges)
+    assert "2 features; models get those of training links" in new.said
+    ends = EDGES.to_numpy()
+    graph = from_pyg(Data(edge_index=torch.tensor(ends.T), edge_attr=torch.tensor(values), num_nodes=40))
+    np.savez("g.npz", edges=ends, node_labels=ROWS % 2, edge_attr=values)
+    results = [tables, prepared(from_frames(edges, edge_features=["a", "b"])), prepared(graph)]
+    results += [new("--npz g.npz --task link"), prepare(load_benchmark(graph.save(tmp_path / "mine.yaml")), None)]
+    expected = {frozenset(pair): row for pair, row in zip(ends.tolist(), values.tolist(), strict=True)}
+    for graphs in (result.dataset.graphs for result in results):
+        assert graphs.edge_attr.tolist() == [expected[frozenset(pair)] for pair in graphs.edges.T.tolist()]
+
+
+@pytest.mark.parametrize("key", ["y", "train_mask"])
+def test_the_labels_and_masks_of_pyg_edges_are_not_dropped_unasked(key):
+    graph = Data(edge_index=torch.tensor(EDGES.to_numpy().T), num_nodes=40, **{key: torch.tensor(LINKS % 3 == 0)})
+    with pytest.raises(InputError, match=rf"has '{key}'.*`ignore=\['{key}'\]`"):
+        from_pyg(graph, task="link")
+    assert from_pyg(graph, task="link", edge_features=key).dataset.graphs.edge_attr.sum() == 80
+    graph[key] = graph[key][:40]
+    assert from_pyg(graph, task="link").dataset.graphs.edge_attr is None
+
+
 def test_a_graphs_columns_become_features_of_its_nodes(new):
     graphs = GRAPHS.assign(**FURTHER, name=[f"m{row}" for row in ROWS])[::-1]
     files = {"edges": PATHS, "nodes": ATOMS, "graphs": graphs}
