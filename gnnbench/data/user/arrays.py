@@ -27,9 +27,9 @@ from gnnbench.spec.base import TaskName
 MASKS = ("train_mask", "val_mask", "test_mask")
 # These only name or number things, so no model misses them.
 NAMES = ("id", "idx", "index", "name", "n_id", "e_id", "node_id", "graph_id", "smiles", "node_names", "attr_names")
-# These bound the codes of molecules: ZINC's atom types, OGB's atomic numbers, and all other columns of either.
-ATOM_TYPES, ELEMENTS, FEW_CODES = 32, 119, 12
-OGB_WIDTH = 9
+# These bound the codes of molecules: ZINC's atom types, OGB's atomic numbers, PyG's bond types, and all other columns.
+ATOM_TYPES, ELEMENTS, BOND_TYPES, FEW_CODES = 32, 119, 22, 12
+OGB_WIDTH, BOND_WIDTH = 9, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +93,9 @@ class _Reader:
         edge_features = self._features(edge_names, self.edges, "edge features")
         labels = {} if linking else self._labels_and_folds(label, masks, regression)
         graph_features = self._features(graph_names, len(arrays.node_ptr) - 1, "graph features")
+        kinds = nodes.kinds + edge_features.kinds + graph_features.kinds
+        if options.codes and not options.legacy and "code" not in kinds:
+            raise InputError(f"{self.where}: no feature is an integer, so --codes has no effect. Convert the codes.")
         counts = {"code" if set(nodes.kinds) == {"code"} else "feature": self._width(node_names)}
         sources = {
             "x": [] if graph_names else node_names,
@@ -236,17 +239,19 @@ class _Reader:
         customary = name in self.arrays.coded
         if low < 0 or (high <= 1 and (width > 1 or not customary)) or width >= BAG_WIDTH:
             return False
-        if not customary or values.dtype == np.uint8 or not (high <= 1 or self._like_molecules(values)):
+        if not customary or values.dtype == np.uint8 or not (high <= 1 or self._like_molecules(name, values)):
             raise InputError(
                 f"{self.where}: '{name}' holds integers up to {high:,}, which could be codes of categories or "
                 "quantities. Pass --codes to embed them, or --no-codes to compute with them."
             )
         return True
 
-    def _like_molecules(self, values: np.ndarray) -> bool:
+    def _like_molecules(self, name: str, values: np.ndarray) -> bool:
         """Only many graphs with a molecule's few codes leave no doubt. Other integers may as well be ages or counts."""
         first, *others = values.max(axis=0)
         limit = ELEMENTS if values.shape[1] == OGB_WIDTH else FEW_CODES if others or values.min() > 1 else ATOM_TYPES
+        if name == "edge_attr" and values.shape[1] == BOND_WIDTH:
+            limit = BOND_TYPES
         return self.task == "graph" and first < limit and max(others, default=0) < FEW_CODES
 
     def _labels_and_folds(self, name: str | None, splits: Sequence[str | None], regression: bool | None) -> dict:

@@ -42,6 +42,11 @@ def assemble(
     """`fields` are further fields of the data set."""
     if options.node_type is not None and task != "link":
         raise InputError(f"--node-type chooses the non-links of a link task, and has no effect on a {task} task.")
+    if edges.weights is None and (options.negative_weights or options.repeats not in (None, "first")):
+        option = "--negative-weights" if options.negative_weights else flag("repeats", options.repeats)
+        raise InputError(
+            f"The edges have no weights, so {option} has no effect. Name them with --weight, or remove it."
+        )
     if graph_features and graph_features.kinds:
         fields["plain_nodes"] = not nodes.kinds
         nodes = nodes.beside(graph_features, owners(node_ptr))

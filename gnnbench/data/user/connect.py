@@ -39,6 +39,8 @@ def connect(edges: Roles, ends: list[int], nodes: Roles | None, id: int, graph_c
     used = {column: keys(edges, column) for column in ends}
     if not nodes:
         return _unlisted(edges, used, local)
+    if not local:
+        _refuse_two_counts(edges, used, nodes)
     names = keys(nodes, id)
     where = f"column {nodes.table.title(id)} of {nodes.table.name}" + " for this graph" * local
     try:
@@ -49,6 +51,22 @@ def connect(edges: Roles, ends: list[int], nodes: Roles | None, id: int, graph_c
         raise
     refuse_totals(nodes.table, id, edge_index)
     return Connection(names, edge_index)
+
+
+def _refuse_two_counts(edges: Roles, used: dict[int, pa.Array], nodes: Roles) -> None:
+    """A table of readers lists the id of every book too if there are fewer books, so it does not settle the doubt."""
+    table, options, ends = edges.table, edges.options, list(used)
+    if options.legacy or options.bipartite is False or (table.header and name_one_kind(table, ends)):
+        return
+    names = in_natural_order(pc.unique(pa.chunked_array(used.values())))
+    source, target = edge_index = np.stack([look_up(table, end, used[end], names, "") for end in ends])
+    if np.isin(source, target).any() and numbered_apart(names, edge_index):
+        raise InputError(
+            f"{table.name}: columns {table.title(ends[0])} and {table.title(ends[1])} may each count their own nodes, "
+            f"such as readers and books, but {nodes.table.name} has one row for each id. For two kinds of node, give "
+            "each kind ids of its own, such as r7 and b7, or pass --bipartite without --nodes. "
+            "If an id means the same node in both columns, pass --no-bipartite."
+        )
 
 
 def _unlisted(edges: Roles, used: dict[int, pa.Array], local: bool) -> Connection:
@@ -69,8 +87,8 @@ def _unlisted(edges: Roles, used: dict[int, pa.Array], local: bool) -> Connectio
         ):
             shared = table.text(ends[0]).filter(pc.is_in(used[ends[0]], sides[1]))[0]
             raise InputError(
-                f"{table.name}: the id '{shared}' is in both {table.title(ends[0])} and {table.title(ends[1])}. "
-                "If these are two kinds of node, such as readers and books, pass --bipartite. "
+                f"{table.name}: the id '{shared}' is in both column {table.title(ends[0])} and column "
+                f"{table.title(ends[1])}. If these are two kinds of node, such as readers and books, pass --bipartite. "
                 "If an id means the same node in both columns, pass --no-bipartite."
             )
         return Connection(names, edge_index)

@@ -20,13 +20,15 @@ import pyarrow.csv
 from gnnbench.data.user.table import MISSING, Table, plain
 from gnnbench.errors import InputError
 
-SEPARATORS = "\t;,| "  # Of two that fit equally well, the earlier one wins.
+PADDING = "  "  # This stands for any run of spaces and tabs, as in a file whose columns are aligned.
+SEPARATORS = (*"\t;,| ", PADDING, "::")  # Of two that fit equally well, the earlier one wins.
 HEAD_ROWS = 200
 TITLE_ROWS = 5  # At most this many full-width rows may stand above a header that is found by its usual names.
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 LATE_QUOTES = r'^\s+"(.*)"\s*$'  # Parsers keep the quotes of a cell that starts with a space.
 COMMENT = re.compile(r"[#%]+(\s|$)|```|sep=")
+COLONS = re.compile(r"\d+::|\w+::\w+::")  # MovieLens parts its columns so, but `Gene::7` is one name.
 ATTRIBUTES = re.compile(r"([^\s,;|]+[\s,;|]+){2}\{'")  # Two nodes are followed by a Python dictionary.
 
 
@@ -54,7 +56,7 @@ class _Row:
 
 def read_delimited(file: Path, hints: Hints) -> Table:
     heads = {separator: _head(file, separator) for separator in SEPARATORS}
-    separator = max(SEPARATORS, key=lambda separator: _fit(heads[separator]))
+    separator = max(SEPARATORS, key=lambda separator: _fit(heads[separator], separator))
     head = heads[separator]
     if all(row.is_comment for row in head):
         raise InputError(f"{file} has no rows of data.")
@@ -86,16 +88,29 @@ def refuse_attribute_lines(file: Path) -> None:
             )
 
 
+def _delimiter(separator: str) -> str:
+    """Parsers take a single character, which `_lines` puts in place of a longer separator."""
+    return {PADDING: " ", "::": "\t"}.get(separator, separator)
+
+
+def _lines(file: Path, separator: str) -> Iterator[str]:
+    with io.TextIOWrapper(pa.input_stream(file), encoding="utf-8-sig", newline="") as stream:
+        for line in stream:
+            if separator == PADDING:
+                yield " ".join(line.split()) + "\n"
+            else:
+                yield line.replace("::", "\t") if separator == "::" and COLONS.match(line) else line
+
+
 def _rows(file: Path, separator: str, strict: bool = False) -> Iterator[_Row]:
     """Yield the rows with their line numbers. This is slow, so it serves only for the head and for messages."""
     line = 1
     try:
-        with io.TextIOWrapper(pa.input_stream(file), encoding="utf-8-sig", newline="") as stream:
-            reader = csv.reader(stream, delimiter=separator, strict=strict)
-            for cells in reader:
-                if cells:
-                    yield _Row(line, reader.line_num, [re.sub(LATE_QUOTES, r"\1", cell).strip() for cell in cells])
-                line = reader.line_num + 1
+        reader = csv.reader(_lines(file, separator), delimiter=_delimiter(separator), strict=strict)
+        for cells in reader:
+            if cells:
+                yield _Row(line, reader.line_num, [re.sub(LATE_QUOTES, r"\1", cell).strip() for cell in cells])
+            line = reader.line_num + 1
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8', or as .parquet.") from None
     except OSError as error:
@@ -114,9 +129,10 @@ def _usual_width(head: list[_Row]) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
 
 
-def _fit(head: list[_Row]) -> int:
+def _fit(head: list[_Row], separator: str) -> int:
     width, rows = _usual_width(head)
-    return rows if width > 1 else 0
+    padded = separator == " " and all("" in row.cells[:2] for row in head if not row.is_comment)
+    return rows if width > 1 and not padded else 0
 
 
 def _find_header(file: Path, rows: list[_Row], hints: Hints) -> _Row | None:
@@ -201,16 +217,16 @@ def _parse(file: Path, separator: str, width: int, skipped: int) -> list[pa.Arra
     names = [str(column) for column in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            file,
+            file if len(separator) == 1 else pa.BufferReader("".join(_lines(file, separator)).encode()),
             pyarrow.csv.ReadOptions(skip_rows=skipped, column_names=names, block_size=2**24, use_threads=False),
             pyarrow.csv.ParseOptions(
-                delimiter=separator,
+                delimiter=_delimiter(separator),
                 newlines_in_values=True,
                 invalid_row_handler=lambda row: "error" if row.text.strip(f" \t`{separator}") else "skip",
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
-    except (pa.ArrowInvalid, OSError) as error:
+    except (pa.ArrowInvalid, OSError, UnicodeDecodeError) as error:
         _check_rows(file, separator, width, skipped)
         raise InputError(f"Cannot read {file}: {error}") from None
     columns = [column.combine_chunks() for column in table.columns]

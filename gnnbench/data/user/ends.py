@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gnnbench.data.edges import pair_keys, sorted_distinct
 from gnnbench.data.user.node_kinds import NO_ACCIDENT
 from gnnbench.data.user.options import flag
 from gnnbench.data.user.roles import Roles
@@ -121,11 +122,20 @@ def numbered_apart(names: pa.Array, edge_index: np.ndarray) -> bool:
     """Return whether each column may count its own nodes from the start. `names` are in their natural order."""
     few, many = sorted((np.bincount(ends, minlength=len(names)) for ends in edge_index), key=np.count_nonzero)
     reach = np.flatnonzero(few)[-1] + 1
-    if not 2 < reach <= min(0.75 * len(names), 2 * np.count_nonzero(few)) or not all_match(names, r"^\d+$"):
+    if not 2 < reach <= 2 * np.count_nonzero(few) or not all_match(names, r"^\d+$"):
+        return False
+    # If a column skips hardly any id up to its last, then even a few further ids show that its count has ended.
+    skipped, further = 1 - np.count_nonzero(few) / (reach + 1), len(names) - reach
+    if further < len(names) / 4 and (skipped > 0.1 or skipped**further > 1e-6):
         return False
     # Separate counts know nothing of each other, so they form no tree, keep no order, and are equal now and then.
     source, target = edge_index
+    loops, chance = (source == target).sum(), few @ many / len(source)
     tree = many.max() == 1 and len(source) < len(names)
     ordered = (source <= target).all() or (source >= target).all()
-    loopless = (source != target).all() and few @ many > NO_ACCIDENT * len(source)
-    return not (tree or ordered or loopless)
+    if tree or ordered or (not loops and chance > NO_ACCIDENT):
+        return False
+    # Nor do they return a link more often than by chance, which is the square of the chance of a loop.
+    one_way = sorted_distinct(source.astype(np.int64) * len(names) + target)
+    returned = 2 * (len(one_way) - len(sorted_distinct(pair_keys(edge_index.T, len(names)))))
+    return bool(returned <= NO_ACCIDENT * (1 + max(loops, chance) ** 2))

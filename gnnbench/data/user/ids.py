@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnbench.data.user.options import flag
-from gnnbench.data.user.table import MISSING, Table, among, to_numpy
+from gnnbench.data.user.table import MISSING, Table, all_match, among, to_numpy
 from gnnbench.errors import InputError
 
 
@@ -49,6 +49,8 @@ def refuse_totals(table: Table, column: int, referenced: np.ndarray) -> None:
 def check_unlisted(edges: Table, ends: list[int], ids: pa.Array, legacy: bool) -> None:
     """Look for mistakes among the distinct `ids`. With no table of nodes, each mistake would become a node."""
     _refuse_stray_lines(edges, ends, ids)
+    if not legacy:
+        _refuse_mixed_separators(edges, ends)
     whole = pc.match_substring_regex(ids, r"^-?\d+$")
     others = ids.filter(pc.invert(whole))
     floats = others.filter(pc.match_substring_regex(others, r"^-?\d+(\.0+|(\.\d+)?[eE]\+\d+)$"))
@@ -57,11 +59,19 @@ def check_unlisted(edges: Table, ends: list[int], ids: pa.Array, legacy: bool) -
     for column in ends if len(twins) else ():
         problem = "also occurs as a whole number. Ids are text, so write them alike."
         edges.refuse(to_numpy(pc.is_in(edges.text(column), twins)), column, problem)
-    # A spreadsheet's error or a word for a gap would join all its rows in one node.
-    gaps = others.filter(pc.or_(pc.match_substring_regex(others, r"^#[A-Z/0]+[!?]$"), among(others, MISSING)))
+    # A spreadsheet's error, a database's null or a word for a gap would join all its rows in one node.
+    gaps = others.filter(pc.or_(pc.match_substring_regex(others, r"^(#[A-Z/0]+[!?]|\\N)$"), among(others, MISSING)))
     for column in ends if len(gaps) and len(others) < len(ids) / 2 and not legacy else ():
         problem = "could be a missing id or a node's name. Remove such rows, or list the nodes with --nodes."
         edges.refuse(to_numpy(pc.is_in(edges.text(column), gaps)), column, problem)
+
+
+def _refuse_mixed_separators(edges: Table, ends: list[int]) -> None:
+    """Refuse lines such as "1 2<tab>3", in which the tab alone was taken to part the columns."""
+    spaced = [end for end in ends if all_match(edges.text(end)[:200], r"^\d+( +[-+\d.eE]+)+$")]
+    if len(spaced) == 1:
+        problem = "could be one id or several columns. Use one separator throughout, or list the nodes with --nodes."
+        edges.refuse(np.ones(len(edges), bool), spaced[0], problem)
 
 
 def _refuse_stray_lines(edges: Table, ends: list[int], ids: pa.Array) -> None:

@@ -14,7 +14,18 @@ from gnnbench.errors import InputError, unknown
 Labels = tuple[np.ndarray, tuple[str, ...]]  # `y` and the class names
 
 REGRESSION_FIX = "If the label is a quantity, choose the metric mae or rmse."
-NO_LABEL = (*MISSING, "unknown", "unk", "unlabeled", "unlabelled", "missing", "undefined", "n.a.", "not available")
+NO_LABEL = (
+    *MISSING,
+    "unknown",
+    "unk",
+    "unlabeled",
+    "unlabelled",
+    "missing",
+    "undefined",
+    "n.a.",
+    "not available",
+    "\\n",
+)
 
 
 def encode_labels(values: np.ndarray, regression: bool | None, locate: Locate, legacy: bool = False) -> Labels:
@@ -36,7 +47,11 @@ def settle_unlabelled(labels: Labels, masks: Sequence[np.ndarray], options: Opti
     """Take out the labels that `unlabelled` names. Unless it is empty, stop at any other that may be one."""
     y, names = labels
     if options.unlabelled:
-        labels = y, names = without(labels, [str(label) for label in options.unlabelled])
+        named, spellings = list(map(str, options.unlabelled)), {name.casefold(): name for name in names}
+        for label in sorted(set(named) - set(names)):
+            if near := spellings.get(label.casefold().removesuffix(".0")):
+                raise InputError(f"No label is '{label}', but one is '{near}'. Spell it so in --unlabelled.")
+        labels = y, names = without(labels, named)
     if options.unlabelled == () or options.legacy or y.dtype.kind == "f":
         return labels
     doubtful = [name for name in names if name.lower() in NO_LABEL or _is_marker(name, names)]

@@ -39,9 +39,8 @@ def settled_options(
         if role == CATEGORICAL and column not in roles.categorical
     )
     for roles in tables:
-        if any(
-            roles.taken.get(column) == NUMERIC for column in roles.find(options["categorical"]) if column is not None
-        ):
+        declared, features = roles.find(options["categorical"]), {NUMERIC: False, CATEGORICAL: True}
+        if any(features[role] != (column in declared) for column, role in roles.taken.items() if role in features):
             return {}
     return options | _across_files(tables, graph_columns)
 

@@ -41,7 +41,7 @@ def refuse_spare_edge_columns(edges: Roles, tables: Sequence[Roles], linking: bo
         f"or nothing that matters. Pass {as_weight}{flag('edge_features', *map(table.reference, spare))} or "
         f"{_leaving_out(edges, spare, tables, 'edge_features')}."
         + " If numbers are codes, name their columns in --categorical too."
-        * bool(numbers)
+        * bool(numbers and (table.header or edges.by_number))
     )
 
 

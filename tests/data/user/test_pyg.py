@@ -198,6 +198,22 @@ def test_an_edge_feature_that_gives_the_graphs_label_away():
     assert from_pyg(graphs, edge_features="edge_attr").dataset.graphs.edge_attr.shape[1] == 2
 
 
+@pytest.mark.parametrize(("atoms", "bonds"), [([28], [4]), ([119, 9, 11, 12, 9, 5, 8, 2, 2], [22, 6, 2])])
+def test_the_codes_of_zinc_and_of_from_smiles_meet_no_question(atoms, bonds):
+    def codes(levels, rows):
+        return torch.tensor(rng.integers(levels, size=(rows, len(levels))))
+
+    rng = np.random.default_rng(0)
+    graphs = [ring(x=codes(atoms, 60), edge_attr=codes(bonds, 240).squeeze(), y=number / 2) for number in range(20)]
+    dataset = from_pyg(graphs).dataset
+    assert dataset.x_kinds + dataset.edge_attr_kinds == ("code",) * len(atoms + bonds)
+
+
+def test_floats_are_not_left_as_quantities_when_codes_are_asked_for():
+    with pytest.raises(InputError, match="`codes=True` has no effect"):
+        from_pyg(ring(x=NODES[:, None] % 7.0), codes=True)
+
+
 def test_saving_keeps_a_given_name(tmp_path):
     assert load_benchmark(from_pyg(ring(), name="rings").save(tmp_path / "a.yaml")).name == "rings"
     assert load_benchmark(from_pyg(ring()).save(tmp_path / "b.yaml")).name == "b"

@@ -31,7 +31,7 @@ def size(result):
 
 
 def test_overlapping_ids_under_unlike_names(new):
-    with pytest.raises(InputError, match=r"both 'readerId' and 'bookId'.* --bipartite.* --no-bipartite"):
+    with pytest.raises(InputError, match=r"both column 'readerId' and column 'bookId'.* --bipartite.* --no-bipartite"):
         new(edges=LOANS)
     with pytest.raises(InputError, match=r"`bipartite=True`.*`bipartite=False`"):
         from_frames(LOANS)
@@ -56,6 +56,9 @@ WRITERS = {
     "g.sif": lambda file: file.write_text(lines("p{}\tbinds\tp{}")),
     "neo4j.csv": lambda file: file.write_text(":START_ID,year:int,:END_ID,:TYPE\n" + lines("{0},200{0},{1},MET")),
     "g.txt.gz": lambda file: file.write_bytes(gzip.compress(lines("{} {}").encode())),
+    "ratings.dat": lambda file: file.write_text(lines("{}::{}")),
+    "aligned.txt": lambda file: file.write_text(lines("{:4} {:4}")),
+    "spaced.txt": lambda file: file.write_text("# A ring\n" + lines("{}  {}")),
     "g.graphml": lambda file: nx.write_graphml(RING, file),
     "g.graphml.gz": lambda file: nx.write_graphml(RING, file),
     "g.gml": lambda file: nx.write_gml(RING, file),
@@ -217,7 +220,9 @@ def purchases(users=1000, items=50, rows=5000):
 
 
 @pytest.mark.parametrize("header", ["", "source target"])
-@pytest.mark.parametrize("pairs", [purchases(), purchases(943, 1682, 9000) + 1, purchases(30, 5000, 1500)])
+@pytest.mark.parametrize(
+    "pairs", [purchases(), purchases(943, 1682, 9000) + 1, purchases(30, 5000, 1500), purchases(300, 290, 3000)]
+)
 def test_two_columns_that_count_their_own_nodes(new, header, pairs):
     np.savetxt("g.txt", pairs, "%d", header=header, comments="")
     with pytest.raises(InputError, match=r"is in both .* --bipartite.* --no-bipartite"):
@@ -226,12 +231,51 @@ def test_two_columns_that_count_their_own_nodes(new, header, pairs):
     assert size(new("--edges g.txt --folds 2 --no-bipartite"))[0] == len(np.unique(pairs))
 
 
+@pytest.mark.parametrize("header", ["", "user film"])
+@pytest.mark.parametrize("listed", [1000, 50])
+def test_a_table_of_one_kind_of_node_does_not_merge_the_two(new, header, listed):
+    np.savetxt("g.txt", purchases(), "%d", header=header, comments="")
+    nodes = pd.DataFrame({"id": range(listed), "age": np.arange(listed) % 7})
+    with pytest.raises(InputError, match=r"may each count their own nodes.* --bipartite without.* --no-bipartite"):
+        new("--edges g.txt --task link", nodes=nodes)
+    if listed == 1000:
+        assert size(new("--edges g.txt --task link --folds 2 --no-bipartite", nodes=nodes))[0] == 1000
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (lines("{} {} 1\t1082040961"), "line 1: '0 39 1' in column 1 could be one id or several columns"),
+        (lines("{},{}") + "7,\\N\n", "line 121: .* could be a missing id"),
+    ],
+)
+def test_what_is_no_id_becomes_no_node(new, text, message):
+    Path("g.txt").write_text(text)
+    with pytest.raises(InputError, match=message):
+        new("--edges g.txt")
+
+
+def test_names_with_colons_stay_whole(new):
+    Path("g.csv").write_text(text := "source,target\n" + lines("Gene::{},Gene::{}"))
+    assert "Gene::7" in new("--edges g.csv").dataset.node_names
+    Path("g.csv").write_text(text + "Gene::1,Gene::2,3\n")
+    with pytest.raises(InputError, match="line 122: expected 2 values"):
+        new("--edges g.csv")
+
+
+@pytest.mark.parametrize("answer", ["--repeats sum", "--negative-weights drop", "--unlabelled 1.0"])
+def test_an_answer_that_would_change_nothing_is_refused(new, answer):
+    with pytest.raises(InputError, match=answer.split()[0]):
+        new(answer, edges=EDGES, nodes=NODES)
+
+
 ORDINARY = {
     "binary tree": nx.balanced_tree(2, 8),
     "managers": nx.relabel_nodes(nx.balanced_tree(6, 3, nx.DiGraph), {number: 42 - number for number in range(43)}),
     "tree with shortcuts": nx.compose(nx.balanced_tree(2, 8), nx.gnm_random_graph(511, 30, seed=0)),
     "hubs": nx.barabasi_albert_graph(1000, 3, seed=0),
     "followed hubs": nx.DiGraph([(fan, hub) for fan, hub in purchases(300, 40, 9000).tolist() if fan != hub]),
+    "citations": nx.DiGraph([*purchases(900, 300, 2000).tolist(), *nx.cycle_graph(80).to_directed().edges]),
     "web": nx.DiGraph(nx.scale_free_graph(1000, seed=0)),
     "upper triangle": nx.gnm_random_graph(500, 2000, seed=0),
     "sparse": nx.gnm_random_graph(2000, 1500, seed=0),

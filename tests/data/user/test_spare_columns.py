@@ -62,6 +62,12 @@ def test_the_answer_spares_a_node_column_of_the_same_name(new):
         assert new(f"--edge-features {answer}", **files).dataset.graphs.x[:, 0].tolist() == NODES["size"].tolist()
 
 
+def test_a_category_of_edges_with_no_header(new):
+    EDGES.assign(kind=KINDS).to_csv("g.txt", index=False, header=False)
+    for nodes in (NODES, NODES.drop(columns="size")):
+        assert new("--edges g.txt --edge-features 3", nodes=nodes).dataset.edge_attr_kinds == ("binary",) * 3
+
+
 def test_a_split_of_the_links_is_not_replaced_unasked(new):
     edges = EDGES.assign(part=np.where(LINKS % 5, "train", "test"))
     with pytest.raises(InputError, match=r"'part' splits the links.*`--ignore part`"):
