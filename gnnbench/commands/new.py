@@ -51,7 +51,7 @@ def new(
     source: Annotated[str | None, _table("COLUMN", "Where edges start. Default: `source`, else the first.")] = None,
     target: Annotated[str | None, _table("COLUMN", "Where edges end. Default: `target`, else the second.")] = None,
     weight: Annotated[str | None, _table("COLUMN", "Edge weights. Default: `weight`.")] = None,
-    split: Annotated[str | None, _table("COLUMN", "Holds train, val and test. Default: `split`.")] = None,
+    split: Annotated[str | None, _table("COLUMN", "Holds train, val, test, or folds. Default: `split`.")] = None,
     features: Annotated[list[str] | None, _table("A,B", "Node features. Default: all other columns.")] = None,
     edge_features: Annotated[list[str] | None, _table("A,B", "Edge features. Default: the weight.")] = None,
     graph_features: Annotated[list[str] | None, _table("A,B", "Columns of --graphs that its nodes get.")] = None,

@@ -170,6 +170,8 @@ class Join:
                 f"Name the label column of {roles.table.name} with --label. {roles.table.describe_columns()}"
             )
         labels, masks = roles.labels(self.label, regression), roles.split_masks()
+        if not masks:
+            roles.refuse_unused_folds()
         # To call the label categorical is to say that all its values are classes.
         if self.label not in roles.categorical or self.options.unlabelled:
             labels = settle_unlabelled(labels, masks, self.options, roles.table.locate)
@@ -211,7 +213,7 @@ class Join:
     def _per_graph(self, graph_of_row: np.ndarray, y: np.ndarray, masks: list[np.ndarray]) -> list[np.ndarray]:
         """Return each graph's label and masks, which all of its rows must agree on."""
         first = np.unique(graph_of_row, return_index=True)[1]
-        for role, values in [("label", y), *(("split", mask[0]) for mask in masks)]:
+        for role, values in [("label", y), *(("split", row) for mask in masks for row in mask)]:
             differs = ~np.isclose(values, values[first][graph_of_row], rtol=0, atol=0, equal_nan=True)
             problem = f"has another {role} here than in its first row. A graph has one {role}."
             self.labelled.table.refuse(differs, self.graph_columns[self.labelled], problem)

@@ -43,8 +43,7 @@ def gather(data: Any, options: ArrayOptions, links: bool) -> Arrays:
         if key in options.ignore or ((key in NAMES or of_nodes) and key not in chosen):
             named[key] = np.zeros(0)
         elif key in (options.graph_features or ()):
-            rows = [None if value is None else _to_numpy(value).reshape(1, -1) for value in values]
-            named[key] = _joined(key, rows, [1] * len(graphs))
+            named[key] = _per_graph(key, values)
         elif key in (*_PER_NODE, *_PER_EDGE):
             named[key] = _joined(key, values, counts["node" if key in _PER_NODE else "edge"])
         elif key in (options.label or "y", *MASKS) and not links:
@@ -56,7 +55,11 @@ def gather(data: Any, options: ArrayOptions, links: bool) -> Arrays:
             named[key] = _joined(key, values, counts["item"])
         elif key in chosen or not _is_remark(values):
             lengths = _lengths(values)
-            named[key] = _joined(key, values, lengths) if lengths in counts.values() else np.zeros(0)
+            if lengths in counts.values():
+                named[key] = _joined(key, values, lengths)
+            else:
+                alike = len(graphs) > 1 and min(lengths) and len({_to_numpy(value).shape for value in values}) == 1
+                named[key] = _per_graph(key, values) if alike else np.zeros(0)
     if not named.keys() & MASKS:
         named |= _published_masks(data, sum(counts["item"]), options)
     shifted = [pairs + first for pairs, first in zip(edges, node_ptr, strict=False) if pairs.size]
@@ -124,6 +127,11 @@ def _is_remark(values: Sequence[Any]) -> bool:
 
 def _lengths(values: Sequence[Any]) -> list[int]:
     return [0 if value is None else len(np.atleast_1d(_to_numpy(value))) for value in values]
+
+
+def _per_graph(key: str, values: Sequence[Any]) -> np.ndarray:
+    rows = [None if value is None else _to_numpy(value).reshape(1, -1) for value in values]
+    return _joined(key, rows, [1] * len(values))
 
 
 def _joined(key: str, values: Sequence[Any], counts: Sequence[int]) -> np.ndarray:

@@ -6,15 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gnnbench.data.user.ids import in_natural_order
 from gnnbench.data.user.labels import Labels, encode_labels
 from gnnbench.data.user.node_kinds import TYPE_NAMES, separates_links
-from gnnbench.data.user.options import Column, ColumnOptions
-from gnnbench.data.user.table import BOOLEANS, MISSING, TRUE, Table, among, to_numpy
+from gnnbench.data.user.options import Column, ColumnOptions, flag
+from gnnbench.data.user.table import BOOLEANS, MISSING, TRUE, Table, all_match, among, to_numpy, words_of
 from gnnbench.data.user.words import encode_words, refuse_near_spellings
 from gnnbench.errors import InputError
 
 PARTS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
 PART_WORDS = tuple(word for part in PARTS for word in part)
+MOST_FOLDS = 100
 NO_PART = (*MISSING, "unused", "unlabeled", "unlabelled")
 
 
@@ -132,7 +134,7 @@ class Roles:
         return None
 
     def split_masks(self) -> list[np.ndarray]:
-        """Return the training, validation and test masks, each [1, rows], or nothing if the table has no split."""
+        """Return the training, validation and test masks, each [splits, rows], or nothing if the table has no split."""
         table, choice = self.table, self.options.split
         if isinstance(choice, tuple):
             self.masks = [self.take("split", mask) for mask in choice]
@@ -143,6 +145,8 @@ class Roles:
                 column = next((self.assign("split", free) for free in holding), None)
             if column is not None:
                 cells = table.text(column)
+                if table.header and "fold" in words_of(table.header[column]) and all_match(cells, r"^\d*$"):
+                    return self._folds(column)
                 problem = "is not train, val, test or blank. Correct it, or leave the column out with --ignore."
                 table.refuse(~among(cells, (*PART_WORDS, *NO_PART)), column, problem)
                 return [among(cells, part)[None] for part in PARTS]
@@ -151,6 +155,28 @@ class Roles:
         if "split" not in self.taken.values():
             return []
         return [np.zeros((1, len(table)), bool) if mask is None else self._flags(mask)[None] for mask in self.masks]
+
+    def refuse_unused_folds(self) -> None:
+        """Folds that keep a scaffold or a patient together are harder than drawn ones, so neither is a safe guess."""
+        table, options = self.table, self.options
+        column = table.find("fold") if options.guesses("split") else None
+        if column is not None and column in self.free() and column not in self.find(options.features or ()):
+            choice = table.reference(column)
+            raise InputError(
+                f"{table.name}: column {table.title(column)} could hold your own folds. Pass {flag('split', choice)} "
+                f"to test on each of its numbers in turn, or {flag('ignore', *options.ignore, choice)} to draw folds."
+            )
+
+    def _folds(self, column: int) -> list[np.ndarray]:
+        """Each number is the test part once. The validation parts are left to be drawn from the training parts."""
+        cells = self.table.text(column)
+        numbers = in_natural_order(pc.unique(cells.filter(pc.not_equal(cells, ""))))
+        if not 2 <= len(numbers) <= MOST_FOLDS:
+            where = f"{self.table.name}: column {self.table.title(column)}"
+            raise InputError(f"{where} should number from 2 to {MOST_FOLDS} folds, not {len(numbers):,}.")
+        fold = to_numpy(pc.index_in(cells, numbers).fill_null(-1))
+        test = fold == np.arange(len(numbers))[:, None]
+        return [~test & (fold >= 0), np.zeros_like(test), test]
 
     def holds_parts(self, column: int) -> bool:
         if self.table.columns[column].type != pa.large_string():

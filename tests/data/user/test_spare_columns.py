@@ -75,6 +75,19 @@ def test_a_split_of_the_links_is_not_replaced_unasked(new):
     assert new("--ignore part", edges=edges).data_digest == new(edges=EDGES).data_digest
 
 
+@pytest.mark.parametrize("task", ["node", "graph"])
+def test_own_folds_are_not_replaced_unasked(new, task):
+    files = {"edges": EDGES, "nodes": NODES.assign(fold=ROWS // 10 + 8)}
+    if task == "graph":
+        files = {"edges": PATHS, "nodes": ATOMS, "graphs": GRAPHS.assign(fold=ROWS // 10 + 8)}
+    with pytest.raises(InputError, match=r"`--split fold`.*`--ignore fold`"):
+        new(**files)
+    folds = new("--split fold", **files).folds
+    assert [fold.test.tolist() for fold in folds] == ROWS.reshape(4, 10).tolist()
+    assert all(len(fold.val) and sorted([*fold.train, *fold.val, *fold.test]) == ROWS.tolist() for fold in folds)
+    assert len(new("--ignore fold", **files).folds) == 10
+
+
 def test_a_link_task_keeps_its_edge_features_by_every_way_in(new, tmp_path):
     values = np.c_[LINKS * 0.5, LINKS % 7]
     edges = EDGES.assign(a=values[:, 0], b=values[:, 1])
@@ -123,6 +136,14 @@ def test_a_graphs_column_that_gives_the_label_away():
     graphs = GRAPHS.assign(verdict=np.where(ROWS % 2, "toxic", "safe"))
     with pytest.raises(InputError, match=r"'verdict' alone tells the label.*`graph_features`"):
         from_frames(PATHS, graphs=graphs)
+
+
+def test_a_vector_for_each_pyg_graph():
+    edge = torch.tensor([[0], [1]])
+    graphs = [Data(edge_index=edge, num_nodes=2, y=g % 2, u=torch.tensor([g, 0.5, g % 3])) for g in range(40)]
+    with pytest.raises(InputError, match=r"`graph_features=\['u'\]`"):
+        from_pyg(graphs)
+    assert from_pyg(graphs, graph_features="u").dataset.graphs.x[8:10].tolist() == [[4, 0.5, 1]] * 2
 
 
 def test_the_attributes_of_pyg_graphs_are_read_like_their_columns(new, tmp_path):
