@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gnnbench.data.dataset import Dataset
 from gnnbench.data.edges import owners, within_unit_square
 from gnnbench.data.user.assembly import Edges, assemble
 from gnnbench.data.user.base import Reading
@@ -28,9 +27,9 @@ from gnnbench.spec.base import TaskName
 MASKS = ("train_mask", "val_mask", "test_mask")
 # These only name or number things, so no model misses them.
 NAMES = ("id", "idx", "index", "name", "n_id", "e_id", "node_id", "graph_id", "smiles", "node_names", "attr_names")
-# These bound the codes of molecules: ZINC's atom types, OGB's atomic numbers, and all other columns of either.
-ATOM_TYPES, ELEMENTS, FEW_CODES = 32, 119, 12
-OGB_WIDTH = 9
+# These bound the codes of molecules: ZINC's atom types, OGB's atomic numbers, PyG's bond types, and all other columns.
+ATOM_TYPES, ELEMENTS, BOND_TYPES, FEW_CODES = 32, 119, 22, 12
+OGB_WIDTH, BOND_WIDTH = 9, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,22 +63,25 @@ class _Reader:
             raise InputError(f"{self.where} holds several graphs, so its task is graph, not {task}. Set --task.")
         if options.bipartite and task != "link":
             raise InputError(f"--bipartite chooses the non-links of a link task, and has no effect on a {task} task.")
+        if options.graph_features and task != "graph":
+            raise InputError(f"--graph-features is for graph tasks, but the task is {task}.")
         self.roles: dict[str, str] = {}
         self.ignored = list(map(self._require, options.ignore))
 
     def read(self, regression: bool | None) -> Reading:
         options, arrays, linking = self.options, self.arrays, self.task == "link"
-        label = self._take("not used" if linking else "label", options.label, "y")
+        label = self._take_for_items("label", options.label, "y")
         node_names = self._take_all("node features", options.features, "x")
         self._take("weight", options.weight)  # A chosen weight is no feature by default.
         edge_names = self._take_all("edge features", options.edge_features, "edge_attr")
+        graph_names = self._take_all("graph features", options.graph_features)
         weight = self._take("weight", options.weight, "edge_weight", *["weight"] * (not options.legacy))
         pos = self._complete(self._take("positions", None, "pos"), self.nodes, "positions")
         if pos is not None and pos.shape[1] != 2:
             node_names, pos = [*node_names, "pos"], None
             self.roles["pos"] = "appended to the node features, since only two columns can be positions"
         typed = self._take("node types", options.node_type, *["node_type"] * linking, shared=True)
-        masks = [self._take("not used" if linking else "split", None, name) for name in MASKS]
+        masks = [self._take_for_items("split", None, name) for name in MASKS]
         self._refuse_unused()
         if edge_names and weight is None and options.edge_features is None and not options.legacy:
             self._refuse_possible_weights(edge_names[0])
@@ -90,8 +92,15 @@ class _Reader:
             raise InputError(f"{self.where}: each edge needs one weight. Name other values in --edge-features.")
         edge_features = self._features(edge_names, self.edges, "edge features")
         labels = {} if linking else self._labels_and_folds(label, masks, regression)
-        width = sum(int(np.prod(arrays.named[name].shape[1:])) for name in node_names)
-        sources = {"x": node_names, "edge_attr": edge_names or [name for name in [weight] if name == "edge_attr"]}
+        graph_features = self._features(graph_names, len(arrays.node_ptr) - 1, "graph features")
+        kinds = nodes.kinds + edge_features.kinds + graph_features.kinds
+        if options.codes and not options.legacy and "code" not in kinds:
+            raise InputError(f"{self.where}: no feature is an integer, so --codes has no effect. Convert the codes.")
+        counts = {"code" if set(nodes.kinds) == {"code"} else "feature": self._width(node_names)}
+        sources = {
+            "x": [] if graph_names else node_names,
+            "edge_attr": edge_names or [name for name in [weight] if name == "edge_attr"],
+        }
         flat = tuple(key for key, names in sources.items() if [arrays.named[name].ndim for name in names] == [1])
         dataset = assemble(
             nodes,
@@ -101,12 +110,17 @@ class _Reader:
             self.task,
             pos=pos if pos is None or options.legacy else within_unit_square(pos),
             listed_types=None if typed is None else self._rows(typed, self.nodes, "node types", "biufU")[:, 0],
-            feature_set=name_features({"code" if set(nodes.kinds) == {"code"} else "feature": width}),
+            graph_features=graph_features,
+            feature_set=name_features(counts | {"graph feature": self._width(graph_names)}),
             flat=() if options.legacy else flat,
             **{"y": None} | labels,
         )
-        if options.features is None and not options.legacy and node_names:
-            self._refuse_leaks(dataset, node_names)
+        y = dataset.y
+        node_y = y[owners(arrays.node_ptr)] if y is not None and self.task == "graph" else y
+        self._refuse_leaks(Leaks(dataset, arrays.edge_index, node_y), nodes, "features", node_names)
+        if node_y is not None and edge_names and self.task == "graph":
+            leaks = Leaks(dataset, arrays.edge_index, node_y[arrays.edge_index[0]])
+            self._refuse_leaks(leaks, edge_features, "edge_features", edge_names)
         return Reading(dataset, {}, self._notes())
 
     def _require(self, choice: Column) -> str:
@@ -127,8 +141,15 @@ class _Reader:
             raise InputError(f"{self.where}: '{name}' cannot be both {earlier} and {role}.")
         return name
 
-    def _take_all(self, role: str, chosen: Sequence[Column] | None, usual: str) -> list[str]:
-        names = [self._take(role, None, usual)] if chosen is None else [self._take(role, name) for name in chosen]
+    def _take_for_items(self, role: str, choice: Column | None, usual: str) -> str | None:
+        """A link task has no use for the nodes' labels and masks. Those of edges stay free, and so are asked about."""
+        if self.task != "link":
+            return self._take(role, choice, usual)
+        of_edges = len(self.arrays.named.get(usual, ())) == self.edges != self.nodes
+        return self._take("not used", choice, *[usual] * (not of_edges))
+
+    def _take_all(self, role: str, chosen: Sequence[Column] | None, *usual: str) -> list[str]:
+        names = [self._take(role, None, *usual)] if chosen is None else [self._take(role, name) for name in chosen]
         return [name for name in names if name]
 
     def _refuse_unused(self) -> None:
@@ -137,7 +158,8 @@ class _Reader:
             if name in (*self.roles, *self.ignored, *NAMES) or (name == "y" and self.options.label is not None):
                 continue
             uses = []
-            for key, usual, rows in (("features", "x", self.nodes), ("edge_features", "edge_attr", self.edges)):
+            choices = [("features", "x", self.nodes), ("edge_features", "edge_attr", self.edges)]
+            for key, usual, rows in choices + [("graph_features", "", self._items())] * (self.task == "graph"):
                 if len(values) == rows:
                     taken = getattr(self.options, key) or [usual] * (usual in self.roles)
                     uses.append(f"make it {key.replace('_', ' ')} with {flag(key, *taken, name)}, ")
@@ -164,6 +186,9 @@ class _Reader:
         for name in self.arrays.named:
             groups.setdefault(self.roles.get(name, "not used"), []).append(repr(name))
         return self.where, *(f"  {role}: {', '.join(names)}" for role, names in groups.items())
+
+    def _width(self, names: Sequence[str]) -> int:
+        return sum(int(np.prod(self.arrays.named[name].shape[1:])) for name in names)
 
     def _items(self) -> int:
         return len(self.arrays.node_ptr) - 1 if self.task == "graph" else self.nodes
@@ -214,17 +239,19 @@ class _Reader:
         customary = name in self.arrays.coded
         if low < 0 or (high <= 1 and (width > 1 or not customary)) or width >= BAG_WIDTH:
             return False
-        if not customary or values.dtype == np.uint8 or not (high <= 1 or self._like_molecules(values)):
+        if not customary or values.dtype == np.uint8 or not (high <= 1 or self._like_molecules(name, values)):
             raise InputError(
                 f"{self.where}: '{name}' holds integers up to {high:,}, which could be codes of categories or "
                 "quantities. Pass --codes to embed them, or --no-codes to compute with them."
             )
         return True
 
-    def _like_molecules(self, values: np.ndarray) -> bool:
+    def _like_molecules(self, name: str, values: np.ndarray) -> bool:
         """Only many graphs with a molecule's few codes leave no doubt. Other integers may as well be ages or counts."""
         first, *others = values.max(axis=0)
         limit = ELEMENTS if values.shape[1] == OGB_WIDTH else FEW_CODES if others or values.min() > 1 else ATOM_TYPES
+        if name == "edge_attr" and values.shape[1] == BOND_WIDTH:
+            limit = BOND_TYPES
         return self.task == "graph" and first < limit and max(others, default=0) < FEW_CODES
 
     def _labels_and_folds(self, name: str | None, splits: Sequence[str | None], regression: bool | None) -> dict:
@@ -274,16 +301,16 @@ class _Reader:
                 )
         return [np.broadcast_to(mask.astype(bool), (splits, rows)) for mask in masks]
 
-    def _refuse_leaks(self, dataset: Dataset, names: Sequence[str]) -> None:
-        y, x = dataset.y, dataset.graphs.x
-        node_y = y[owners(self.arrays.node_ptr)] if y is not None and self.task == "graph" else y
-        leaks = Leaks(dataset, self.arrays.edge_index, node_y)
+    def _refuse_leaks(self, leaks: Leaks, features: Encoded, key: str, names: Sequence[str]) -> None:
+        if getattr(self.options, key) is not None or self.options.legacy:
+            return
+        x = features.x
         columns = {f"column {number}": values for number, values in enumerate(x.T)}
-        if set(dataset.x_kinds) == {"binary"} and (x.sum(axis=1) == 1).all():
+        if set(features.kinds) == {"binary"} and (x.sum(axis=1) == 1).all():
             columns["the place of the 1 in each row"] = x.argmax(axis=1)
         for title, values in columns.items():
             if problem := leaks.given_away(values):
                 raise InputError(
                     f"{self.where}: in '{names[0]}', {title} {problem}. Remove it, or leave the array out with "
-                    f"{flag('ignore', names[0])}. If it is a fair feature, pass {flag('features', names[0])}."
+                    f"{flag('ignore', names[0])}. If it is a fair feature, pass {flag(key, names[0])}."
                 )

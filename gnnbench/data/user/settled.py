@@ -38,6 +38,10 @@ def settled_options(
         for column, role in roles.taken.items()
         if role == CATEGORICAL and column not in roles.categorical
     )
+    for roles in tables:
+        declared, features = roles.find(options["categorical"]), {NUMERIC: False, CATEGORICAL: True}
+        if any(features[role] != (column in declared) for column, role in roles.taken.items() if role in features):
+            return {}
     return options | _across_files(tables, graph_columns)
 
 
