@@ -12,16 +12,18 @@ from torch import Tensor
 
 from gnnbench.engine.jobs import open_trainer, run_job
 from gnnbench.engine.plans import Plan
-from gnnbench.engine.vetting import close
+from gnnbench.engine.probes import close
 from gnnbench.errors import InputError, ModelError, unknown
 from gnnbench.models.base import Hyper, Trained
+from gnnbench.models.stack import Stack
+from gnnbench.planning.fitting import UnfitError, accepted, with_transform
 from gnnbench.planning.resolve import ModelSpec, resolve
 from gnnbench.planning.samples import FEATURES, Sample
-from gnnbench.planning.variants import assignments_for, variants
+from gnnbench.planning.variants import Variant, assignments_for, variants
 from gnnbench.spec.catalog import load_benchmark
 from gnnbench.spec.settings import Budget
 from gnnbench.tasks.base import CPU
-from gnnbench.usercode.model import UserCode, UserModel
+from gnnbench.usercode.model import UserCode
 from gnnbench.usercode.tracebacks import explain
 
 Level = Literal["ok", "note", "problem"]
@@ -37,53 +39,64 @@ class Finding:
 
 
 def check(given: Any, assignments: Mapping[str, Any], tasks: Sequence[Any]) -> list[Finding]:
+    """`given` is a model as `run` takes it. Of several `tasks`, a whole model need only fit one."""
     budget = Budget.parse({"set": assignments, "trials": 0})
     try:
         spec = resolve(given, Path(), budget.set)
     except InputError as error:
-        return [Finding(str(given), "problem", "refused", str(error))]
+        return [Finding(str(given["model"] if isinstance(given, dict) else given), "problem", "refused", str(error))]
     if (model := spec.model) is None:
         return [Finding(spec.name, "problem", "building", spec.error)]
     for key in budget.set.keys() - {key for task in tasks for key in assignments_for(spec, budget, task)}:
         raise unknown(f"hyperparameter for {spec.name}:", key, {key for task in tasks for key in model.keys(task)})
-    findings = []
+    remarks: dict[str, list[Remark]] = {}
     with redirect_stdout(sys.stderr):
         for task in tasks:
-            sample = Sample.of(task, isinstance(model, UserCode) and "pos" in model.takes)
-            if reason := model.unfit(sample.plan(model, {}).problem.shape):
-                findings.append(Finding(f"{spec.name}, {task} task", "note", "skipped", reason))
+            sample = Sample.of(task, isinstance(model, UserCode) and "pos" in model.interface.signature.takes)
+            if task not in model.tasks:
+                remarks[f"{spec.name}, {task} task"] = [("note", "skipped", model.unfit(sample.problem().shape) or "")]
                 continue
             for variant in variants(spec, model, load_benchmark(f"digits-{task}"), budget):
-                heading = f"{variant.name}, {task} task"
-                findings += [
-                    Finding(heading, *remark) for remark in _with_fitting_features(sample, spec, variant.recipe)
-                ]
-    return findings
+                remarks[f"{variant.name}, {task} task"] = _with_fitting_data(sample, spec, variant)
+    fitting = {heading.rpartition(",")[2] for heading, of_task in remarks.items() if _works(of_task)}
+    is_excused = bool(fitting) and not isinstance(model, Stack)
+    return [
+        Finding(heading, "note", "not for this task", text)
+        if level == "problem" and subject != "refused" and is_excused and heading.rpartition(",")[2] not in fitting
+        else Finding(heading, level, subject, text)
+        for heading, of_task in remarks.items()
+        for level, subject, text in of_task
+    ]
 
 
-def _with_fitting_features(sample: Sample, spec: ModelSpec, params: Hyper) -> list[Remark]:
+def _works(remarks: list[Remark]) -> bool:
+    return all(level != "problem" and subject != "skipped" for level, subject, _ in remarks)
+
+
+def _with_fitting_data(sample: Sample, spec: ModelSpec, variant: Variant) -> list[Remark]:
     """A model that fails on real numbers is tried on codes too, since `nn.Embedding` takes nothing else."""
-
-    def works(remarks: list[Remark]) -> bool:
-        return all(level != "problem" for level, _, _ in remarks)
-
-    on_numbers = list(_remarks(sample, spec, params))
-    if works(on_numbers) or not works(on_codes := list(_remarks(replace(sample, coded=True), spec, params))):
+    on_numbers = list(_remarks(sample, spec, variant))
+    if all(level != "problem" for level, _, _ in on_numbers):
         return on_numbers
-    return [("note", "features", "it works only on integer codes, such as the types of atoms and bonds"), *on_codes]
+    others = {
+        "it works only on integer codes, such as the types of atoms and bonds": replace(sample, codes=(1, 1)),
+        "it works only on OGB's codes of atoms and bonds": replace(sample, codes=(9, 3)),
+        "it works only on data with positions": Sample.of(sample.task, positioned=True),
+    }
+    for note, other in others.items():
+        if _works(remarks := list(_remarks(other, spec, variant))):
+            return [("note", "features", note), *remarks]
+    return on_numbers
 
 
-def _remarks(sample: Sample, spec: ModelSpec, params: Hyper) -> Iterator[Remark]:
+def _remarks(sample: Sample, spec: ModelSpec, variant: Variant) -> Iterator[Remark]:
     assert spec.model is not None
+    subject, params = "transform", variant.recipe
     try:
-        model = spec.model_for(params, sample.plan(spec.model, params).problem)
-    except InputError as error:
-        yield "problem", "refused", str(error)
-        return
-    if isinstance(model, UserModel) and model.ending == "softmax" and sample.task != "link":
-        yield "ok", "softmax", "it returns probabilities, so the loss takes their logarithm"
-    subject = "training"
-    try:
+        model = with_transform(spec.model, spec.transform, sample.problem())
+        found = accepted(model, spec, variant, sample.plan(model, params).problem)
+        yield from (("ok", *remark) for remark in found.remarks)
+        subject, model = "training", found.model
         path = _path(sample.plan(model, params, runs=2))
         if isinstance(model, Trained):
             yield from _behaviour(sample, model, params)
@@ -93,6 +106,10 @@ def _remarks(sample: Sample, spec: ModelSpec, params: Hyper) -> Iterator[Remark]
         else:
             yield "note", subject, "they give NaN or infinity, so it will diverge on data that has any"
         yield "ok", "path", path
+    except UnfitError as error:
+        yield "note", "skipped", str(error)
+    except InputError as error:
+        yield "problem", "refused", str(error)
     except (Exception, SystemExit) as error:
         yield "problem", subject, explain(error)
 
@@ -120,7 +137,9 @@ def _behaviour(sample: Sample, model: Trained, params: Hyper) -> Iterator[Remark
     items, outputs = plan.runs[0].split.val.items, _outputs(plan)
     count, idle = _gradients(plan)
     unit = {"node": "nodes", "graph": "graphs", "link": "node pairs"}[sample.task]
-    shapes = f"{'codes' if sample.coded else f'{FEATURES} features'} give {list(outputs.shape)} for {len(items)} {unit}"
+    shapes = (
+        f"{'codes' if any(sample.codes) else f'{FEATURES} features'} give {list(outputs.shape)} for {len(items)} {unit}"
+    )
     yield "ok", "shapes", f"{shapes}, with {count:,} parameters"
     if idle:
         yield "note", "gradients", f"zero for {', '.join(idle)}"
@@ -149,6 +168,5 @@ def _gradients(plan: Plan) -> tuple[int, list[str]]:
     with open_trainer(plan, CPU) as trainer:
         next(trainer.train())  # After an epoch, a gate that starts at zero has opened.
         pack, (batch, truth) = trainer.pack, trainer.loader.step(next(trainer.loader.steps(0)))
-        pack.set_training(True)
-        parts = pack.gradients(truth.loss(trainer.outputs(pack, batch)[0]))[0].split(list(pack.sizes.values()))
+        parts = pack.gradients(trainer.losses(batch, truth)[1])[0].split(list(pack.sizes.values()))
     return sum(pack.sizes.values()), [name for name, part in zip(pack.sizes, parts, strict=True) if not part.any()]

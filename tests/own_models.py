@@ -8,7 +8,9 @@ import toys
 
 from gnnbench.engine.jobs import run_job
 from gnnbench.engine.plans import Plan, Run, Stopping
+from gnnbench.planning.fitting import surveyed
 from gnnbench.planning.resolve import resolve
+from gnnbench.usercode.survey import survey
 
 TRAPS = Path(__file__).parent / "usercode" / "traps.py"
 
@@ -19,18 +21,19 @@ def trap(name):
 
 
 def model_of(given, **assignments):
+    """The model as planning has it for the toy node task."""
     spec = resolve(given, Path(), {key: (value,) for key, value in assignments.items()})
     assert spec.model, spec.error
-    return spec.model
+    return surveyed(spec.model, spec, spec.model.defaults("node") | assignments, toys.toy("node")[0]).model
 
 
 def plan(model, task, runs=3, epochs=4, metric=None, **changes):
     """With no dropout in the skeleton, so that a pack and runs alone can be compared."""
     problem, splits = toys.toy(task, metric)
-    splits = splits[:1] * 3 if task == "link" else splits  # A user's model is never packed across link folds.
     small = {"hidden": 8, "layers": 2, "embedding": 6, "batch_size": 8, "dropout": 0.0, "hide_targets": False}
     params = {key: small.get(key, value) for key, value in model.defaults(task).items()}
     each = [Run(f"run {i}", 10 + i, params | {"lr": 0.01 * (i + 1)} | changes, splits[i % 3]) for i in range(runs)]
+    model = survey(model, problem, [each[0].params]).model if task != "node" or metric else model
     return Plan(problem, model, Stopping(epochs, 0, "loss"), each)
 
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gnnbench.models.registry import MODELS
-
+USERS = Path(__file__).with_name("users_models.py")
 # The classic GIN-64 and a plain link GCN, with none of the options that are slow in stock PyG.
 GIN = {"dropout": 0.0, "pooling": "sum", "residual": False}
 LINK_GCN = {"hide_targets": False}
@@ -13,7 +12,7 @@ LINK_GCN = {"hide_targets": False}
 
 @dataclass(frozen=True)
 class Size:
-    target: float  # times the plain loop
+    target: float  # times the case's peer
     seeds: int = 1
     folds: int | None = None
     trials: int = 0
@@ -28,8 +27,7 @@ class Case:
     cuda: Size
     cpu: Size
     settings: dict[str, Any] = field(default_factory=dict)
-    users_file: str | None = None  # what gnnbench runs, where `model` only names its twin in the plain loop
-    twin: dict[str, Any] = field(default_factory=dict)
+    against: str = "plain"  # the peer that the target is for
 
 
 CASES = {
@@ -41,10 +39,11 @@ CASES = {
     "imdb-search": Case("imdb-binary", "gin", 100, Size(50, 3, 10, 32), Size(2, 1, 2, 8)),
     "cora-cv-search": Case("cora-cv", "gcn", 200, Size(50, 3, 10, 32), Size(15, 1, 2, 8)),
     "mnist-75": Case("mnist-75", "gin", 3, Size(20, 16), Size(2, 2, benchmark="mnist-75-10k"), GIN),
-    "users-gcn": Case(
-        *("cora", "gcn", 200, Size(25, 100), Size(10, 10)),
-        users_file=f"{Path(__file__).with_name('users_gcn.py')}:UsersGCN",
-        twin=MODELS["gcn"].defaults("node") | {"hidden": 16},
+    "users-gcn": Case("cora", f"{USERS}:UsersGCN", 200, Size(25, 100), Size(10, 10)),
+    "users-gin-search": Case("enzymes", f"{USERS}:UsersGIN", 100, Size(20, 3, 10, 32), Size(2, 1, 2, 8)),
+    "users-link-search": Case("cora-link", "pyg:GATv2Conv", 200, Size(20, 3, 10, 32), Size(8, 1, 2, 8)),
+    "users-alone-search": Case(
+        "enzymes", f"{USERS}:UsersTopK", 100, Size(1, 3, 2, 32), Size(1, 1, 2, 8), against="processes"
     ),
     "one-cora": Case("cora", "gcn", 200, Size(3), Size(1)),
     "one-enzymes": Case("enzymes", "gin", 100, Size(3, 1, 1), Size(1, 1, 1), GIN),

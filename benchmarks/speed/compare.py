@@ -11,7 +11,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
@@ -31,8 +31,10 @@ from benchmarks.speed.cases import CASES, Case
 from benchmarks.speed.memory import peak_memory
 from gnnbench.api import data_folder
 from gnnbench.data.prepare import prepare
+from gnnbench.engine.devices import machine
 from gnnbench.spec.catalog import load_benchmark
 from gnnbench.workers.local import LocalWorkers
+from gnnbench.workers.pool import WORKERS_PER_GPU
 
 PEERS = ("plain", "processes", "compiled", "sparse")
 SHORT = 5  # where no score is needed, a sampled run trains for 1/SHORT of its epochs
@@ -61,15 +63,16 @@ def plain_run(benchmark: str, model: str, device: str, style: str, epochs: int, 
 
 @contextmanager
 def lasting_gpu_worker(device: str) -> Iterator[None]:
-    """Let the commands in here share one GPU worker, so that its imports stay out of the time, as a peer's do."""
+    """Let the commands in here share a GPU's workers, so that their imports stay out of the time, as a peer's do."""
     if device != "cuda":
         yield
         return
     with (
-        LocalWorkers([0]) as worker,
+        LocalWorkers([0] * min(WORKERS_PER_GPU, joblib.cpu_count(only_physical_cores=True))) as worker,
         patch.object(worker, "shutdown"),
         patch("gnnbench.workers.pool.LocalWorkers", return_value=worker),
     ):
+        wait([each.submit(machine, "cuda") for each in worker.gpus[0]])
         yield
 
 
@@ -78,7 +81,7 @@ def time_gnnbench(case: Case, device: str, mlflow: bool) -> tuple[Timing, str, l
     benchmark = size.benchmark or case.benchmark
     settings = {"trials": size.trials, "seeds": size.seeds, "folds": size.folds, "set": case.settings}
     prepared(benchmark)
-    settings |= {"models": [case.users_file or case.model], "patience": 0, "device": device.replace("cuda", "cuda:0")}
+    settings |= {"models": [case.model], "patience": 0, "device": device.replace("cuda", "cuda:0")}
     with tempfile.TemporaryDirectory() as out, peak_memory(device) as peak, lasting_gpu_worker(device):
         planned = gnnbench.plan(benchmark, epochs=case.epochs, out=out, **settings)["seconds"].sum()
         if device == "cuda":  # Triton's compilation is warm-up too.
@@ -88,7 +91,7 @@ def time_gnnbench(case: Case, device: str, mlflow: bool) -> tuple[Timing, str, l
         results = gnnbench.run(benchmark, epochs=case.epochs, out=out, mlflow=mlflow, **settings)
         seconds, table = time.perf_counter() - start, results.runs
     runs = [
-        plain.Run(row.fold, row.seed, case.twin | json.loads(row.params), row.stage == "final", row.seconds, row.test)
+        plain.Run(row.fold, row.seed, json.loads(row.params), row.stage == "final", row.seconds, row.test)
         for row in table.itertuples()
     ]
     return Timing(seconds, peak(), planned=planned), benchmark, runs
@@ -119,7 +122,7 @@ def measure(name: str, device: str, peers: list[str], sample: int, mlflow: bool)
     case = CASES[name]
     ours, benchmark, runs = time_gnnbench(case, device, mlflow)
     row = {"case": name, "runs": len(runs), "seconds": ours.seconds, "planned": ours.planned}
-    row["target"] = getattr(case, device).target
+    row["target"] = f"{getattr(case, device).target:g} × {case.against}"
     for peer in peers:
         if peer != "sparse" or (device == "cpu" and benchmark.startswith("cora")):
             theirs = time_peer(peer, case, benchmark, runs, device, sample)

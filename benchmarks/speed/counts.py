@@ -1,7 +1,7 @@
 """Counts what a default search costs on a GPU, and needs none: python -m benchmarks.speed.counts
 
 Scores and stopping epochs are drawn at random. Everything else is the real search, packer and engine, which run on
-the null GPU of tests/nullgpu. With a CPU build of torch, only the sizes of the packs are counted.
+the null GPU of tests/nullgpu. With a CPU build of torch, only the sizes of the packs and users' models are counted.
 """
 
 import os
@@ -9,16 +9,19 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
+from benchmarks.speed.cases import CASES
 from gnnbench.api import data_folder
 from gnnbench.engine.devices import Machine
-from gnnbench.engine.jobs import open_trainer, run_job
-from gnnbench.engine.plans import Plan
+from gnnbench.engine.jobs import open_trainer, regroup, run_job
+from gnnbench.engine.plans import Plan, Run
 from gnnbench.engine.training import Trainer
 from gnnbench.planning.experiments import Experiment, resolve_rows
 from gnnbench.planning.requests import expand
@@ -26,12 +29,14 @@ from gnnbench.scheduling.packing import Packer
 from gnnbench.search.selection import waves
 from gnnbench.spec.settings import DEFAULT_MODELS, Budget
 from gnnbench.store.records import RunRecord
+from gnnbench.tasks.base import CPU
 
 TEN_FOLDS = (
     *("cora-cv", "citeseer-cv", "cora-link", "citeseer-link", "enzymes", "proteins", "mutag"),
     *("imdb-binary", "imdb-binary-grouped", "imdb-multi"),
 )
 SEARCHES = {"cora-cv": "gcn", "cora-link": "gcn", "enzymes": "gin"}
+USERS_SEARCHES = ("users-gin-search", "users-link-search")
 H100 = Packer(Machine(True, 80 * 2**30, {}))
 
 
@@ -62,13 +67,14 @@ def runs_a_pack() -> pd.DataFrame:
     return pd.DataFrame({model: {name: mean_size(name, model) for name in TEN_FOLDS} for model in DEFAULT_MODELS})
 
 
+def last_epoch(plan: Plan, run: Run) -> int:
+    """Each run stops at a random epoch between the patience and the limit."""
+    return plan.stopping.patience + run.seed % (plan.stopping.epochs - plan.stopping.patience)
+
+
 def still_training(trainer: Trainer) -> list[bool]:
-    """Stand in for the stop flags: each run stops at a random epoch between the patience and the limit."""
-    stopping = trainer.plan.stopping
     trainer.stream.wait()
-    return [
-        trainer.epoch < stopping.patience + run.seed % (stopping.epochs - stopping.patience) for run in trainer.runs
-    ]
+    return [trainer.epoch < last_epoch(trainer.plan, run) for run in trainer.runs]
 
 
 def device_counts(benchmark: str, model: str) -> dict[str, float]:
@@ -96,12 +102,48 @@ def device_counts(benchmark: str, model: str) -> dict[str, float]:
     }
 
 
+class Operations(TorchDispatchMode):
+    """Counts the operations that would each launch a kernel or more. Views and allocations launch none."""
+
+    count = 0
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.count += not (operation.is_view or "empty" in operation.name() or "unsafe_view" in operation.name())
+        return operation(*args, **(kwargs or {}))
+
+
+def operations_an_epoch(plan: Plan) -> int:
+    with open_trainer(plan, CPU) as trainer, Operations() as operations:
+        next(trainer.train())
+    return operations.count
+
+
+def users_counts(benchmark: str, model: str) -> dict[str, float]:
+    """Count on a CPU, since a user's code reads sizes from its device, and the null GPU would answer with zeros."""
+    packed, alone, runs, packs = 0, 0, 0, 0
+    for whole in packs_of(experiment_of(benchmark, model)):
+        for positions in regroup(whole, "cpu")[0]:
+            plan = whole.of([whole.runs[position] for position in positions])
+            epochs = [last_epoch(plan, run) for run in plan.runs]
+            packed += operations_an_epoch(plan) * max(epochs)
+            alone += operations_an_epoch(plan.of(plan.runs[:1])) * sum(epochs)
+            runs, packs = runs + len(epochs), packs + 1
+    return {
+        "runs a pack": runs / packs,
+        "operations a run": packed / runs,
+        "alone": alone / runs,
+        "ratio": alone / packed,
+    }
+
+
 if __name__ == "__main__":
     if "NULL_GPU_COUNTERS" in os.environ:
         table = pd.DataFrame({f"{name} {model}": device_counts(name, model) for name, model in SEARCHES.items()})
         print(table.round(1).to_string())
     else:
         print(f"Runs a pack\n{runs_a_pack().round(1).to_string()}\n", flush=True)
+        users = {name: users_counts(CASES[name].benchmark, CASES[name].model) for name in USERS_SEARCHES}
+        print(f"{pd.DataFrame(users).round(1).to_string()}\n", flush=True)
         if not torch.version.cuda:
             sys.exit("The other counts need a CUDA build of torch.")
         sys.exit(subprocess.call([sys.executable, Path(__file__).parents[2] / "tests/nullgpu", "-m", __spec__.name]))

@@ -1,11 +1,15 @@
 """The yardstick: one run at a time, as a careful PyTorch Geometric user writes it.
 
 Data stays on the device, GCN's normalisation is cached, Adam is fused, and an epoch is one training pass and one
-validation pass. Test data is scored only when validation improves. The networks are those of gnnbench's skeleton.
+validation pass. Test data is scored only when validation improves. The networks are those of gnnbench's skeleton,
+or a user's own class.
 """
 
+import inspect
+import runpy
 import time
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -36,11 +40,13 @@ def layer(model: str, inputs: int, outputs: int, last: bool, p: Params) -> nn.Mo
     if model == "gat":
         heads = 1 if last else p["heads"]
         return pyg.GATConv(inputs, outputs // heads, heads, dropout=p["attention_dropout"])
+    if model == "pyg:GATv2Conv":
+        return pyg.GATv2Conv(inputs, outputs)
     if model == "gin":
         hidden = p["hidden"]
         first = nn.Linear(inputs, hidden), NORMS[p["norm"]](hidden), ACTIVATIONS[p["activation"]]()
         return pyg.GINConv(nn.Sequential(*first, nn.Linear(hidden, outputs)))
-    return pyg.GCNConv(inputs, outputs, cached="pooling" not in p)
+    return pyg.GCNConv(inputs, outputs, cached="pooling" not in p and not p.get("hide_targets"))
 
 
 class Block(nn.Module):
@@ -71,6 +77,8 @@ class Net(nn.Module):
         self.blocks = nn.ModuleList(Block(model, n, p) for n in widths[: p["layers"] - (p["head"] == "none")])
         joined = width * (p["layers"] if p["head"] == "jumping" else 1) * len(p.get("pooling", "").split("+"))
         self.last = layer(model, widths[-2], outputs, True, p) if p["head"] == "none" else nn.Linear(joined, outputs)
+        if p.get("decoder") == "mlp":
+            self.decoder = nn.Sequential(nn.Linear(outputs, outputs), nn.ReLU(), nn.Linear(outputs, 1))
 
     def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor | None = None, graphs: int | None = None) -> Tensor:
         p, states = self.p, []
@@ -111,19 +119,26 @@ class LinkTask:
         self.val, self.test = (
             torch.tensor(np.vstack([part.positive, part.negative]).T, device=device) for part in (parts.val, parts.test)
         )
-        self.labels = torch.tensor([1.0, 0.0], device=device).repeat_interleave(len(parts.train))
+        loops = torch.arange(len(self.x) * p["self_links"], device=device).expand(2, -1)
+        self.positive, self.hides = torch.cat([self.links, loops], 1), p["hide_targets"]
+
+    def scores(self, net: Any, z: Tensor, pairs: Tensor) -> Tensor:
+        product = z.index_select(0, pairs[0]) * z.index_select(0, pairs[1])
+        return net.decoder(product).squeeze(1) if hasattr(net, "decoder") else product.sum(1)
 
     def losses(self, net: Any) -> Any:
-        pairs = torch.cat([self.links, negative_sampling(self.edges, len(self.x), self.links.shape[1])], 1)
-        z = net(self.x, self.edges)
-        scores = (z.index_select(0, pairs[0]) * z.index_select(0, pairs[1])).sum(1)
-        yield F.binary_cross_entropy_with_logits(scores, self.labels[: len(scores)])
+        edges, positive = self.edges, self.positive
+        if self.hides:
+            hidden = torch.rand(positive.shape[1], device=positive.device) < 0.25
+            kept = self.links[:, ~hidden[: self.links.shape[1]]]
+            edges, positive = torch.cat([kept, kept.flip(0)], 1), positive[:, hidden]
+        pairs = torch.cat([positive, negative_sampling(self.edges, len(self.x), self.links.shape[1])], 1)
+        true, false = self.scores(net, net(self.x, edges), pairs).tensor_split([positive.shape[1]])
+        yield (F.softplus(-true).mean() + F.softplus(false).mean()) / 2
 
     def scorer(self, net: Any) -> Any:
         z = net(self.x, self.edges)
-        return lambda pairs: roc_auc_score(
-            np.repeat([1, 0], pairs.shape[1] // 2), (z[pairs[0]] * z[pairs[1]]).sum(1).cpu()
-        )
+        return lambda pairs: roc_auc_score(np.repeat([1, 0], pairs.shape[1] // 2), self.scores(net, z, pairs).cpu())
 
 
 class GraphTask:
@@ -140,7 +155,7 @@ class GraphTask:
         self.val, self.test = ([batch.to(device) for batch in DataLoader(part, 128)] for part in (val, test))
 
     def outputs(self, net: Any, batch: Batch) -> Tensor:
-        return net(batch.x, batch.edge_index, batch.batch, batch.num_graphs)
+        return net(batch.x, batch.edge_index, batch.batch, *[batch.num_graphs] * hasattr(net, "blocks"))
 
     def losses(self, net: Any) -> Any:
         for batch in self.loader:
@@ -168,9 +183,9 @@ def train(prepared: Prepared, model: str, run: Run, epochs: int, device: str, st
     task: Any = kind(prepared, run.fold, p, device, style == "sparse")
     start = time.perf_counter()
     outputs = p.get("embedding") or len(prepared.dataset.class_names)
-    net = Net(model, prepared.dataset.graphs.x.shape[1], outputs, p).to(device)
+    net = _built(model, prepared.dataset.graphs.x.shape[1], outputs, p).to(device)
     adam = torch.optim.Adam(_groups(net, p), p["lr"], weight_decay=p["weight_decay"], fused=True)
-    call = torch.compile(net, dynamic="pooling" in p) if style == "compiled" else net
+    call = torch.compile(net, dynamic=kind is GraphTask) if style == "compiled" else net
     best, kept, ticks = -1.0, float("nan"), []
     for _ in range(epochs):
         net.train()
@@ -189,7 +204,16 @@ def train(prepared: Prepared, model: str, run: Run, epochs: int, device: str, st
     return ticks[-1] - start, kept
 
 
+def _built(model: str, features: int, outputs: int, p: Params) -> Any:
+    file, _, name = model.rpartition(":")
+    if not file.endswith(".py"):
+        return Net(model, features, outputs, p)
+    kind = runpy.run_path(file)[name]
+    kind.forward.__globals__["F"] = SimpleNamespace(**vars(F) | {"dropout": dropout})  # It may get sparse features.
+    return kind(features, outputs, **{key: p[key] for key in inspect.signature(kind).parameters if key in p})
+
+
 def _groups(net: Net, p: Params) -> list[dict[str, Any]]:
-    first = list((net.stem or net.blocks[0]).parameters()) if p["decay_on"] == "first" else list(net.parameters())
+    first = list((net.stem or net.blocks[0]).parameters()) if p.get("decay_on") == "first" else list(net.parameters())
     rest = [weight for weight in net.parameters() if not any(weight is other for other in first)]
     return [{"params": first}, {"params": rest, "weight_decay": 0}]

@@ -5,14 +5,22 @@ import torch
 
 from gnnbench.engine.plans import Outcome, Run
 from gnnbench.models.base import Control
+from gnnbench.ops.seeding import seed_everything
 from gnnbench.tasks.problem import Problem
 
 
 def fit(control: Control, problem: Problem, run: Run) -> Outcome:
     split, val, target = run.split, run.split.val, problem.target
     items = val.items if split.test_items is None else np.concatenate([val.items, split.test_items])
-    scores, test = np.split(control.predict(problem, split, run.params, items).astype(np.float32), [len(val.items)])
+    with control.loaded():
+        seed_everything(run.seed)
+        torch.cuda.manual_seed(run.seed)  # A user's `fit` may take its work to the GPU.
+        found = control.predict(problem, split, run.params, items).astype(np.float32)
+    if not np.isfinite(found).all():
+        return Outcome("diverged", "its predictions are NaN or infinite")
+    (scores, test), scaler = np.split(found, [len(val.items)]), target.fit_scaler(split.train.labels)
     outputs = torch.tensor(scores)[None]
-    truth = target.truth([val.labels], target.fit_scaler(split.train.labels)[None], outputs.device)
+    truth = target.truth([val.labels], scaler[None], outputs.device)
     metric, loss = truth.metric(problem.metric, outputs).item(), truth.loss(outputs).item()
-    return Outcome("ok", val=metric, val_loss=loss, predictions=None if split.test_items is None else test)
+    predictions = None if split.test_items is None else target.predictions(test, scaler)
+    return Outcome("ok", val=metric, val_loss=loss, predictions=predictions)

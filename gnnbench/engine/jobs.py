@@ -15,19 +15,18 @@ import torch
 from gnnbench.engine import controls
 from gnnbench.engine.cost import cost_of
 from gnnbench.engine.devices import context_is_dead, machine, repeatable, worker_device
-from gnnbench.engine.plans import Finished, Outcome, Plan, Run
-from gnnbench.engine.stopping import Progress
+from gnnbench.engine.plans import Finished, Outcome, Plan
 from gnnbench.engine.streams import stream_for
 from gnnbench.engine.training import Trainer
+from gnnbench.engine.users_trainer import UsersTrainer
 from gnnbench.engine.vetting import Verdict, summary, undisturbed, vet
 from gnnbench.messages import say
-from gnnbench.models.base import Control, Trained
+from gnnbench.models.base import Control
 from gnnbench.tasks.base import Task
 from gnnbench.tasks.problem import Problem
 from gnnbench.tasks.registry import TASKS
 from gnnbench.usercode import pulse
 from gnnbench.usercode.isolation import host_randomness
-from gnnbench.usercode.state import plain_state, set_plain_state
 from gnnbench.usercode.tracebacks import explain
 
 OUT_OF_MEMORY = "one run alone does not fit in memory; lower hidden, layers or batch_size, or use a larger device"
@@ -35,22 +34,7 @@ OUT_OF_MEMORY = "one run alone does not fit in memory; lower hidden, layers or b
 NO_MEMORY = re.compile("can't allocate memory|CUDA error: out of memory|CUBLAS_STATUS_ALLOC_FAILED")
 # A pack's turn ends after so many steps. A long epoch would fill its stream's queue, and hold the others up.
 TURN = 8
-
-
-class _LoneUsersTrainer(Trainer):
-    """Tests a user's module with the plain attributes of its best epoch, such as an annealed temperature."""
-
-    best_state: Sequence[dict[str, object]] = ()
-
-    def _validate(self) -> None:
-        super()._validate()
-        if self.progress.best_epoch.item() == self.epoch + 1:
-            self.best_state = plain_state(self.pack.module)
-
-    def _finish(self, runs: Sequence[Run], progress: Progress) -> None:
-        if self.best_state:
-            set_plain_state(self.pack.module, self.best_state)
-        super()._finish(runs, progress)
+UNVETTED = Verdict()  # A built-in model may do anything.
 
 
 @lru_cache(4)
@@ -81,14 +65,13 @@ def regroup(plan: Plan, wanted_device: str) -> tuple[list[list[int]], str]:
 
     If vetting raises an error, the pack stays whole, and training it will report that error.
     """
-    whole = list(range(len(plan.runs)))
     try:
-        with _vetted(plan, worker_device(wanted_device)) as verdict:
-            return [whole] if verdict.packed else [[position] for position in whole], verdict.why
+        with _vetted(plan, worker_device(wanted_device)) as (_, verdict):
+            return verdict.pieces(plan), verdict.why
     except (Exception, SystemExit) as error:
         if context_is_dead():
             raise
-        return [whole], summary(error)
+        return [list(range(len(plan.runs)))], summary(error)
 
 
 def failure(plan: Plan, reason: str) -> Finished:
@@ -98,8 +81,8 @@ def failure(plan: Plan, reason: str) -> Finished:
 @contextmanager
 def open_trainer(plan: Plan, device: torch.device) -> Iterator[Trainer]:
     """Load and vet a plan's model, and give a trainer whose stream is active."""
-    with _vetted(plan, device) as verdict:
-        trainer = _trainer(plan, device, verdict.sparse)
+    with _vetted(plan, device) as (plan, verdict):
+        trainer = _trainer(plan, device, verdict)
         with trainer.stream.active():
             yield trainer
             trainer.stream.forget()
@@ -133,32 +116,31 @@ def try_timing(plan: Plan, wanted_device: str) -> float | str:
 
 
 @contextmanager
-def _vetted(plan: Plan, device: torch.device) -> Iterator[Verdict]:
+def _vetted(plan: Plan, device: torch.device) -> Iterator[tuple[Plan, Verdict]]:
     """Make a plan's model ready to be trained inside this context, and say how it may be."""
     task = task_on(plan.problem, device)  # Other models share it, so it is made before a user's code changes a setting.
+    plan = replace(plan, model=plan.model.bound(task, plan.runs[0].split.train))
     with plan.model.loaded(), repeatable(plan.is_user_code):
-        verdict = vet(plan, task) if plan.is_user_code else Verdict(packed=True, sparse=True)
+        verdict = vet(plan, task) if plan.is_user_code else UNVETTED
         if plan.is_user_code and device.type == "cuda":
             torch.cuda.synchronize()  # The pack's own stream will read what vetting has cached.
-        yield verdict
+        yield plan, verdict
 
 
-def _captures(plan: Plan, device: torch.device) -> bool:
-    # A replay skips Python, where a user's code may count steps or draw numbers.
-    return device.type == "cuda" and isinstance(plan.model, Trained) and not plan.is_user_code
+def _captures(verdict: Verdict, device: torch.device) -> bool:
+    return device.type == "cuda" and verdict.captured
 
 
-def _trainer(plan: Plan, device: torch.device, sparse: bool, slot: int = 0) -> Trainer:
-    stream = stream_for(device, plan.seed, _captures(plan, device), slot)
-    stream.eager = plan.eager
-    # A model whose attributes change never shares a pack, and a trial is never tested.
-    is_lone_final = plan.is_user_code and len(plan.runs) == 1 and plan.runs[0].split.test_items is not None
+def _trainer(plan: Plan, device: torch.device, verdict: Verdict, slot: int = 0) -> Trainer:
+    stream = stream_for(device, plan.seed, _captures(verdict, device), slot)
+    stream.eager, shared_seed = plan.eager, plan.runs[0].seed if verdict.sharing == "batch" else None
     with stream.active():
-        return (_LoneUsersTrainer if is_lone_final else Trainer)(plan, task_on(plan.problem, device), stream, sparse)
+        kind = UsersTrainer if plan.is_user_code else Trainer
+        return kind(plan, task_on(plan.problem, device), stream, verdict.sparse, shared_seed)
 
 
-def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = True) -> list[Finished]:
-    start, trainers = time.perf_counter(), [_trainer(plan, device, sparse, slot) for slot, plan in enumerate(plans)]
+def _side_by_side(plans: Sequence[Plan], device: torch.device, verdict: Verdict = UNVETTED) -> list[Finished]:
+    start, trainers = time.perf_counter(), [_trainer(plan, device, verdict, slot) for slot, plan in enumerate(plans)]
     going, randomness = {trainer: trainer.train(TURN) for trainer in trainers}, host_randomness()
     while going:
         for trainer, turns in list(going.items()):
@@ -182,22 +164,23 @@ def _side_by_side(plans: Sequence[Plan], device: torch.device, sparse: bool = Tr
 
 def _contained(plan: Plan, device: torch.device) -> list[Finished]:
     """Train a pack. If it cannot run as planned it is split, down to single runs, whose failure is recorded."""
-    runs, pieces = plan.runs, [plan.of([run]) for run in plan.runs]
+    runs, pieces, captures = plan.runs, [plan.of([run]) for run in plan.runs], False
     pulse.beat()
     try:
         if isinstance(plan.model, Control):
             start = time.perf_counter()
             outcomes = {run.key: controls.fit(plan.model, plan.problem, run) for run in runs}
             return [Finished(outcomes, "fitted", seconds=time.perf_counter() - start)]
-        with _vetted(plan, device) as verdict:
-            if verdict.packed or len(runs) == 1:
-                return [replace(_side_by_side([plan], device, verdict.sparse)[0], note=verdict.why)]
-        note = verdict.why
+        with _vetted(plan, device) as (bound, verdict):
+            if len(groups := verdict.pieces(plan)) == 1:
+                captures = _captures(verdict, device) and not plan.eager
+                return [replace(_side_by_side([bound], device, verdict)[0], note=verdict.why)]
+        note, pieces = verdict.why, [plan.of([runs[position] for position in group]) for group in groups]
     except (Exception, SystemExit) as error:
         if context_is_dead():
             raise
         no_memory = isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(NO_MEMORY.search(str(error)))
-        if _captures(plan, device) and not (no_memory or plan.eager):
+        if captures and not no_memory:
             note, pieces = f"with no CUDA graphs, since with them {summary(error)}", [replace(plan, eager=True)]
         elif len(runs) == 1:
             return [failure(plan, OUT_OF_MEMORY if no_memory else explain(error))]

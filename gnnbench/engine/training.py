@@ -1,6 +1,6 @@
 """The one training loop."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -20,6 +20,7 @@ from gnnbench.metrics import metric_named
 from gnnbench.models.base import Trained
 from gnnbench.tasks.base import CPU, LoaderConfig, Task
 from gnnbench.tasks.batch import Batch
+from gnnbench.tasks.targets import Truth
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,13 @@ class Checkpoint:
 class Trainer:
     """Trains one pack. `runs` holds those that are still in it, and `outcomes` those that have left it."""
 
-    def __init__(self, plan: Plan, task: Task, stream: Stream, sparse: bool = True) -> None:
+    def __init__(
+        self, plan: Plan, task: Task, stream: Stream, sparse: bool = True, shared_seed: int | None = None
+    ) -> None:
+        """With a `shared_seed`, the runs must be of one fold, and all take the batches that it draws."""
         assert isinstance(plan.model, Trained)
         self.plan, self.model, self.task, self.stream, self.sparse = plan, plan.model, task, stream, sparse
+        self.shared_seed, self.needs = shared_seed, self.model.needs(task.shape)
         self.epoch, self.run_epochs = 0, 0  # The second adds up the sizes that the pack had in each epoch.
         self.outcomes: dict[str, Outcome] = {}
         modules = self.model.initial(task.shape, [(run.params, run.seed) for run in plan.runs])
@@ -57,13 +62,16 @@ class Trainer:
         while self._settle():
             self.adam.begin(self.epoch)
             for step, size in enumerate(self.loader.steps(self.epoch + 1), 1):
-                self.stream.call(("step", size), partial(self._step, size))
+                self.call(("step", size), partial(self._step, size))
                 if turn and step % turn == 0:
                     yield
-            self.stream.call("validate", self._validate)
+            self.call("validate", self._validate)
             self.progress.curves[:, self.epoch] = self.progress.latest
             self.epoch, self.run_epochs = self.epoch + 1, self.run_epochs + len(self.runs)
             yield
+
+    def call(self, key: Hashable, step: Callable[[], None]) -> None:
+        self.stream.call(key, step)
 
     def checkpoint(self) -> Checkpoint:
         """Save the state after an epoch. A new trainer of the same plan continues from it with the same bits."""
@@ -80,18 +88,27 @@ class Trainer:
         """Read the stop flags, which makes the host wait for the device."""
         return self.progress.active.tolist()
 
-    def outputs(self, pack: Pack, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        return Predictor(self.model, pack, self.loader.config).forward(self.task, batch)
+    def losses(self, batch: Batch, truth: Truth) -> tuple[Tensor, Tensor]:
+        """Return the outputs of a training step, and each run's loss."""
+        self.pack.set_training(True)
+        outputs, term = Predictor(self.model, self.pack, self.loader.config).forward(self.task, batch)
+        if term is not None and self.needs.scored_labels:  # The model's own loss replaces the task's.
+            return outputs, term
+        losses = truth.training_loss(outputs, self.loss_options)
+        return outputs, losses if term is None else losses + term
 
     def predict(self, pack: Pack, batches: Iterable[Batch]) -> Tensor:
         return Predictor(self.model, pack, self.loader.config).outputs(self.task, batches)
 
     def _config(self, runs: Sequence[Run]) -> LoaderConfig:
-        return LoaderConfig([self.task.preprocessing(run.split) for run in runs], runs[0].params, self.sparse)
+        fitted = [self.task.preprocessing(run.split) for run in runs]
+        return LoaderConfig(fitted, self.model.training_options(runs[0].params), self.sparse, needs=self.needs)
 
     def _load_data(self, runs: Sequence[Run]) -> None:
         train, seeds = [run.split.train for run in runs], [run.seed for run in runs]
         config = replace(self._config(runs), train=train, seeds=seeds, padded=len(runs) > 1 or self.stream.captures)
+        if self.shared_seed is not None:
+            config = replace(config, train=train[:1], seeds=[self.shared_seed], padded=False)
         self.runs, self.loader = runs, self.task.loader(config)
         parts = self.loader.distinct([run.split.val for run in runs])
         self.val_batches = list(self.loader.held_out([part.items for part in parts]))
@@ -101,11 +118,7 @@ class Trainer:
         self.stream.wait()  # Other streams will read the data that this has moved to the device.
 
     def _step(self, size: Hashable) -> None:
-        batch, truth = self.loader.step(size)
-        self.pack.set_training(True)
-        outputs, penalty = self.outputs(self.pack, batch)
-        losses = truth.training_loss(outputs, self.loss_options)
-        losses = losses if penalty is None else losses + penalty
+        losses = self.losses(*self.loader.step(size))[1]
         self.adam.step(self.pack.weights, self.pack.gradients(losses), self.pack.unused)
         self.progress.add_step(losses)
 
@@ -128,7 +141,7 @@ class Trainer:
         self.stream.forget()
         staying, leaving = (torch.as_tensor(np.flatnonzero(mask), device=self.task.device) for mask in (going, ~going))
         state = self.pack.state().select(staying)  # It is taken first, since predicting may edit a lone module.
-        self._finish(
+        self.finish(
             [run for run, goes in zip(self.runs, going, strict=True) if not goes], self.progress.select(leaving)
         )
         if going.any():
@@ -146,7 +159,8 @@ class Trainer:
         self.pack, self.adam, self.progress = Pack(self.pack.module, weights), adam, progress
         self._load_data([run for run in self.plan.runs if run.key not in self.outcomes])
 
-    def _finish(self, runs: Sequence[Run], progress: Progress) -> None:
+    def finish(self, runs: Sequence[Run], progress: Progress) -> None:
+        """Give the runs that leave the pack their outcomes."""
         predictions: Sequence[np.ndarray | None] = [None] * len(runs)
         if tests := [run.split.test_items for run in runs if run.split.test_items is not None]:
             best = Pack(self.pack.module, progress.best_weights())

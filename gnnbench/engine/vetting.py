@@ -1,40 +1,49 @@
 """Decides how a user's model may run, by comparing a pack of two with each run alone and unpadded."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from gnnbench.digest import digest
+from gnnbench.engine import probes
 from gnnbench.engine.plans import Plan, Run
-from gnnbench.engine.streams import Stream
-from gnnbench.engine.training import Trainer
-from gnnbench.errors import ModelError
-from gnnbench.models.base import Trained
-from gnnbench.ops.dropout import Dropout
-from gnnbench.tasks.base import Task
-from gnnbench.tasks.batch import Batch, NotPackableError
+from gnnbench.engine.probes import Probe, Prober, first_step
+from gnnbench.engine.soundness import refuse_stale_graphs, try_a_step
+from gnnbench.tasks.base import Task, whole_or
+from gnnbench.tasks.batch import NotPackableError
 from gnnbench.tasks.padding import PaddedSize
-from gnnbench.tasks.targets import Truth
-from gnnbench.usercode import pulse
-from gnnbench.usercode.adapters import LayerAdapter, ending_of
+from gnnbench.tasks.problem import Part
+from gnnbench.usercode.adapters import Adapter
 from gnnbench.usercode.isolation import host_randomness
-from gnnbench.usercode.state import attributes, difference, surroundings, tensors
+from gnnbench.usercode.network import UserNetwork, graph_changes
+from gnnbench.usercode.stacking import HostReads
+from gnnbench.usercode.state import attributes, difference, surroundings
 
-TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 2e-3
 POISON = 8.0  # what the padding is filled with, to see whether it reaches real nodes
-Probe = dict[tuple[str, str], Tensor]  # by kind and name, with a run axis
+# A pack may hold any runs, or those of one fold, or trials of one fold that all take the same batches, or one run.
+Sharing = Literal["any", "fold", "batch", "none"]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    packed: bool  # whether its runs may share a pack
-    sparse: bool  # whether it may be given sparse features
+    sharing: Sharing = "any"
+    sparse: bool = True  # whether it may be given sparse features
+    rates: bool = True  # whether the runs of a pack may differ in their dropout rates
+    captured: bool = True  # whether a GPU may replay its steps
     why: str = ""
+
+    def pieces(self, plan: Plan) -> list[list[int]]:
+        """Group the positions of the plan's runs into the packs that they may train as."""
+        # Final runs are repeats whose spread is reported, so they keep their own batches.
+        is_alone = self.sharing == "none" or (self.sharing == "batch" and plan.runs[0].split.test_items is not None)
+        groups: dict[Hashable, list[int]] = defaultdict(list)
+        for position, run in enumerate(plan.runs):
+            fold, rates = run.split.fold if self.sharing != "any" else 0, () if self.rates else _rates(plan, run)
+            groups[position if is_alone else (fold, digest(rates))].append(position)
+        return list(groups.values())
 
 
 _verdicts: dict[str, Verdict] = {}
@@ -45,15 +54,20 @@ def vet(plan: Plan, task: Task) -> Verdict:
 
     The runs that are tried are made from the cache's key alone, so that earlier jobs cannot change a verdict.
     """
-    assert isinstance(plan.model, Trained)
-    first, defaults = plan.runs[0], plan.model.defaults(plan.problem.task)
-    params = first.params | {key: defaults[key] for key in plan.model.per_run if key in defaults}
-    stand_ins = [Run(str(seed), seed, params, first.split) for seed in range(min(2, len(plan.runs)))]
-    where = (plan.problem.key, first.split.fold, str(task.device), str(task.dtype))
-    key = digest(where, plan.model.digest, params, len(stand_ins))
+    model = plan.model
+    assert isinstance(model, UserNetwork)
+    first, defaults = plan.runs[0], model.defaults(plan.problem.task)
+    rates = sorted((_rates(plan, run) for run in plan.runs), key=repr)
+    params = first.params | {key: defaults[key] for key in model.per_run if key in defaults} | rates[0]
+    other = next((run.split for run in plan.runs if run.split.fold != first.split.fold), first.split)
+    stand_ins = [
+        Run(str(seed), seed, params, split) for seed, split in enumerate([first.split, other][: len(plan.runs)])
+    ]
+    where = (plan.problem.key, [run.split.fold for run in stand_ins], str(task.device), str(task.dtype))
+    key = digest(where, model.digest, params, rates[-1])
     if key not in _verdicts:
-        with plan.model.loaded():  # This is a fresh copy of its code, whose globals and classes training will not see.
-            _verdicts[key] = _judge(plan.of(stand_ins), task)
+        with model.loaded():  # This is a fresh copy of its code, whose globals and classes training will not see.
+            _verdicts[key] = _judge(plan.of(stand_ins), task, rates[-1])
     return _verdicts[key]
 
 
@@ -63,171 +77,140 @@ def undisturbed(before: object) -> None:
         raise NotPackableError("all runs would share its draws from `random` or NumPy, or the seed that it sets")
 
 
-def close(found: Tensor, expected: Tensor, tolerance: float = TOLERANCE, floor: float = 0) -> bool:
-    error = (found.double() - expected.double()).norm() if found.shape == expected.shape else torch.inf
-    return bool(error <= tolerance * expected.double().norm() + floor)
-
-
 def summary(error: BaseException) -> str:
     message = str(error).strip().partition("\n")[0][:160].rstrip(".")
     return message if isinstance(error, NotPackableError) else f"it raises {type(error).__name__}: {message}"
 
 
-class _Seeded(Stream):
-    def begin(self) -> None:
-        super().begin()
-        torch.cuda.manual_seed(self.seed)  # A step's hidden links must be the same each time, on a GPU too.
+def _rates(plan: Plan, run: Run) -> dict[str, object]:
+    return {key: run.params[key] for key in getattr(plan.model, "rates", ()) if key in run.params}
 
 
-class _WithoutDropout(TorchFunctionMode):
-    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return args[0] if func is F.dropout else func(*args, **(kwargs or {}))
-
-
-def _judge(plan: Plan, task: Task) -> Verdict:
-    assert isinstance(plan.model, Trained)
-    one, sparse, notes = plan.of(plan.runs[:1]), True, []
+def _judge(plan: Plan, task: Task, other_rates: dict[str, object]) -> Verdict:
+    assert isinstance(plan.model, UserNetwork)
+    first, one, prober, notes = plan.runs[0], plan.of(plan.runs[:1]), Prober(task), []
     try:
-        _try_a_step(_trainer(one, task, sparse))
+        try_a_step(one, prober)
     except Exception as error:
-        if plan.problem.nonzeros is None:
+        if plan.problem.nonzeros is None or isinstance(error, torch.OutOfMemoryError | MemoryError):
             raise
-        sparse, notes = False, [f"its features are dense, since on sparse ones {summary(error)}"]
-    if not sparse:
-        _try_a_step(_trainer(one, task, sparse))
-    hides = plan.runs[0].params.get("hide_targets")
-    if plan.problem.task == "graph" or hides:
-        _refuse_stale_graphs(one, task, sparse)
-    obstacle = plan.model.unpackable(plan.problem.shape)
-    if len(plan.runs) > 1 and not obstacle:
-        obstacle = "each run would need an edge_index without its own hidden links" if hides else ""
-        obstacle = obstacle or _disagreement(plan, task, sparse)
-    notes[:0] = [f"in a pack {obstacle}"] if obstacle else []
-    return Verdict(len(plan.runs) > 1 and not obstacle, sparse, "; ".join(notes))
+        prober, notes = Prober(task, sparse=False), [f"its features are dense, since on sparse ones {summary(error)}"]
+    if not prober.sparse:
+        try_a_step(one, prober)
+    if graph_changes(plan.problem.task, plan.model.training_options(first.params)):
+        refuse_stale_graphs(one, prober)
+    # Alone, a batch of graphs is not padded, and so has another size in each step.
+    may_capture = task.device.type == "cuda" and (len(plan.runs) > 1 or plan.problem.task != "graph")
+    stateful = _obstacle(_kept_state, plan, prober) if len(plan.runs) > 1 or may_capture else ""
+    verdict = Verdict("none", prober.sparse, why=f"in a pack {stateful}" if stateful and len(plan.runs) > 1 else "")
+    if len(plan.runs) > 1 and not stateful:
+        verdict = _sharing(plan, prober, other_rates)
+    # A pack that must be split has its pieces vetted in their turn.
+    captured = may_capture and not stateful and verdict.sharing == ("any" if len(plan.runs) > 1 else "none")
+    if captured and (waits := _obstacle(_host_work, plan, prober)):
+        captured, notes = False, [*notes, f"its steps are not captured, since {waits}"]
+    return replace(verdict, captured=captured, why="; ".join(filter(None, [verdict.why, *notes])))
 
 
-def _trainer(plan: Plan, task: Task, sparse: bool) -> Trainer:
-    trainer = Trainer(plan, task, _Seeded(0), sparse)
-    # The weights are moved a little, since a branch that starts at zero would hide a difference.
-    noise = torch.randn(trainer.pack.weights.shape[1], generator=torch.Generator().manual_seed(0))
-    trainer.pack.weights.add_(noise.to(trainer.pack.weights), alpha=0.02)
-    for module in trainer.pack.module.modules():
-        if isinstance(module, Dropout):
-            module.active = False
-    return trainer
+def _sharing(plan: Plan, prober: Prober, other_rates: dict[str, object]) -> Verdict:
+    """Find the most that the two runs of the plan can do together."""
+    first, second = plan.runs
+    one_fold = plan.of([first, replace(second, split=first.split)])
+    attempts: list[tuple[Sharing, Plan, Prober]] = [("any", plan, prober), ("fold", one_fold, prober)]
+    attempts = [
+        *attempts[: 1 + (first.split.fold != second.split.fold)],
+        ("batch", one_fold, replace(prober, shared=True)),
+    ]
+    notes = {
+        "any": "",
+        "fold": "a pack holds one fold, since across folds {}",
+        "batch": "only trials that share their batches are packed, since otherwise {}",
+    }
+    why = ""
+    for sharing, pack, attempt in attempts:
+        if found := _obstacle(_disagreement, pack, attempt):
+            why = found
+            continue
+        verdict = Verdict(sharing, prober.sparse, why=notes[sharing].format(why))
+        unlike = pack.of([first, replace(pack.runs[1], params=first.params | other_rates)])
+        if other_rates != _rates(plan, first) and (
+            found := _obstacle(_disagreement, unlike, replace(attempt, shows_rates=True))
+        ):
+            note = f"a pack has one dropout rate, since with several {found}"
+            return replace(verdict, rates=False, why="; ".join(filter(None, [verdict.why, note])))
+        return verdict
+    return Verdict("none", prober.sparse, why=f"in a pack {why}")
 
 
-def _step(trainer: Trainer, epoch: int = 0) -> tuple[Batch, Truth]:
-    return trainer.loader.step(next(trainer.loader.steps(epoch)))
-
-
-def _probe(trainer: Trainer, batch: Batch, truth: Truth) -> Probe:
-    pack = trainer.pack
-    pulse.beat()
-    with _WithoutDropout():
-        pack.set_training(True)
-        outputs = trainer.outputs(pack, batch)[0]
-        gradients = pack.gradients(truth.loss(outputs)).split(list(pack.sizes.values()), 1)
-        found = {("outputs", ""): outputs, ("outputs in evaluation", ""): trainer.predict(pack, [batch])}
-    found |= {("gradients", name): part for name, part in zip(pack.sizes, gradients, strict=True)}
-    found |= {("buffers", name): buffer for name, buffer in pack.buffers.items() if not name.endswith("dropout.rate")}
-    return {key: tensor.detach().clone() for key, tensor in (found | {("weights", ""): pack.weights}).items()}
-
-
-def _comparable(trainer: Trainer) -> tuple[Batch, Truth]:
-    """Return a batch that a run gets alike alone and in a pack. A link task's training steps are random."""
-    return (trainer.val_batches[0], trainer.val_truth) if trainer.plan.problem.task == "link" else _step(trainer)
-
-
-def _disagreement(plan: Plan, task: Task, sparse: bool) -> str:
-    plain, states = [], []
+def _obstacle(test: Callable[[Plan, Prober], str], plan: Plan, prober: Prober) -> str:
     try:
-        for run in plan.runs:
-            trainer = _trainer(plan.of([run]), task, sparse)
-            module, before = trainer.pack.module, host_randomness()
-            plain.append(_probe(trainer, *_comparable(trainer)))
-            state = attributes(module) | surroundings(module)
-            _probe(trainer, *_step(trainer, 1))
-            undisturbed(before)
-            states.append(attributes(module))
-            if name := difference(state, states[-1] | surroundings(module)) or difference(states[0], states[-1]):
-                return f"all runs would share what it keeps in `{name}`, which is no parameter or buffer"
-        found = (_difference(packed, plain) for packed in _packed_probes(plan, task, sparse))
-        return next(filter(None, found), "")
+        return test(plan, prober)
     except (torch.OutOfMemoryError, MemoryError):
         raise
     except Exception as error:
         return summary(error)
 
 
-def _packed_probes(plan: Plan, task: Task, sparse: bool) -> Iterator[Probe]:
-    trainer = _trainer(plan, task, sparse)
-    batch, truth = _comparable(trainer)
-    yield _probe(trainer, batch, truth)
+def _kept_state(plan: Plan, prober: Prober) -> str:
+    """Look for state outside the parameters and buffers, which a pack would share and a replayed step would skip."""
+    states = []
+    for run in plan.runs:
+        trainer = prober.trainer(plan.of([replace(run, split=plan.runs[0].split)]))
+        module, before = trainer.pack.module, host_randomness()
+        prober.probe(trainer)
+        state = attributes(module) | surroundings(module)
+        prober.probe(trainer, first_step(trainer, 1))
+        undisturbed(before)
+        states.append(attributes(module))
+        if name := difference(state, states[-1] | surroundings(module)) or difference(states[0], states[-1]):
+            return f"all runs would share what it keeps in `{name}`, which is no parameter or buffer"
+    return ""
+
+
+def _disagreement(plan: Plan, prober: Prober) -> str:
+    plan = plan if prober.shared or plan.problem.task != "graph" else _with_unequal_batches(plan, prober.task)
+    plain = [prober.probe(prober.trainer(plan.of([run]))) for run in plan.runs]
+    return next(filter(None, (probes.difference(packed, plain) for packed in _packed_probes(plan, prober))), "")
+
+
+def _with_unequal_batches(plan: Plan, task: Task) -> Plan:
+    """Leave each run one batch of training graphs. The second run's is short, as an epoch's last may be."""
+    size = min(whole_or(plan.runs[0].params, "batch_size", 1), len(plan.runs[0].split.train.items))
+    runs = []
+    for run, part in zip(plan.runs, (slice(size), slice(-size + (size > 2), None)), strict=True):
+        task.preprocessing(run.split)  # The task keeps a fold's scalers, which must be fitted to all its graphs.
+        train = Part(run.split.train.items[part], run.split.train.labels[part])
+        runs.append(replace(run, split=replace(run.split, train=train)))
+    return plan.of(runs)
+
+
+def _packed_probes(plan: Plan, prober: Prober) -> Iterator[Probe]:
+    trainer = prober.trainer(plan)
+    batch, truth = first_step(trainer)
+    yield prober.probe(trainer, (batch, truth))
     if batch.graph.real is not None:
         # Zeros could hide from a maximum, so this tries again with a few padding nodes of large values and degrees.
-        trainer = _trainer(plan, task, sparse)
+        trainer = prober.trainer(plan)
         for adapter in trainer.pack.module.modules():
-            if isinstance(adapter, LayerAdapter):
+            if isinstance(adapter, Adapter):
                 adapter.poison = POISON
         size = next(trainer.loader.steps(0))
         assert isinstance(size, PaddedSize)
         nodes = int(batch.graph.real.sum(1).max()) + 2
-        yield _probe(trainer, *trainer.loader.step(PaddedSize(size.graphs, nodes, 2 * size.edges)))
+        yield prober.probe(trainer, trainer.loader.step(PaddedSize(size.graphs, nodes, 2 * size.edges)))
 
 
-def _difference(packed: Probe, plain: list[Probe]) -> str:
-    for row, reference in enumerate(plain):
-        # A gradient that is zero in theory, as of a bias before batch norm, is rounding noise.
-        noise = 1e-5 * max(float(tensor.norm()) for (kind, _), tensor in reference.items() if kind == "gradients")
-        for (kind, name), (expected,) in reference.items():
-            found = packed[kind, name][row]
-            found = found[: len(expected)] if kind.startswith("outputs") else found
-            if not close(found, expected, *((GRADIENT_TOLERANCE, noise) if kind == "gradients" else ())):
-                return f"its {kind} differ from plain execution"
-    return ""
-
-
-def _try_a_step(trainer: Trainer) -> None:
-    def shapes() -> dict[str, object]:
-        return {name: tensor.shape for name, tensor in tensors(trainer.pack.module).items()}
-
-    before = shapes()
-    outputs = _probe(trainer, *_step(trainer))["outputs in evaluation", ""][0]
-    if trainer.plan.problem.shape.target == "classes" and ending_of(outputs) == "softmax":
-        # A model's softmax is undone if the survey has seen it, which it cannot for every model.
-        raise ModelError("it returns probabilities, and would get a second softmax. Return logits or log_softmax.")
-    if name := difference(before, shapes()):
-        raise ModelError(
-            f"its forward creates or resizes `{name}`, so that its best weights cannot be kept. Make it in __init__, "
-            "or if it is a cache, as a plain attribute."
-        )
-
-
-def _refuse_stale_graphs(plan: Plan, task: Task, sparse: bool) -> None:
-    def first_step_after(seen: int) -> Tensor | None:
-        with plan.model.loaded():
-            trainer = _trainer(plan, task, sparse)
-            batches = [*(_step(trainer, epoch)[0] for epoch in range(2)), trainer.val_batches[0]]
-            trainer.predict(trainer.pack, [batches[seen]])
-            trainer.stream.begin()
-            try:
-                return trainer.predict(trainer.pack, batches[:1])
-            except (IndexError, RuntimeError, ValueError) as error:  # It took this step before without an error.
-                if "memory" in str(error) or not seen:
-                    raise
-                return None
-
-    def is_same(seen: int) -> bool:
-        found = first_step_after(seen)
-        return found is not None and expected is not None and close(found, expected)
-
-    expected = first_step_after(0)
-    # Both graphs are tried, since a cache may notice a change in the number of nodes and no other.
-    # A model with random outputs differs even on the same graph, so it passes.
-    if not (is_same(1) and is_same(2)) and is_same(0):
-        raise ModelError(
-            "its output depends on the graph that it saw before, and here the graph changes from step to step. "
-            "Compute what it caches anew in each call"
-            + (", or set hide_targets=false." if plan.problem.task == "link" else ".")
-        )
+def _host_work(plan: Plan, prober: Prober) -> str:
+    """Take a step twice. The second time, it must neither wait for the device nor draw on the host."""
+    trainer, reads = prober.trainer(plan), HostReads(prober.task.device)
+    size, drawn = next(trainer.loader.steps(0)), torch.get_rng_state()
+    for mode in ("default", "error"):
+        step = trainer.loader.step(size)
+        torch.cuda.set_sync_debug_mode(mode)
+        try:
+            with reads.of_step(size):
+                prober.probe(trainer, step)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    reads.check()
+    return "" if torch.equal(drawn, torch.get_rng_state()) else "it draws random numbers on the CPU"

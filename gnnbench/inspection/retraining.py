@@ -63,7 +63,8 @@ def _encoded(trainer: Trainer, pack: Pack, batch: Batch) -> np.ndarray:
     seen = []
     with pack.module.get_submodule("encoder").register_forward_hook(lambda module, args, out: seen.append(out)):
         trainer.predict(pack, [batch])
-    return _array(seen[-1])
+    # A model that scores the pairs itself shows no embeddings, so the input of its last layer stands in.
+    return _array(seen[-1]) if seen else _last_input(trainer, pack, batch, len(trainer.plan.problem.graphs.x))
 
 
 def _last_input(trainer: Trainer, pack: Pack, batch: Batch, rows: int) -> np.ndarray:

@@ -30,6 +30,7 @@ class Network(nn.Module):
 
 
 class Appnp(Mlp):
+    locked = {}
     declared = {"hops": number(10, ge=1, le=1000), "alpha": number(0.1, gt=0, lt=1)}
     searched = tuple({"hidden": hidden, "hops": hops, "alpha": alpha} for hidden, hops, alpha in _SHAPES)
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from torch import nn
@@ -14,7 +14,11 @@ from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import TaskName
 from gnnbench.spec.hyperparameters import DECAYS, OPTIMISER, RATES, Hyperparameters
 from gnnbench.spec.space import Space
-from gnnbench.tasks.problem import Problem, Shape, Split
+from gnnbench.tasks.base import Needs, Task
+from gnnbench.tasks.problem import Part, Problem, Shape, Split
+
+if TYPE_CHECKING:
+    from gnnbench.usercode.transforms import Transform
 
 Hyper = dict[str, Any]  # These are hyperparameter values that `Model.validated` has checked.
 
@@ -24,6 +28,8 @@ class Model:
     version = 1
     declared: Hyperparameters = {}  # These are the hyperparameters that this model brings, on every task.
     needs_classes = False
+    depends_on_fold = False  # whether it is built from its fold's training part
+    transform: "Transform | None" = None  # A user's entry may give any model one.
 
     def __init__(self, name: str, tasks: tuple[TaskName, ...]) -> None:
         self.name, self.tasks = name, tasks
@@ -75,6 +81,14 @@ class Model:
         """Tell whether the edges that the model sees count by their weights. Captions name those where they do not."""
         return False
 
+    def used_inputs(self, shape: Shape) -> set[str] | None:
+        """Name what the model uses of the data beyond `x` and the edges, or return None if it may use anything."""
+        return set()
+
+    def bound(self, task: Task, train: Part) -> Self:
+        """Return the model as it is built for this data. Only a user's constructor can ask for more than its shape."""
+        return self
+
     def loaded(self) -> AbstractContextManager[None]:
         """Return the context in which the model can be built and run. Only a user's model needs one."""
         return nullcontext()
@@ -85,13 +99,13 @@ class Control(Model, ABC):
 
     @abstractmethod
     def predict(self, problem: Problem, split: Split, params: Hyper, items: np.ndarray) -> np.ndarray:
-        """Score `items` from the training part alone: [items, classes] for classes, or [items] for links."""
+        """Score `items` from the training part alone, in the form of a network's outputs."""
 
 
 class Trained(Model, ABC):
     """A network that the engine trains with Adam."""
 
-    is_user_code = False  # The engine vets users' code before packing it, and never captures it as a CUDA graph.
+    is_user_code = False  # The engine vets users' code before it packs it, or captures it as a CUDA graph.
     per_run: tuple[str, ...] = OPTIMISER + RATES  # The runs of one pack may differ in these hyperparameters.
 
     @abstractmethod
@@ -105,9 +119,8 @@ class Trained(Model, ABC):
     def inputs(self, shape: Shape) -> tuple[str, ...]:
         """Name the attributes of a `Batch` that the module's `forward` takes."""
 
-    def unpackable(self, shape: Shape) -> str | None:
-        """Return the reason why its runs must train alone, where that is known without trying."""
-        return None
+    def needs(self, shape: Shape) -> Needs:
+        return Needs()
 
     def edge_width(self, params: Hyper) -> int:
         """Estimate how many numbers a layer keeps for each edge, from which time and memory are planned."""

@@ -9,7 +9,6 @@ from scipy import sparse
 from gnnbench.models.base import Control, Hyper
 from gnnbench.spec.hyperparameters import number
 from gnnbench.spec.space import Range
-from gnnbench.tasks.base import unit_of
 from gnnbench.tasks.problem import Problem, Shape, Split
 
 
@@ -26,7 +25,7 @@ class LabelPropagation(Control):
     def predict(self, problem: Problem, split: Split, params: Hyper, items: np.ndarray) -> np.ndarray:
         (sources, targets), nodes = problem.graphs.edges.astype(np.int32), len(problem.graphs.x)
         given = problem.graphs.edge_weight
-        weights = np.ones(len(targets)) if given is None else given * unit_of(given)
+        weights = np.ones(len(targets)) if given is None else given * problem.unit_of(given)
         degree = np.bincount(targets, weights, minlength=nodes)
         scale = np.where(degree > 0, degree, 1.0) ** -0.5
         adjacency = sparse.csr_array((scale[sources] * scale[targets] * weights, (targets, sources)), (nodes, nodes))

@@ -12,5 +12,7 @@ class Layer(nn.Linear):
 
 
 class Mlp(Stack):
+    locked = {"drop_edge": 0.0}
+
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot.inputs, slot.outputs)

@@ -65,6 +65,9 @@ class Stack(Trained):
     def uses_weights(self, shape: Shape) -> bool:
         return True
 
+    def used_inputs(self, shape: Shape) -> set[str] | None:
+        return {"edge_attr", "pos"} if self.uses_edge_features else set()
+
     def decay(self, name: str, params: Hyper) -> float:
         params = params | self.locked
         in_first = ("stem." if params["stem"] else "blocks.0.") in name

@@ -21,10 +21,13 @@ class Dropout(nn.Module):
         self.register_buffer("rate", torch.tensor(float(rate)))
 
     def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.active):
+        return self.drop(x) if self.training else x
+
+    def drop(self, x: Tensor) -> Tensor:
+        if not self.active:
             return x
         if isinstance(x, SparseFeatures) and x.dense is None:
-            return SparseFeatures.of(x.pattern, self(x.nonzeros))
+            return SparseFeatures.of(x.pattern, self.drop(x.nonzeros))
         return across_runs(_drop, x.densified() if isinstance(x, SparseFeatures) else x, self.rate)
 
 

@@ -63,14 +63,22 @@ class Graph:
         members: Index | None = None,
         real: Tensor | None = None,
         weights: Tensor | None = None,
+        has_loops: bool = False,
     ) -> None:
         """`live` [runs, edges, 1] is 0 for hidden and padding edges, and `real` [runs, nodes, 1] for padding nodes.
 
         In a batch, `members` gives each node's graph. One last graph, which pooling drops, holds the padding.
         `weights` [runs, edges, 1] are positive, and an edge of weight 2 acts as two parallel edges would.
+        Only a transform makes self-loops. As in PyG's GCN, a node that has one is not given another.
         """
+        self.has_loops = has_loops
         self.dtype, self.live, self.members, self.real, self.weights = dtype, live, members, real, weights
         self.edges = Edges(pattern, weights if live is None else live if weights is None else live * weights)
+
+    def with_only(self, live: Tensor) -> "Graph":
+        """Return the graph without the edges at which `live` [runs, edges, 1] is 0."""
+        live = live if self.live is None else live * self.live
+        return Graph(self.edges.pattern, self.dtype, live, self.members, self.real, self.weights, self.has_loops)
 
     @cached_property
     def degree(self) -> Tensor:
@@ -111,11 +119,18 @@ class Graph:
         rows, columns = (
             Index(merge(end.ids, node), nodes, end.ascending, end.longest + 1) for end in (targets, self.edges.sources)
         )
-        pattern = Pattern(rows, columns)
-        return Edges(
-            pattern,
-            None if weights is None else merge(weights[..., 0], weights.new_ones(len(weights), nodes))[..., None],
-        )
+        if weights is None and not self.has_loops:
+            return Edges(Pattern(rows, columns), None)
+        weights = torch.ones_like(targets.ids[..., None], dtype=self.dtype) if weights is None else weights
+        loops = self._unlooped[..., 0] if self.has_loops else weights.new_ones(len(weights), nodes)
+        return Edges(Pattern(rows, columns), merge(weights[..., 0], loops)[..., None])
+
+    @cached_property
+    def _unlooped(self) -> Tensor:
+        """[runs, nodes, 1] of 1 for the nodes that have no self-loop, and 0 for the others."""
+        edges = self.edges
+        loops = edges.weigh((edges.targets.ids == edges.sources.ids)[..., None].to(self.dtype))
+        return (sparse.total(edges.targets, loops) == 0).to(self.dtype)
 
     @cached_property
     def normalized(self) -> Edges:
@@ -125,7 +140,7 @@ class Graph:
 
     def degree_coordinates(self, edges: Edges) -> Tensor:
         """Return [runs, edges, 2]: 1 / sqrt(degree + 1) at each edge's target and source."""
-        scale = (self.degree + 1).rsqrt()
+        scale = (self.degree + (self._unlooped if self.has_loops else 1)).rsqrt()
         return torch.cat([sparse.take(edges.targets, scale), sparse.take(edges.sources, scale)], 2)
 
     def pool(self, x: Tensor, how: Pooling) -> Tensor:

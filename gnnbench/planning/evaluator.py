@@ -5,8 +5,9 @@ import numpy as np
 from gnnbench.data.dataset import Prepared, labels_vary
 from gnnbench.errors import InputError
 from gnnbench.metrics import metric_named
+from gnnbench.models.base import Model
 from gnnbench.store.records import DataRecord, Stage
-from gnnbench.tasks.problem import Part, Split
+from gnnbench.tasks.problem import Part, Problem, Split
 from gnnbench.tasks.registry import TASKS
 
 
@@ -17,6 +18,17 @@ class Evaluator:
         kind = TASKS[prepared.benchmark.task]
         self.prepared, self.problem = prepared, kind.problem_of(prepared)
         self.task, self._parts = kind(self.problem), list(kind.parts_of(prepared))
+        self._transformed: dict[tuple[str, int | None], Problem] = {}
+
+    def problem_for(self, model: Model, fold: int = 0) -> Problem:
+        """Return the data as this model sees it. A transform sees only training links, which depend on the fold."""
+        if (transform := model.transform) is None:
+            return self.problem
+        key = transform.digest, fold if self.problem.task == "link" else None
+        if key not in self._transformed:
+            train = self._parts[fold][0] if self.problem.task == "link" else None
+            self._transformed[key] = transform.applied(self.problem, train, key[1])
+        return self._transformed[key]
 
     def split(self, fold: int, stage: Stage) -> Split:
         train, val, test = self._parts[fold]
@@ -52,7 +64,7 @@ class Evaluator:
             test_train_ratio=float(test / train),
             feature_set=prepared.dataset.feature_set,
             standardised=bool(self.problem.columns.standardised.any()),
-            preprocessing=self.task.steps_of_preprocessing(),
+            preprocessing=self.task.steps_of_preprocessing([train for train, *_ in used]),
             test_size=float(test),
             class_names=list(prepared.dataset.class_names),
         )

@@ -12,6 +12,7 @@ from gnnbench.errors import InputError, MissingDataError, ModelError
 from gnnbench.messages import say
 from gnnbench.models.base import Model, Trained
 from gnnbench.planning.evaluator import Evaluator
+from gnnbench.planning.fitting import UnfitError, fitted_to
 from gnnbench.planning.refusals import (
     refuse_misnamed_recipes,
     refuse_missing_folds,
@@ -46,7 +47,10 @@ class Experiment:
 
     @property
     def problem(self) -> Problem:
-        return self.evaluator.problem
+        return self.problem_of(0)
+
+    def problem_of(self, fold: int) -> Problem:
+        return self.evaluator.problem_for(self.model, fold)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,34 +135,40 @@ def _rows(
             state, reason = "failed", spec.error
         elif evaluator is None:
             state, reason = "missing data", missing
-        elif unfit := model.unfit(evaluator.problem.shape):
-            state, reason = "skipped", unfit
+        elif variant is None:
+            state, reason = "skipped", model.unfit(evaluator.problem.shape) or ""
         else:
-            assert variant is not None
             try:
                 with watched(name, timeout):
-                    model = spec.model_for(variant.recipe, evaluator.problem)
+                    model = fitted_to(spec, variant, evaluator, folds)
                 state, reason, limit = "running", "", None
                 if budget.max_params and isinstance(model, Trained):
-                    limit = SizeLimit(budget.max_params, model, variant, evaluator.problem.shape, timeout)
+                    limit = SizeLimit(budget.max_params, model, variant, evaluator.problem_for(model).shape, timeout)
                     variant = _limited(variant, limit, benchmark.name)
                 if not trials:  # Its space served only to find a recipe that fits.
                     variant = replace(variant, architectures=[variant.recipe], dimensions={})
                 searches = trials * variant.tunable
                 experiment = Experiment(evaluator, model, variant, folds, searches, wave, seeds, seed, limit)
-            except NothingFitsError as error:
+            except (UnfitError, NothingFitsError) as error:
                 state, reason = "skipped", str(error)
             except (TimedOut, ModelError) as error:
                 state, reason = "failed", explain(error)
-        as_published = name == spec.reference and not spec.params and not overrides.keys() - {"wave"}
+        as_published = (
+            name == spec.reference and not (spec.params or spec.transform) and not overrides.keys() - {"wave"}
+        )
         identity = (evaluator and evaluator.problem.key, model and model.digest, variant and _identity(variant))
-        record = {
-            "key": digest(engine.VERSION, common, name, identity),
+        transform = model.transform.record if model and model.transform else {}
+        record: dict[str, Any] = {
+            "key": digest(engine.VERSION, common, name, identity, *[transform["digest"]] if transform else ()),
             "model": name,
             "state": state,
             "reason": reason,
         }
-        record |= {"model_reference": spec.reference, "model_digest": model.digest if model else ""}
+        record |= {
+            "model_reference": spec.reference,
+            "model_digest": model.digest if model else "",
+            "transform": transform,
+        }
         shape = experiment and experiment.problem.shape
         ignores_weights = bool(model and shape and shape.weighted and not model.uses_weights(shape))
         published = benchmark.published.get(name) if as_published else None

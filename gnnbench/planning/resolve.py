@@ -9,19 +9,23 @@ from typing import Any
 from torch import nn
 
 from gnnbench.errors import InputError, unknown
-from gnnbench.models.base import Hyper, Model
+from gnnbench.models.base import Model
 from gnnbench.models.registry import MODELS
 from gnnbench.spec.base import Params, Value
 from gnnbench.spec.space import Dimension, ModelEntry, Range
-from gnnbench.tasks.problem import Problem
 from gnnbench.usercode.code import Code, from_object, from_reference, is_importing
-from gnnbench.usercode.interface import interface_of
+from gnnbench.usercode.fitted import UserFitted
+from gnnbench.usercode.interface import Interface, interface_of
 from gnnbench.usercode.isolation import separate_randomness
-from gnnbench.usercode.model import UserCode, UserLayer, UserModel
+from gnnbench.usercode.layer import UserLayer
+from gnnbench.usercode.model import UserCode
 from gnnbench.usercode.pulse import TimedOut, watched
 from gnnbench.usercode.signatures import Constructor
-from gnnbench.usercode.survey import refuse_unused_parts, survey
 from gnnbench.usercode.tracebacks import explain
+from gnnbench.usercode.transforms import Transform
+from gnnbench.usercode.whole import UserModel
+
+KINDS: dict[str, type[UserCode]] = {"layer": UserLayer, "model": UserModel, "fitted": UserFitted}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +40,7 @@ class ModelSpec:
     space: dict[str, Dimension]
     error: str = ""
     choices: list[Params] = field(default_factory=list)  # Each is one value that its class or entry offers a search.
-
-    def model_for(self, recipe: Hyper, problem: Problem) -> Model:
-        """Return the model as it is with this recipe, and refuse it if a part of it would go unused on this problem."""
-        assert self.model is not None
-        if not isinstance(self.model, UserCode):
-            return self.model
-        refuse_unused_parts(self.model, problem, recipe)
-        return _surveyed(self.model, recipe, self.choices)
+    transform: Transform | None = None
 
 
 def resolve(
@@ -53,12 +50,28 @@ def resolve(
     if is_importing():
         raise InputError("A model's file calls gnnbench when imported. Put that under `if __name__ == '__main__':`.")
     entry = ModelEntry.parse(given if isinstance(given, dict) else {"model": given}, "models")
+    spec = _resolved(entry, folder, assignments, timeout)
+    if entry.transform is None or spec.model is None:
+        return spec
+    transform = Transform.of(entry.transform, folder)
+    name = f"{spec.name}+{transform.name}" if spec.name in MODELS else spec.name
+    # What a transform makes of the training links would give away those that a step hides.
+    hides = "link" in spec.model.tasks and "hide_targets" in spec.model.hyperparameters("link")
+    params = {"hide_targets": False} | spec.params if hides else spec.params
+    return replace(
+        spec, name=name, aliases=tuple({name: 0, **dict.fromkeys(spec.aliases)}), params=params, transform=transform
+    )
+
+
+def _resolved(
+    entry: ModelEntry, folder: Path, assignments: dict[str, tuple[Value, ...]], timeout: float | None
+) -> ModelSpec:
     target = entry.model
     if isinstance(target, str) and ":" not in target and not target.endswith(".py"):
         if target not in MODELS:
             raise unknown("model", target, MODELS)
         name = entry.name or target
-        if name in MODELS and (name != target or entry.params or entry.space):
+        if name in MODELS and (name != target or ((entry.params or entry.space) and not entry.transform)):
             raise InputError(
                 f"With `params` or `space`, or as another model, it is not '{name}'. Give it its own `name`."
             )
@@ -97,41 +110,35 @@ def _inspect(
     with code.loaded() as target:
         if isinstance(target, nn.Module) or not callable(target):
             raise InputError(f"{name} is an instance, not a class or a function that builds a model.")
-        constructor = Constructor.of(target, name)
         declared = _declared_space(target, name)
         space = {key: values for key, values in declared.items() if key not in entry.params} | entry.space
         known = {key: first_value(dimension) for key, dimension in space.items()} | entry.params
         for key, values in assignments.items():
             if key.rpartition(".")[0] in ("", *aliases):
                 known[key.rpartition(".")[2]] = values[-1]
-        given, known = (
-            known,
-            {"edge_dim": 2} | known | {key.removeprefix("layer_"): value for key, value in known.items()},
-        )
+        constructor = Constructor.of(target, name, known)
+        known = {"edge_dim": 2} | known | {key.removeprefix("layer_"): value for key, value in known.items()}
+
+        def interface_with(constructor: Constructor) -> Interface:
+            keys = [key for key in known if constructor.namespace or key in (*constructor.required, *constructor.sizes)]
+            return interface_of(target, constructor, {key: known[key] for key in keys}, name)
+
         if missing := [key for key in constructor.required if key not in known]:
             options = " ".join(f"--set {name}.{key}=VALUE" for key in missing)
             names = ", ".join(map(repr, missing))
             raise InputError(f"{name} needs {names} to be built. Give {options}, or wrap it in a function.")
         try:
-            interface = interface_of(target, constructor, known, name)
+            interface = interface_with(constructor)
         except Exception:
             # A default of None may stand for an argument that must be given.
             needed = [key for key, default in constructor.defaults.items() if default is None and key in known]
             if not needed:
                 raise
-            constructor = replace(constructor, required=(*constructor.required, *needed))
-            interface = interface_of(target, constructor, known, name)
-    model: UserCode = (UserLayer if interface.is_layer else UserModel)(name, code, interface)
+            interface = interface_with(replace(constructor, required=(*constructor.required, *needed)))
+    model = KINDS[interface.kind](name, code, interface)
     offered = (declared | entry.space).items()
     choices = [{key: value} for key, values in offered if not isinstance(values, Range) for value in values]
-    model = _surveyed(
-        model, {key: value for key, value in given.items() if model.accepts(key, "node", key in entry.params)}, choices
-    )
     return ModelSpec(name, aliases, code.reference, model, entry.params, space, choices=choices)
-
-
-def _surveyed(model: UserCode, recipe: Hyper, choices: list[Params]) -> UserCode:
-    return survey(model, [recipe, *(recipe | choice for choice in choices)])
 
 
 def _declared_space(target: Callable[..., Any], name: str) -> dict[str, Dimension]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gnnbench.data.dataset import ColumnKind
 from gnnbench.data.edges import build_graphs
+from gnnbench.data.serialize import content_digest
 from gnnbench.digest import digest
 from gnnbench.engine.plans import Plan, Run, Stopping
 from gnnbench.models.base import Hyper, Model
@@ -28,7 +29,7 @@ class Sample:
     links: np.ndarray  # [links, 2]
     node_ptr: np.ndarray
     numbers: np.ndarray  # what each node is called
-    coded: bool = False  # whether nodes and edges have one column of codes, in place of the features
+    codes: tuple[int, int] = (0, 0)  # Nodes and edges may have so many columns of codes, in place of the features.
 
     @classmethod
     def of(cls, task: TaskName, positioned: bool = False) -> Self:
@@ -50,21 +51,28 @@ class Sample:
         cut = np.r_[self.node_ptr[:-1], self.node_ptr[:-1] + 1, np.arange(self.node_ptr[1] * (self.task == "graph"))]
         return replace(self, links=self.links[~np.isin(self.links, cut).any(1)])
 
-    def plan(self, model: Model, params: Hyper, runs: int = 1, epochs: int = 2) -> Plan:
+    def problem(self) -> Problem:
         links, order = self.numbers[self.links], self.numbers.argsort()
         edges, pos = links.T[:, : 0 if self.task == "link" else None], None if self.pos is None else self.pos[order]
-        x = (self.x[order, :1] > 0).astype(np.float32) if self.coded else self.x[order]
-        bonds = np.ones((edges.shape[1], 1), np.float32) if self.coded and self.task != "link" else None
-        graphs = build_graphs(x, edges, self.node_ptr, undirected=True, pos=pos, edge_attr=bonds)[0]
+        atoms, bonds = self.codes
+        x = (self.x[order, :atoms] > 0).astype(np.float32) if atoms else self.x[order]
+        edge_attr = np.ones((edges.shape[1], bonds), np.float32) if bonds and self.task != "link" else None
+        graphs = build_graphs(x, edges, self.node_ptr, undirected=True, pos=pos, edge_attr=edge_attr)[0]
+        metric, target = ("roc_auc", Links()) if self.task == "link" else ("accuracy", Classes(CLASSES))
+        kinds: tuple[ColumnKind, ...] = ("code",)
+        key = digest(self.task, links.tolist(), content_digest(graphs), self.codes)
+        return Problem(key, self.task, metric, graphs, target, kinds * atoms, kinds * bonds)
+
+    def plan(self, model: Model, params: Hyper, runs: int = 1, epochs: int = 2) -> Plan:
+        """Make trials if there are several runs, since these can be packed in more cases than final runs."""
         if self.task == "link":
-            pairs = self.numbers[np.arange(24).reshape(2, -1).T]
+            links, pairs = self.numbers[self.links], self.numbers[np.arange(24).reshape(2, -1).T]
             parts = Part(links, np.ones(len(links), np.int8)), Part(pairs, (np.arange(12) < 6).astype(np.int8))
         else:
             items, labels = np.arange(24) if self.task == "graph" else self.numbers[:24], np.arange(24) % CLASSES
             parts = Part(items[:15], labels[:15]), Part(items[15:], labels[15:])
-        key = digest(self.task, links.tolist(), pos is None, self.coded)
-        metric, target = ("roc_auc", Links()) if self.task == "link" else ("accuracy", Classes(CLASSES))
-        kinds: tuple[ColumnKind, ...] = ("code",) if self.coded else ()
-        problem = Problem(key, self.task, metric, graphs, target, kinds, kinds)
-        split = Split(0, *parts, parts[1].items)
+        problem = (
+            model.transform.applied(self.problem(), parts[0], None, quiet=True) if model.transform else self.problem()
+        )
+        split = Split(0, *parts, parts[1].items if runs == 1 else None)
         return Plan(problem, model, Stopping(epochs, 0, "metric"), [Run(str(i), i, params, split) for i in range(runs)])

@@ -3,7 +3,6 @@
 import random
 from bisect import bisect_right
 from collections.abc import Iterator
-from copy import deepcopy
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -34,8 +33,7 @@ class SizeLimit:
     """The most trainable parameters that one variant of a model may have."""
 
     def __init__(self, most: int, model: Trained, variant: Variant, shape: Shape, timeout: float | None) -> None:
-        # Loading changes a user's model, which another thread may be pickling for a worker just then.
-        self.most, self.model, self.shape, self.timeout = most, deepcopy(model), shape, timeout
+        self.most, self.model, self.shape, self.timeout = most, model, shape, timeout
         self._variant = variant
         # Runs that can share a pack have one size, so only the other dimensions can change it.
         self._sizing = {key: values for key, values in variant.dimensions.items() if key not in model.per_run}

@@ -10,7 +10,7 @@ from gnnbench.engine.devices import Machine
 from gnnbench.engine.plans import Plan, Run
 from gnnbench.models.base import Trained
 from gnnbench.planning.experiments import Experiment
-from gnnbench.spec.hyperparameters import RATES
+from gnnbench.spec.hyperparameters import DECAYS, OPTIMISER
 
 MEMORY_SHARE = 0.4  # A job is planned for this share of a device's memory, since the estimates are rough.
 JOB_SECONDS = 300  # Jobs are kept short, since a fault loses those in flight.
@@ -28,7 +28,9 @@ class Packer:
             groups[_pack_key(experiment, run)].append(run)
         plans = []
         for group in groups.values():
-            whole = Plan(experiment.problem, experiment.model, experiment.variant.stopping, group)
+            whole = Plan(
+                experiment.problem_of(group[0].split.fold), experiment.model, experiment.variant.stopping, group
+            )
             count = -(-len(group) // self._most_runs(whole))
             plans += [whole.of(group[len(group) * i // count : len(group) * (i + 1) // count]) for i in range(count)]
         return plans
@@ -40,7 +42,7 @@ class Packer:
         return cost_of(plan).bytes(len(plan.runs), self.machine.cuda)
 
     def _most_runs(self, plan: Plan) -> int:
-        if not isinstance(plan.model, Trained) or plan.model.unpackable(plan.problem.shape):
+        if not isinstance(plan.model, Trained):
             return 1
         if self.size or not self.machine.cuda:
             return self.size or 1
@@ -57,6 +59,14 @@ def _pack_key(experiment: Experiment, run: Run) -> Hashable:
     model = experiment.model
     if not isinstance(model, Trained):
         return run.key
-    shared = {key: value for key, value in run.params.items() if key not in model.per_run}
-    dropping = [run.params[key] > 0 for key in RATES if key in model.per_run and key in run.params]
-    return digest(shared, dropping), experiment.evaluator.task.pack_key(run.split, run.params, model.is_user_code)
+    problem, split = experiment.problem_of(run.split.fold), run.split
+    # The runs may differ in a dropout rate only where all of them drop.
+    rates = [key for key in model.per_run if key not in OPTIMISER and key not in DECAYS]
+    free = {*model.per_run} - {
+        key for key in rates if not (type(rate := run.params.get(key)) is float and 0 < rate < 1)
+    }
+    shared = {key: value for key, value in run.params.items() if key not in free}
+    # A model's own loss must get no padding.
+    trained = len(split.train.items) if model.needs(problem.shape).scored_labels else None
+    fold = split.fold if model.depends_on_fold else None
+    return digest(shared), problem.key, trained, fold, experiment.evaluator.task.pack_key(split, run.params)

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import yaml
 
@@ -50,14 +50,19 @@ def locate(name: str | Path, folder: Path = Path()) -> Path:
     return shipped()[str(name)]
 
 
+def parse_yaml(text: str | IO[bytes], where: object) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{where} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
 def read_yaml(file: Path) -> dict[str, Any]:
     try:
         with file.open("rb") as stream:
-            content = yaml.load(stream, _Loader)
+            content = parse_yaml(stream, file)
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
         raise InputError(f"{file} should hold `key: value` lines.")
     return content

@@ -37,7 +37,19 @@ class ModelEntry(Frozen):
     model: Any  # This is a built-in model's name, a reference such as ./my.py:MyNet, a class or a factory.
     name: str | None = Field(None, min_length=1)
     params: Params = {}  # These go into its recipe.
+    transform: Any = None  # This is a callable, a reference, a reference with arguments, or a list of these.
     space: dict[str, Dimension] = {}
+
+    @field_validator("params", mode="before")
+    @classmethod
+    def _single_values(cls, params: Any) -> Any:
+        for key, given in params.items() if isinstance(params, dict) else ():
+            if isinstance(given, list | tuple | dict):
+                raise ValueError(
+                    f"'{key}' needs one number, word or flag. To search it, put it in `space`. To pass a list, name a "
+                    "function that builds the model with it."
+                )
+        return params
 
     @field_validator("space", mode="before")
     @classmethod

@@ -71,16 +71,17 @@ class ResultRecord(Frozen):
     trials: int  # the budget per fold, even for a model with nothing to tune
     seeds: int
     seed: int
-    overrides: Params = {}  # folds, epochs, patience and wave, where the user or the suite set them
+    overrides: Params = {}  # folds, epochs, patience, wave and max_params, where the user or the suite set them
     data: DataRecord | None = None  # None if the data is missing
     published: Published | None = None
     speed: Speed | None = None
     ignores_weights: bool = False  # whether the edges have weights that this model cannot use
     rules: int = 1  # This is RULES as it was when the result was made.
-    # `verify` and `inspect` rebuild the result from these three.
+    # `verify` and `inspect` rebuild the result from these four.
     definition: dict[str, Any] = {}
     model_reference: str = ""
     model_digest: str = ""
+    transform: dict[str, Any] = {}  # the name, digest and steps of the model's transform, if it has one
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,22 @@
 """What a task must provide, and what the three tasks have in common."""
 
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gnnbench.data.dataset import Fold, Prepared
+from gnnbench.data.dataset import Fold, Graphs, Prepared
 from gnnbench.digest import digest
 from gnnbench.spec.base import Params
 from gnnbench.tasks.batch import Batch
+from gnnbench.tasks.drop_edge import PRIME, drop_edges
+from gnnbench.tasks.labels import label_type, with_gaps
 from gnnbench.tasks.problem import SPARSE_BELOW, Part, Problem, Split
 from gnnbench.tasks.targets import Classes, Labels, Numbers, Target, Truth
 
@@ -40,23 +44,37 @@ class Workload:
 
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
-    """All that a fold's training part decides besides the weights. It holds no label of a node or a graph."""
+    """All that a fold's training part decides besides the weights. It holds no held-out label."""
 
     target_scaler: np.ndarray  # [2, outputs]: the mean and the standard deviation
     scalers: dict[str, np.ndarray]  # [2, columns] each: the shift and the factor of x, edge_attr or edge_weight
-    links: Part | None = None  # the training links, over which a link model passes its messages
+    # On a single graph, predicting may need the training part: its links carry the messages, or its labels are inputs.
+    train: Part | None = None
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a model asks of its batches, beyond what the built-in ones do."""
+
+    edge_index: bool = False  # It takes a list of edges, which must be equally long in all runs of a pack.
+    labels: bool = False  # It takes training labels as an input, and must be scored on others.
+    scored_labels: bool = False  # It has its own loss, which must see no padding.
 
 
 @dataclass(frozen=True)
 class LoaderConfig:
-    """The sequences have an entry for each run of a pack. A loader that only predicts needs no `train` or `seeds`."""
+    """The sequences have an entry for each run of a pack. A loader that only predicts needs no `train` or `seeds`.
+
+    If those two have a single entry, all runs share each step's batch.
+    """
 
     preprocessing: Sequence[Preprocessing]
-    params: Params  # the first run's, of which a loader reads only those that a pack agrees in
+    params: dict[str, Any]  # the first run's, of which a loader reads only those that a pack agrees in
     sparse: bool = True  # whether mostly-zero features may travel as a sparse matrix
     train: Sequence[Part] = ()
     seeds: Sequence[int] = ()
     padded: bool = False  # whether training batches are padded to a few fixed sizes
+    needs: Needs = Needs()
 
 
 class Task(ABC):
@@ -74,7 +92,8 @@ class Task(ABC):
         kinds, scaled = (dataset.x_kinds, dataset.edge_attr_kinds), benchmark.features.scaling == "standard"
         task, metric, flat = benchmark.task, benchmark.metric, dataset.flat
         key = digest(prepared.data_digest, prepared.split_digests, task, metric, kinds, scaled, *flat)
-        return Problem(key, task, metric, dataset.graphs, cls.target_of(prepared), *kinds, scaled, flat)
+        graphs, target = dataset.graphs, cls.target_of(prepared)
+        return Problem(key, task, metric, graphs, target, *kinds, scaled, flat, _repeats_weights(graphs))
 
     @classmethod
     def target_of(cls, prepared: Prepared) -> Target:
@@ -105,11 +124,12 @@ class Task(ABC):
     def workload(self, split: Split, params: Params) -> Workload: ...
 
     @abstractmethod
-    def pack_key(self, split: Split, params: Params, user_code: bool) -> Hashable:
-        """Return a value that is equal for runs whose batches can be stacked.
+    def pack_key(self, split: Split, params: Params) -> Hashable:
+        """Return a value that is equal for runs whose batches can be stacked."""
 
-        A user's model is vetted on one fold, so its runs must not be given other inputs than they are there.
-        """
+    @abstractmethod
+    def degrees(self, train: Part) -> np.ndarray:
+        """Return the number of incoming edges of each node that is known in training."""
 
     @abstractmethod
     def fit(self, train: Part) -> Preprocessing: ...
@@ -122,6 +142,12 @@ class Task(ABC):
             self._fitted[split.fold] = self.fit(split.train)
         return self._fitted[split.fold]
 
+    @cached_property
+    def extras(self) -> list[dict[str, Any]]:
+        """Each graph's attributes that a transform has made, and that are no arrays of its nodes or edges."""
+        assert self.problem.transformed is not None
+        return torch.load(io.BytesIO(self.problem.transformed.saved_extras.tobytes()), self.device, weights_only=True)
+
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, dtype=self.dtype if array.dtype.kind == "f" else None, device=self.device)
 
@@ -130,36 +156,44 @@ class Task(ABC):
         names = preprocessing[0].scalers
         return {name: self.tensor(np.stack([fitted.scalers[name] for fitted in preprocessing])) for name in names}
 
-    def steps_of_preprocessing(self) -> list[str]:
+    def steps_of_preprocessing(self, trains: Sequence[Part]) -> list[str]:
         """Name what is done to the data that its digest does not show. Only results that agree in it are compared."""
         problem, columns, edge_columns = self.problem, self.problem.columns, self.problem.edge_columns
         x, centred = problem.graphs.x, columns.standardised.any()
         mostly_zero = centred and problem.task != "graph" and x.shape[1] >= 32
         steps = {
             "continuous columns centred among sparse ones": mostly_zero and np.count_nonzero(x) < SPARSE_BELOW * x.size,
+            "columns that are constant in training set to zero": any(map(self._zeroes_a_column, trains)),
             "edge features standardised": edge_columns.standardised.any(),
             "codes embedded": columns.has_codes or edge_columns.has_codes,
             "weights divided by their mean": self.shape.weighted,
         }
         return [step for step, applies in steps.items() if applies]
 
+    def _zeroes_a_column(self, train: Part) -> bool:
+        """Tell whether this training part makes a column zero that does vary among the other items."""
+        if (scaler := self.fit(train).scalers.get("x")) is None:
+            return False
+        return bool(np.ptp(self.problem.graphs.x[:, scaler[1] == 0], axis=0).any())
+
     def _fit(self, train: Part, nodes: np.ndarray | slice, edges: np.ndarray | slice) -> Preprocessing:
         """Fit the scalers to the training labels, and to these rows of the nodes' and the edges' arrays."""
         problem, graphs = self.problem, self.problem.graphs
         scalers = {
             "x": problem.columns.fit_scaler(graphs.x, nodes),
-            "edge_attr": problem.edge_columns.fit_scaler(graphs.edge_attr, edges),
+            "edge_attr": problem.edge_columns.fit_scaler(train.edge_arrays.get("edge_attr", graphs.edge_attr), edges),
         }
         if graphs.edge_weight is not None:  # The unit of the weights must not matter, as it would beside a self-loop.
             weights = graphs.edge_weight[edges] if train.weights is None else train.weights
-            scalers["edge_weight"] = np.array([[0], [unit_of(weights)]])
+            scalers["edge_weight"] = np.array([[0], [problem.unit_of(weights)]])
         fitted = {name: scaler for name, scaler in scalers.items() if scaler is not None}
         return Preprocessing(problem.target.fit_scaler(train.labels), fitted)
 
 
-def unit_of(weights: np.ndarray) -> np.float64:
-    """Return the factor that gives the weights a mean of one."""
-    return 1 / weights.mean(dtype=np.float64) if weights.any() else np.float64(1)
+def _repeats_weights(graphs: Graphs) -> bool:
+    if graphs.edge_attr is None or (weights := graphs.edge_weight) is None:
+        return False
+    return any(np.allclose(column * weights.sum(), weights * column.sum(), 1e-3, 0) for column in graphs.edge_attr.T)
 
 
 def scaled(values: Tensor, scalers: Tensor | None) -> Tensor:
@@ -174,6 +208,15 @@ class Loader(ABC):
         self.config, self.target, self.device = config, task.problem.target, task.device
         self.one_fold = all(fitted is config.preprocessing[0] for fitted in config.preprocessing)
         self.scalers = task.scalers(self.distinct(config.preprocessing))
+        # With one of these for each run, a run draws the same numbers in a pack as alone, so that both can be compared.
+        self.generators: Sequence[torch.Generator] = ()
+
+    def draw(self, *shape: int, below: int | None = None) -> Tensor:
+        """Draw [runs, *shape] random numbers: whole ones if they are to be `below` a number, or else from [0, 1)."""
+        draw = partial(torch.rand if below is None else partial(torch.randint, below), device=self.device)
+        if self.generators:
+            return torch.cat([draw((1, *shape), generator=generator) for generator in self.generators])
+        return draw((len(self.config.train), *shape))
 
     def distinct(self, per_run: Sequence[T]) -> Sequence[T]:
         """Keep only the first run's entry if all runs have one fold, since they then share its tensors."""
@@ -188,9 +231,24 @@ class Loader(ABC):
         """Get each step of an epoch ready, and yield its size. Steps of one size can replay one CUDA graph."""
         yield None
 
-    @abstractmethod
     def step(self, size: Hashable) -> tuple[Batch, Truth]:
         """Return the step that `steps` last got ready."""
+        batch, truth = self.training_batch(size)
+        if self.config.needs.scored_labels:
+            batch = replace(
+                batch, scored_labels=self.scored_labels(truth).to(label_type(self.target, batch.graph.dtype))
+            )
+        if rate := self.config.params.get("drop_edge"):
+            draws = self.draw(batch.graph.edges.targets.size, below=PRIME)
+            batch = drop_edges(batch, rate, draws, self.config.needs.edge_index)
+        return batch, truth
+
+    def scored_labels(self, truth: Truth) -> Tensor:
+        """Return the labels [runs, items, ...] for a model's own loss."""
+        return with_gaps(truth)
+
+    @abstractmethod
+    def training_batch(self, size: Hashable) -> tuple[Batch, Truth]: ...
 
     @abstractmethod
     def held_out(self, items: Sequence[np.ndarray]) -> Iterator[Batch]:

@@ -1,17 +1,20 @@
 """Graph tasks: the whole data set stays on the device, and a batch is made there by index arithmetic."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric import data as pyg
 
+from gnnbench.data.edges import in_degrees
 from gnnbench.ops.graph import Graph
 from gnnbench.ops.pattern import Index, Pattern
 from gnnbench.spec.base import Params
 from gnnbench.tasks.base import Loader, LoaderConfig, Preprocessing, Task, Workload, scaled, whole_or
-from gnnbench.tasks.batch import Batch
+from gnnbench.tasks.batch import Batch, NotPackableError
 from gnnbench.tasks.padding import PaddedSize, SizeLadder, size_for_all
 from gnnbench.tasks.problem import Part, Split
 from gnnbench.tasks.targets import Truth, padded
@@ -63,8 +66,12 @@ class GraphTask(Task):
         steps, held_edges = -(-trained // batch), edges.mean() * held
         return Workload(nodes.mean() * trained, edges.mean() * trained, peak_nodes, peak_edges, steps, 0, held_edges)
 
-    def pack_key(self, split: Split, params: Params, user_code: bool) -> Hashable:
+    def pack_key(self, split: Split, params: Params) -> Hashable:
         return -(-len(split.train.items) // whole_or(params, "batch_size", 1))  # the steps of an epoch
+
+    def degrees(self, train: Part) -> np.ndarray:
+        graphs = self.problem.graphs
+        return in_degrees(graphs)[np.isin(np.arange(len(graphs)), train.items).repeat(graphs.node_counts)]
 
     def fit(self, train: Part) -> Preprocessing:
         graphs = self.problem.graphs
@@ -104,29 +111,33 @@ class GraphTask(Task):
         largest = int(self.sizes[:, 0].max())
         return largest if largest > HUB_FREE_NODES else 0
 
-    def batch(self, ids: Tensor, size: PaddedSize, is_padded: bool, scalers: dict[str, Tensor]) -> Batch:
-        """Join the graphs `ids` [runs, graphs] into one graph for each run."""
+    def batch(
+        self, ids: Tensor, size: PaddedSize, is_padded: bool, scalers: dict[str, Tensor], loopless: bool = False
+    ) -> Batch:
+        """Join the graphs `ids` [runs, graphs] into one graph for each run.
+
+        Many of PyG's layers filter out self-loops, which would leave the runs with unequal numbers of edges. With
+        `loopless`, padding edges are therefore no loops, but start at one further padding node.
+        """
+        node_count = size.nodes + (is_padded and loopless)
         arrays, (counts, first_rows) = self._arrays, self._table[:, ids].split([2, 3])
         ends = counts.cumsum(2)
         node_starts, _ = starts = ends - counts
         node_shifts, edge_shifts = first_rows[:2] - starts
-        nodes, edges = _Slots(ends[0], size.nodes, is_padded), _Slots(ends[1], size.edges, is_padded)
+        nodes, edges = _Slots(ends[0], node_count, is_padded), _Slots(ends[1], size.edges, is_padded)
         edge_rows, offset = edges.rows(edge_shifts), edges.of_graph(node_starts)
         targets, sources = (_fetch(arrays[end], edge_rows) + offset for end in ("(targets)", "(sources)"))
         node_rows = nodes.rows(node_shifts)
-        x, live, real = (
-            self.problem.columns.one_hot(scaled(_fetch(arrays["x"], node_rows), scalers.get("x"))),
-            None,
-            None,
-        )
-        weights = None
+        x = self.problem.columns.one_hot(scaled(_fetch(arrays["x"], node_rows), scalers.get("x")))
+        live, real, weights = None, None, None
         if self.shape.weighted:
             weights = scaled(_fetch(arrays["edge_weight"], edge_rows)[..., None], scalers["edge_weight"])
         if nodes.real is not None and edges.real is not None:
             # Padding edges are loops, spread over the padding nodes, since one long row would stall a whole kernel.
             spare = (edges.number - edges.used) * (size.nodes - nodes.used) // (size.edges - edges.used).clamp(min=1)
             loops = nodes.used + spare
-            targets, sources = (torch.where(edges.real, end, loops) for end in (targets, sources))
+            targets = torch.where(edges.real, targets, loops)
+            sources = torch.where(edges.real, sources, size.nodes if loopless else loops)
             live, real = (slots[..., None].to(self.dtype) for slots in (edges.real, nodes.real))
             x = x * real
 
@@ -138,9 +149,19 @@ class GraphTask(Task):
             return scaled(_fetch(arrays[name], rows), scalers.get(name))
 
         longest = self._longest_row
-        pattern = Pattern(Index(targets, size.nodes, True, longest), Index(sources, size.nodes, False, longest))
+        pattern = Pattern(Index(targets, node_count, True, longest), Index(sources, node_count, False, longest))
         members = Index(nodes.owner, size.graphs + 1, ascending=True)
-        return Batch(x, Graph(pattern, self.dtype, live, members, real, weights), stored, self.problem)
+        graph = Graph(pattern, self.dtype, live, members, real, weights, self.problem.has_loops)
+        counted = ids >= 0 if is_padded and loopless else None
+        return Batch(x, graph, stored, self.problem, counted=counted, collate=partial(self._collated, ids, is_padded))
+
+    def _collated(self, ids: Tensor, is_padded: bool) -> dict[str, Any]:
+        """Join the graphs' extras as PyG does, which knows how to shift the nodes' numbers in them."""
+        if is_padded:
+            raise NotPackableError(f"`{self.shape.extras[0]}` cannot be padded")
+        graphs = [pyg.Data(num_nodes=int(self.sizes[at, 0]), **self.extras[at]) for at in ids[0].tolist()]
+        joined = pyg.Batch.from_data_list(graphs)
+        return {name: joined[name] for name in self.shape.extras}
 
 
 class GraphLoader(Loader):
@@ -149,7 +170,10 @@ class GraphLoader(Loader):
     def __init__(self, task: GraphTask, config: LoaderConfig) -> None:
         super().__init__(task, config)
         self.task, self.batch_size = task, whole_or(config.params, "batch_size", 1)
+        self.batch = partial(task.batch, scalers=self.scalers, loopless=config.needs.edge_index)
         if config.train:
+            if config.padded and config.needs.scored_labels:
+                raise NotPackableError("its loss would get padding")
             self.batch_size = min(self.batch_size, max(len(part.items) for part in config.train))
             self.ladder = SizeLadder(task.sizes[:-1], self.batch_size)
             # The last column is the empty graph, whose label has no weight.
@@ -171,18 +195,17 @@ class GraphLoader(Loader):
             self.places.copy_(step_places)
             yield size
 
-    def step(self, size: Hashable) -> tuple[Batch, Truth]:
+    def training_batch(self, size: Hashable) -> tuple[Batch, Truth]:
         assert isinstance(size, PaddedSize)
         places = self.places[:, : size.graphs]
-        batch = self.task.batch(self.device_items.gather(1, places), size, self.config.padded, self.scalers)
-        return batch, self.training_truth.at(places)
+        return self.batch(self.device_items.gather(1, places), size, self.config.padded), self.training_truth.at(places)
 
     def held_out(self, items: Sequence[np.ndarray]) -> Iterator[Batch]:
         table, is_padded, width = padded(items, -1), len(items) > 1, HELD_OUT_BATCHES * max(self.batch_size, 32)
         for ids in np.split(table, range(width, table.shape[1], width), axis=1):
             needs = self.task.sizes[ids].sum(1)
             size = size_for_all(ids.shape[1], needs) if is_padded else _exact_size(ids, needs)
-            yield self.task.batch(self.task.tensor(ids), size, is_padded, self.scalers)
+            yield self.batch(self.task.tensor(ids), size, is_padded)
 
 
 def _exact_size(ids: np.ndarray, needs: np.ndarray) -> PaddedSize:

@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
+from gnnbench.data.edges import in_degrees
 from gnnbench.ops.features import SparseInput
 from gnnbench.ops.graph import Graph
 from gnnbench.ops.pattern import Index, Pattern
 from gnnbench.spec.base import Params
-from gnnbench.tasks.base import Loader, LoaderConfig, Preprocessing, Task, Workload, scaled, unit_of
-from gnnbench.tasks.batch import Batch
+from gnnbench.tasks.base import Loader, LoaderConfig, Preprocessing, Task, Workload, scaled
+from gnnbench.tasks.batch import Batch, NotPackableError
+from gnnbench.tasks.labels import hidden_label, label_type, with_gaps
 from gnnbench.tasks.problem import Part, Split
 from gnnbench.tasks.targets import Truth, padded
 
@@ -35,14 +37,27 @@ class SingleGraphTask(Task):
         def stored(name: str) -> Tensor | None:
             return scaled(self._array(name), scalers.get(name)) if name in self._arrays else None
 
+        return Batch(self._features(scalers, sparse), graph, stored, self.problem, collate=lambda: self.extras[0])
+
+    def degrees(self, train: Part) -> np.ndarray:
+        return in_degrees(self.problem.graphs)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The graph of the problem's own edges."""
+        (sources, targets), nodes = self.problem.graphs.edges[:, None], len(self.problem.graphs.x)
+        pattern, weights = self.pattern(targets, sources, (nodes, nodes)), None
+        if (given := self.problem.graphs.edge_weight) is not None:
+            weights = self.tensor(given * self.problem.unit_of(given))[None, :, None]
+        return Graph(pattern, self.dtype, weights=weights, has_loops=self.problem.has_loops)
+
+    def _features(self, scalers: dict[str, Tensor], sparse: bool) -> Tensor | SparseInput:
         if not (sparse and self.problem.nonzeros is not None):
-            return Batch(
-                self.problem.columns.one_hot(scaled(self._array("x"), scalers.get("x"))), graph, stored, self.problem
-            )
+            return self.problem.columns.one_hot(scaled(self._array("x"), scalers.get("x")))
         pattern, nonzeros, source = self._sparse
         if "x" in scalers:
             nonzeros = (nonzeros - scalers["x"][:, 0, source]) * scalers["x"][:, 1, source]
-        return Batch(SparseInput(pattern, nonzeros), graph, stored, self.problem)
+        return SparseInput(pattern, nonzeros)
 
     def _array(self, name: str) -> Tensor:
         if isinstance(array := self._arrays[name], np.ndarray):
@@ -70,36 +85,49 @@ class NodeTask(SingleGraphTask):
         nodes, edges = len(self.problem.graphs.x), self.problem.graphs.edges.shape[1]
         return Workload(nodes, edges, nodes, edges)
 
-    def pack_key(self, split: Split, params: Params, user_code: bool) -> Hashable:
-        return split.fold if user_code and self.problem.columns.standardised.any() else None
+    def pack_key(self, split: Split, params: Params) -> Hashable:
+        return None
 
     def fit(self, train: Part) -> Preprocessing:
         # Edges have no labels, and all of them are known in training.
-        return self._fit(train, train.items, slice(None))
+        return replace(self._fit(train, train.items, slice(None)), train=train)
 
     def loader(self, config: LoaderConfig) -> Loader:
         return NodeLoader(self, config)
 
-    @cached_property
-    def graph(self) -> Graph:
-        (sources, targets), nodes = self.problem.graphs.edges[:, None], len(self.problem.graphs.x)
-        weights = None
-        if (given := self.problem.graphs.edge_weight) is not None:
-            weights = self.tensor(given * unit_of(given))[None, :, None]
-        return Graph(self.pattern(targets, sources, (nodes, nodes)), self.dtype, weights=weights)
-
 
 class NodeLoader(Loader):
+    """A model that takes labels gets a random half of the training ones in a step, and all of them in evaluation."""
+
     def __init__(self, task: NodeTask, config: LoaderConfig) -> None:
         super().__init__(task, config)
         # Only the nodes' scalers differ between folds.
         scalers = {name: scaler if name == "x" else scaler[:1] for name, scaler in self.scalers.items()}
         self.task, self.whole = task, task.batch(task.graph, scalers, config.sparse)
+        self.nodes = len(task.problem.graphs.x)
+        if config.needs.labels:
+            known = [fitted.train for fitted in self.distinct(config.preprocessing) if fitted.train]
+            self.known_nodes = task.tensor(padded([part.items for part in known], self.nodes))
+            self.whole = replace(self.whole, y=self._spread(self.known_nodes, self.truth([p.labels for p in known])))
         if train := self.distinct(config.train):
+            if config.needs.scored_labels and len({len(part.items) for part in train}) > 1:
+                raise NotPackableError("its loss would get padding, since the folds differ in size")
             self.training = next(self.held_out([p.items for p in train])), self.truth([p.labels for p in train])
 
-    def step(self, size: Hashable) -> tuple[Batch, Truth]:
-        return self.training
+    def training_batch(self, size: Hashable) -> tuple[Batch, Truth]:
+        if not self.config.needs.labels:
+            return self.training
+        (batch, truth), count = self.training, self.known_nodes.shape[1]
+        given, scored = self.draw(count).argsort(stable=True).split([count // 2, count - count // 2], 1)
+        y = self._spread(self.known_nodes.take_along_dim(given, 1), truth.at(given))
+        picked = Index(self.known_nodes.take_along_dim(scored, 1) % self.nodes, self.nodes)
+        return replace(batch, y=y, picked=picked), truth.at(scored)
 
     def held_out(self, items: Sequence[np.ndarray]) -> Iterator[Batch]:
-        yield replace(self.whole, picked=self.task.index(padded(items), len(self.task.problem.graphs.x)))
+        yield replace(self.whole, picked=self.task.index(padded(items), self.nodes))
+
+    def _spread(self, nodes: Tensor, truth: Truth) -> Tensor:
+        """Put the labels into the rows of these `nodes` [runs, items], of which one past the last stands for none."""
+        labels = with_gaps(truth).to(label_type(truth.target, self.task.dtype))
+        y = labels.new_full((len(labels), self.nodes + 1, *labels.shape[2:]), hidden_label(truth.target))
+        return y.scatter_(1, nodes.view(*nodes.shape, *[1] * (y.ndim - 2)).expand_as(labels), labels)[:, :-1]

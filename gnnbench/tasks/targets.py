@@ -61,7 +61,8 @@ class Truth:
     def at(self, places: Tensor) -> Self:
         """Return the truth about some of the items, given as places [runs, items]."""
         index = places if self.labels.ndim == 2 else places[..., None].expand(-1, -1, self.labels.shape[2])
-        return replace(self, labels=self.labels.gather(1, index), weights=self.weights.gather(1, index))
+        labels, weights = (t.expand(len(index), *t.shape[1:]).gather(1, index) for t in (self.labels, self.weights))
+        return replace(self, labels=labels, weights=weights)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """Modules that call a user's layer or model with plain PyG arguments, and check what comes back."""
 
 import re
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -9,144 +11,213 @@ from torch import Tensor, nn
 
 from gnnbench.errors import ModelError
 from gnnbench.models.skeleton import Context
-from gnnbench.ops.features import SparseFeatures
+from gnnbench.ops.dropout import Dropout
+from gnnbench.ops.graph import take
 from gnnbench.ops.runs import across_runs
 from gnnbench.tasks.problem import Shape
+from gnnbench.usercode.inputs import Named, WatchedData, in_pygs_names
+from gnnbench.usercode.outputs import Ending, as_logits, first_and_rest, is_loss_term
+from gnnbench.usercode.parts import autoencoder_loss, decoder_of
+from gnnbench.usercode.stacking import stacked
 
-Ending = Literal["", "softmax", "sigmoid"]  # This is the last step of a model that returns probabilities.
-Names = tuple[str, ...]
-
-
-def call(module: nn.Module, x: Tensor, edge_index: Tensor, flat: Names = (), **named: Any) -> Tensor:
-    """Call `module` on copies, so that an in-place edit cannot reach the data set or another run."""
-    out = _forward(
-        module, x.clone(), edge_index.clone(), {name: tensor.clone() for name, tensor in named.items()}, flat
-    )
-    if not isinstance(out, Tensor):
-        raise ModelError(f"{type(module).__name__}.forward must return one tensor, not a {type(out).__name__}.")
-    return out.densified() if isinstance(out, SparseFeatures) else out
+Roles = Mapping[str, str]  # This maps each argument of a method to the input that it gets.
 
 
-def _forward(module: nn.Module, x: Tensor, edge_index: Tensor, named: dict[str, Tensor], flat: Names) -> Tensor:
-    """The inputs that `flat` names get one dimension if they have one column."""
-    named = {name: tensor.squeeze(1) if name in flat else tensor for name, tensor in named.items()}
-    x = x.squeeze(1) if "x" in flat else x
+@dataclass(frozen=True)
+class Wiring:
+    """How a user's module is called on one problem."""
+
+    shape: Shape
+    roles: Roles
+    names: tuple[str, ...]  # all the inputs that any of its methods gets
+    by_place: int = 2  # So many arguments are passed by position.
+    flat: tuple[str, ...] = ()
+    # The other fields are for whole models.
+    method: str = "forward"
+    in_data: tuple[str, ...] = ()  # the inputs that `data` holds
+    withheld: tuple[str, ...] = ()  # those that it would hold on request
+    loss: Roles | None = None  # the further arguments of its own loss, if that is to be used
+    decode: Roles | None = None
+    ending: Ending = ""
+    square: bool = False  # whether it returns the scores of all pairs of nodes
+    rates: tuple[str, ...] = ()  # the dropout rates in which the runs of a pack differ
+
+
+def call(method: Callable[..., Any], roles: Roles, named: Named, *leading: Any, by_place: int = 0) -> Any:
+    """Call a method of the user's code with the `leading` arguments, and then with those that `roles` lists."""
+    given = [(key, named[role]) for key, role in roles.items()]
     try:
-        return module(x, edge_index, **named)
-    except RuntimeError as error:
-        # PyTorch's complaint about integers cannot say why the module got them.
-        coded = not (x.is_floating_point() and named.get("edge_attr", x).is_floating_point())
+        return method(*leading, *(value for _, value in given[:by_place]), **dict(given[by_place:]))
+    except (RuntimeError, IndexError, ValueError) as error:
+        # PyTorch's complaints cannot say why the module got what it did.
+        coded = not all(named[key].is_floating_point() for key in ("x", "edge_attr") if key in named)
         if coded and re.search(r"Long|long int|int64", str(error)):
             error.args = (f"{error}. The features are integer codes. For your own data, `codes=False` gives floats.",)
+        elif roles.get("adj") == "edge_index":
+            error.args = (f"{error}. As `adj` it got PyG's edge_index. For a matrix, let a transform set `data.adj`.",)
         raise
 
 
-def rehearse(
-    module: nn.Module,
-    x: Tensor,
-    shape: Shape,
-    names: tuple[str, ...],
-    training: bool = False,
-    edge_codes: int = 0,
-    flat: Names = (),
-) -> Tensor:
-    """Run `module` on a graph of four nodes. It may cache that graph, so it must not be trained afterwards."""
-    nodes = torch.arange(4)
-    named = {
-        "edge_attr": torch.zeros(4, edge_codes).long() if edge_codes else torch.ones(4, shape.edge_features or 2),
-        "edge_weight": torch.ones(4),
-        "batch": nodes // 2,
-        "pos": torch.rand(4, 2),
-    }
-    with torch.set_grad_enabled(training):
-        return _forward(
-            module.train(training), x, torch.stack([nodes ^ 1, nodes]), {name: named[name] for name in names}, flat
-        )
+def rehearse(layer: nn.Module, x: Tensor, wiring: Wiring, edge_codes: int = 0) -> Tensor:
+    """Run a layer on a graph of four nodes. It may cache that graph, so it must not be trained afterwards."""
+    nodes, width = torch.arange(4), wiring.shape.edge_features or 2
+    inputs = {"x": x, "edge_index": torch.stack([nodes ^ 1, nodes]), "graph_count": 2, "padding": ()}
+    inputs |= {"edge_attr": torch.zeros(4, edge_codes).long() if edge_codes else torch.ones(4, width)}
+    inputs |= {"edge_weight": torch.ones(4), "batch": nodes // 2, "pos": torch.rand(4, 2), "edge_type": nodes * 0}
+    named = in_pygs_names(inputs, wiring.names, wiring.shape, wiring.flat) | {"x": x}
+    with torch.no_grad():
+        return first_and_rest(call(layer.eval(), wiring.roles, named, by_place=wiring.by_place), "forward")[0]
 
 
-def ending_of(out: Tensor) -> Ending:
-    """Tell whether these outputs are probabilities. A sigmoid shows only in outputs that carry gradients."""
-    if out.ndim == 2 and out.shape[1] > 1 and out.min() >= 0 and (out.sum(1) - 1).abs().max() < 1e-4:
-        return "softmax"
-    step = out.grad_fn
-    while step and step.name().startswith(("View", "Squeeze", "Unsqueeze", "Reshape")):
-        step = step.next_functions[0][0]
-    return "sigmoid" if step and step.name().startswith("Sigmoid") else ""
+class Adapter(nn.Module):
+    poison = 0.0  # Vetting fills the padding with this value, to see whether it reaches real nodes.
 
-
-def as_logits(out: Tensor, target: str, outputs: int, ending: Ending) -> Tensor:
-    """Give the losses the logits that they expect, or they would apply a second softmax or sigmoid."""
-    out = out[:, None] if out.ndim == 1 and target != "links" else out
-    one_for_two = target == "classes" and outputs == 2 and out.shape[1:] == (1,)
-    if ending == "softmax" and target == "classes":
-        out = out.clamp(min=torch.finfo(out.dtype).tiny).log()
-    elif ending == "sigmoid" and (target == "labels" or one_for_two):
-        out = out.logit(torch.finfo(out.dtype).eps)
-    return F.pad(out, (1, 0)) if one_for_two else out
-
-
-class LayerAdapter(nn.Module):
-    """Fits a user's layer into the skeleton, and maps the width that it `gives` to the one that is `wanted`."""
-
-    def __init__(self, layer: nn.Module, names: tuple[str, ...], gives: int, wanted: int, flat: Names = ()) -> None:
+    def __init__(self, wiring: Wiring) -> None:
         super().__init__()
-        self.layer, self.names, self.gives, self.flat = layer, names, gives, flat
-        self.fit = nn.Identity() if gives == wanted else nn.Linear(gives, wanted)  # Joined heads are wider.
-        self.poison = 0.0  # Vetting fills the padding with this value, to see whether it reaches real nodes.
+        self.wiring = wiring
 
-    def forward(self, x: Tensor, context: Context) -> Tensor:
-        graph, edge_index = context.graph, context.tensors["edge_index"]
-        given = _in_pygs_names(context.tensors)
-        named = {name: given[name] for name in self.names}
-        x, real, live = graph.without_padding(x), graph.real, graph.live
-        if real is None and live is not None and "edge_attr" in named:
-            # `edge_index` leaves out the hidden links, and the rows of `edge_attr` must match it.
-            named["edge_attr"] = named["edge_attr"][live[0, :, 0] > 0]
-        if self.poison and real is not None and live is not None:
-            signs = torch.arange(len(x), device=x.device)[:, None] % 2 * 2 - 1
-            x = _filled(x, real, signs * self.poison)
-            masks = {"pos": real, "edge_attr": live, "edge_weight": live[..., 0]}
-            floats = [name for name, tensor in named.items() if tensor.is_floating_point()]
-            named |= {name: _filled(named[name], masks[name], self.poison) for name in floats if name in masks}
-        out = call(self.layer, x, edge_index, self.flat, **named)
-        if out.shape != (len(x), self.gives):
-            raise ModelError(
-                f"{type(self.layer).__name__}.forward gave {list(out.shape)}, "
-                f"and a layer must give [nodes, out_channels] = [{len(x)}, {self.gives}]."
-            )
-        return self.fit(graph.without_padding(out))
-
-
-def _in_pygs_names(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-    """A batch has two forms of the features of nodes and of edges, and a model is given one of each."""
-    names = {"x_codes": "x", "edge_codes": "edge_attr", "edge_features": "edge_attr"}
-    return {names.get(name, name): tensor for name, tensor in inputs.items()}
+    def named(self, inputs: Mapping[str, Any]) -> Named:
+        wiring = self.wiring
+        if self.poison and inputs["padding"]:
+            nodes, edges, _ = inputs["padding"]
+            signs = torch.arange(nodes.shape[1], device=nodes.device)[:, None] % 2 * 2 - 1
+            masks = {"x": nodes, "pos": nodes, "edge_attr": edges, "edge_weight": edges[..., 0]}
+            inputs = dict(inputs)
+            for key in masks.keys() & inputs.keys():
+                inputs[key] = _filled(inputs[key], masks[key], self.poison * signs if key == "x" else self.poison)
+        return in_pygs_names(inputs, wiring.names, wiring.shape, wiring.flat)
 
 
 def _filled(values: Tensor, kept: Tensor, filler: Tensor | float) -> Tensor:
     return across_runs(lambda values: torch.where(kept > 0, values, filler), values)
 
 
-class ModelAdapter(nn.Module):
-    """Calls a user's whole model, and checks that its output has the shape that the task needs."""
+class LayerAdapter(Adapter):
+    """Fits a user's layer into the skeleton, and maps the width that it `gives` to the one that is `wanted`."""
 
-    def __init__(self, model: nn.Module, shape: Shape, ending: Ending, flat: Names = ()) -> None:
-        super().__init__()
-        self.model, self.shape, self.ending, self.flat = model, shape, ending, flat
+    def __init__(self, layer: nn.Module, wiring: Wiring, gives: int, wanted: int) -> None:
+        super().__init__(wiring)
+        self.layer, self.gives = layer, gives
+        self.fit = nn.Identity() if gives == wanted else nn.Linear(gives, wanted)  # Joined heads are wider.
 
-    def forward(self, edge_index: Tensor, graph_count: int, **inputs: Tensor) -> Tensor:
-        named = _in_pygs_names(inputs)
-        x = named.pop("x")
-        out, task = call(self.model, x, edge_index, self.flat, **named), self.shape.task
-        out = as_logits(out, self.shape.target, self.shape.outputs, self.ending)
-        rows = graph_count if task == "graph" else len(x)
-        if task == "graph" and out.ndim == 2 and rows > len(out) == (named["batch"][-1:] + 1).sum():
-            # Pooling cannot know of graphs with no nodes at the end of a batch, so their rows are added here.
-            out = F.pad(out, (0, 0, 0, rows - len(out)))
-        if out.ndim != 2 or len(out) != rows or (task != "link" and out.shape[1] != self.shape.outputs):
-            wanted = {"node": "[nodes, out_channels]", "graph": "[graphs, out_channels]", "link": "[nodes, any width]"}
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        graph, title = context.graph, f"{type(self.layer).__name__}.forward"
+        named = self.named(context.tensors | {"x": graph.without_padding(x)})
+        with stacked(context.tensors):
+            returned = call(self.layer, self.wiring.roles, named, by_place=self.wiring.by_place)
+        out, rest = first_and_rest(returned, title)
+        if any(map(is_loss_term, rest)):
+            raise ModelError(f"{title} returns a loss, which only a whole model can. Stack the layer in one.")
+        if out.shape != (len(x), self.gives):
             raise ModelError(
-                f"{type(self.model).__name__}.forward gave {list(out.shape)}, and this {task} task needs {wanted[task]}"
-                + (f" with {rows} rows." if task == "link" else f" = [{rows}, {self.shape.outputs}].")
+                f"{title} gave {list(out.shape)}, "
+                f"and a layer must give [nodes, out_channels] = [{len(x)}, {self.gives}]."
             )
+        return self.fit(graph.without_padding(out))
+
+
+class WrongShapeError(ModelError):
+    """A model's output does not fit the task."""
+
+
+class ModelAdapter(Adapter):
+    """Calls a user's whole model. In training it also returns the model's own loss, or its addition to the task's."""
+
+    def __init__(self, model: nn.Module, wiring: Wiring) -> None:
+        super().__init__(wiring)
+        self.model, self._title = model, f"{type(model).__name__}.{wiring.method}"
+        self.dropouts = nn.ModuleDict({key: Dropout(key, 0.5) for key in wiring.rates})
+        self.scored = nn.Identity()  # A hook on this sees the model's scores as it gave them.
+
+    def forward(self, **inputs: Any) -> Tensor | tuple[Tensor, Tensor]:
+        wiring, named = self.wiring, self.named(inputs)
+        if wiring.in_data:
+            named["data"] = WatchedData.of({name: named[name] for name in wiring.in_data}, wiring.withheld)
+        with stacked(inputs, dict(self.dropouts)):  # type: ignore[arg-type]
+            method = self.model if wiring.method == "forward" else getattr(self.model, wiring.method)
+            returned = call(method, wiring.roles, named, by_place=wiring.by_place)
+            first, rest = first_and_rest(returned, self._title)
+            scores = self.scored(self._scores(first, named, inputs))
+            term = None
+            if self.training and wiring.loss is None:
+                terms = [item.reshape(()) for item in rest if is_loss_term(item)]
+                term = sum(terms[1:], terms[0]) if terms else None
+            elif self.training and inputs["scored_labels"] is not None:
+                term = self._loss(scores, rest if isinstance(returned, tuple | list) else None, named, inputs)
+        out = self._checked(as_logits(scores, wiring.shape.target, wiring.shape.outputs, wiring.ending), inputs)
+        return out if term is None else (out, term)
+
+    def _scores(self, first: Tensor, named: Named, inputs: Mapping[str, Any]) -> Tensor:
+        graphs = inputs["graph_count"]
+        if self.wiring.shape.task != "graph" or not first.ndim:
+            return first
+        if inputs["padding"]:
+            return first[:graphs] if len(first) == graphs + 1 else first
+        if graphs == 1 and first.shape == (self.wiring.shape.outputs,):  # A squeeze has taken the batch's axis too.
+            return first[None]
+        if graphs > len(first) and "batch" in inputs and len(first) == (inputs["batch"][-1:] + 1).sum():
+            # Pooling cannot know of graphs with no nodes at the end of a batch, so their rows are added here.
+            return F.pad(first, (0, 0) * (first.ndim - 1) + (0, graphs - len(first)))
+        return first
+
+    def _loss(self, scores: Tensor, rest: tuple[Any, ...] | None, named: Named, inputs: Mapping[str, Any]) -> Tensor:
+        y, rows = inputs["scored_labels"], inputs["scored_rows"]
+        scores = scores if rows is None else scores[rows]
+        # A column of labels beside a row of outputs would be broadcast to a square without a word.
+        y = y.reshape(scores.shape) if y.is_floating_point() and y.numel() == scores.numel() else y.clone()
+        assert self.wiring.loss is not None
+        loss = call(self.model.loss, self.wiring.loss, named, scores if rest is None else (scores, *rest), y)  # type: ignore[arg-type]
+        loss = first_and_rest(loss, "loss")[0]
+        if loss.numel() != 1:
+            raise ModelError(f"its loss gave {list(loss.shape)}, and must give one number.")
+        return loss.reshape(())
+
+    def _checked(self, out: Tensor, inputs: Mapping[str, Any]) -> Tensor:
+        shape = self.wiring.shape
+        unit, rows = ("graphs", inputs["graph_count"]) if shape.task == "graph" else ("nodes", shape.nodes)
+        if out.shape != (rows, shape.outputs):
+            raise WrongShapeError(
+                f"{self._title} gave {list(out.shape)}, and this {shape.task} task needs [{unit}, out_channels] = "
+                f"[{rows}, {shape.outputs}]."
+            )
+        return out
+
+
+class LinkAdapter(ModelAdapter):
+    """Scores pairs of nodes with the model's own decoder, or else by the inner products of its embeddings."""
+
+    def __init__(self, model: nn.Module, wiring: Wiring) -> None:
+        super().__init__(model, wiring)
+        self.encoder = nn.Identity()  # A hook on this sees the embeddings, if the model has any.
+
+    def _scores(self, first: Tensor, named: Named, inputs: Mapping[str, Any]) -> Tensor:
+        wiring, nodes = self.wiring, self.wiring.shape.nodes
+        if "edge_label_index" in wiring.names:
+            scores = first
+        elif wiring.decode is not None:
+            named["z"] = self.encoder(first)
+            decode, named["pairs"] = decoder_of(self.model), inputs["sorted_pairs"]
+            scores = first_and_rest(call(decode, wiring.decode, named, first, named["pairs"].clone()), "decode")[0]
+        elif first.ndim != 2 or len(first) != nodes:
+            raise WrongShapeError(
+                f"{self._title} gave {list(first.shape)}, and this link task needs [{nodes} nodes, any width]."
+            )
+        elif wiring.square:
+            scores = first[tuple(inputs["sorted_pairs"])]
+        else:
+            named["z"] = self.encoder(first)
+            return torch.mul(*take(inputs["pairs"], first).chunk(2)).sum(1)
+        places = inputs["pair_places"]
+        if scores.shape not in (places.shape, (*places.shape, 1)):
+            raise WrongShapeError(
+                f"it gave {list(scores.shape)} for {len(places)} pairs, and must give a score for each."
+            )
+        return scores.flatten()[places]
+
+    def _loss(self, scores: Tensor, rest: tuple[Any, ...] | None, named: Named, inputs: Mapping[str, Any]) -> Tensor:
+        if callable(getattr(self.model, "loss", None)):
+            return super()._loss(scores, rest, named, inputs)
+        return autoencoder_loss(self.model, named["z"], *named["pairs"][:, inputs["pair_places"]].chunk(2, 1))
+
+    def _checked(self, out: Tensor, inputs: Mapping[str, Any]) -> Tensor:
         return out

@@ -42,6 +42,11 @@ class Code:
     def digest(self) -> str:
         return digest(self.name, self.fingerprint, program_digest(self.sources, self.module))
 
+    def mentions(self, name: str) -> bool:
+        """Tell whether the code may use this name. Of an installed library, that is not known."""
+        texts = [self.pickled or b"", *(source.code for source in self.sources.values())]
+        return not any(texts) or any(name.encode() in text for text in texts)
+
     @contextmanager
     def loaded(self) -> Iterator[Callable[..., Any]]:
         """Import the modules afresh and remove them afterwards, so that no state passes from one pack to the next."""
@@ -93,13 +98,13 @@ class Code:
             raise InputError(f"No '{self.name}' in {self.reference.rpartition(':')[0]}. {hint}") from None
 
 
-def from_reference(reference: str, folder: Path) -> Code:
+def from_reference(reference: str, folder: Path, pyg_module: str = "nn") -> Code:
     """Find the code of `pyg:Name`, of `package.module:Name`, or of `file.py:Name` relative to `folder`."""
     where, _, name = reference.rpartition(":")
     if not where or not name:
         raise InputError(f"Name the class in '{reference}' too, as in ./my.py:MyNet.")
     if where == "pyg":
-        return Code(reference, name, version("torch-geometric"), "torch_geometric.nn", {})
+        return Code(reference, name, version("torch-geometric"), f"torch_geometric.{pyg_module}", {})
     if where.endswith(".py"):
         file = (folder / Path(where).expanduser()).resolve()
         if not file.is_file():
@@ -118,7 +123,8 @@ def from_object(target: Callable[..., Any]) -> Code:
     for module in modules:
         if (file := locate(module, [])) and is_local(file):
             sources |= gather(module, file, [_module_name(file)[1]])
-    name = getattr(target, "__name__", None) or getattr(getattr(target, "func", target), "__name__", "model")
+    inner = getattr(target, "func", target)
+    name = getattr(target, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
     return Code("", name.strip("<>"), fingerprint, getattr(target, "__module__", ""), sources, pickled)
 
 

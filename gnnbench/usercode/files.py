@@ -23,9 +23,21 @@ Files = Mapping[str, str]  # This maps each path, as the model spells it, to the
 Listener = Callable[[Path, bool], None]  # It is told a path, and whether the file's contents are read.
 
 # gnnbench enters a user's code only from these modules.
-_CALLERS = tuple(f"gnnbench.usercode.{name}" for name in ("adapters", "code", "interface"))
-# What compilers and tracebacks open cannot change a model's numbers.
-_TOOLS = ("linecache", "triton", "numba", "torch._", "torch.jit", "torch.fx", "torch.utils.cpp_extension")
+_CALLERS = tuple(
+    f"gnnbench.usercode.{name}" for name in ("adapters", "code", "fitted", "interface", "parts", "transforms")
+)
+# What compilers, tracebacks and the lookup of installed packages open cannot change a model's numbers.
+_TOOLS = (
+    "linecache",
+    "importlib.metadata",
+    "importlib_metadata",
+    "triton",
+    "numba",
+    "torch._",
+    "torch.jit",
+    "torch.fx",
+    "torch.utils.cpp_extension",
+)
 _SYSTEM = ("/proc/", "/sys/", "/etc/")
 _TORCH_WRITER = torch.serialization._open_zipfile_writer
 _thread = threading.local()

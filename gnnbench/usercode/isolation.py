@@ -52,6 +52,22 @@ def _ignore(*arguments: Any, **named: Any) -> None:
 
 
 @contextmanager
+def keeping_seeds() -> Iterator[None]:
+    """Many scripts set a seed, which would give every run the same weights. Inside this context that does nothing."""
+    replacements = (
+        (torch.random, "default_generator", torch.Generator()),
+        (torch.cuda, "manual_seed", _ignore),
+        (torch.cuda, "manual_seed_all", _ignore),
+        (np.random, "seed", _ignore),
+        (random, "seed", _ignore),
+    )
+    with ExitStack() as stack:
+        for owner, name, replacement in replacements:
+            stack.enter_context(patch.object(owner, name, replacement))
+        yield
+
+
+@contextmanager
 def building() -> Iterator[None]:
     """Wrap a user's imports and constructors, and send what they print to standard error."""
     replacements = (
@@ -60,18 +76,13 @@ def building() -> Iterator[None]:
         # Only those methods need the annotations, which a worker cannot evaluate for a class from a notebook.
         (Inspector, "eval_type", _ignore),
         (Inspector, "type_repr", _ignore),
-        # Many scripts set a seed on import or in a constructor, which would give every run the same weights.
-        (torch.random, "default_generator", torch.Generator()),
-        (torch.cuda, "manual_seed", _ignore),
-        (torch.cuda, "manual_seed_all", _ignore),
-        (np.random, "seed", _ignore),
-        (random, "seed", _ignore),
         (torch, "set_num_threads", _ignore),
         # A script that parses its arguments gets its defaults, and not gnnbench's command line.
         (sys, "argv", sys.argv[:1]),
     )
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))
+        stack.enter_context(keeping_seeds())
         stack.enter_context(torch.enable_grad())
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         for owner, name, replacement in replacements:

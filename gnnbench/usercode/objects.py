@@ -9,7 +9,7 @@ import hashlib
 import io
 import marshal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
@@ -34,9 +34,12 @@ _INCIDENTAL = (
 )
 
 
-def describe(value: object) -> object:
-    """Return plain data that is equal for two values if they agree in all that they hold and refer to."""
-    return _Describer()(value)
+def describe(value: object, names: Mapping[int, str] = {}) -> object:
+    """Return plain data that is equal for two values if they agree in all that they hold and refer to.
+
+    An object whose id is among the `names` is described by that name alone.
+    """
+    return _Describer(names)(value)
 
 
 def snapshot(target: Callable[..., Any]) -> tuple[bytes, str, list[str]]:
@@ -71,7 +74,8 @@ class _Pickler(cloudpickle.Pickler):
 class _Describer:
     """Describes a value by its content and not by its address, so that every process gets the same description."""
 
-    def __init__(self) -> None:
+    def __init__(self, names: Mapping[int, str] = {}) -> None:
+        self.names = names
         self.modules: dict[str, ModuleType] = {}
         self.imports: set[str] = set()
         self._seen: dict[int, tuple[int, object]] = {}
@@ -83,6 +87,8 @@ class _Describer:
             return sorted(digest(self(item)) for item in value)
         if isinstance(value, tuple):
             return [self(item) for item in value]
+        if id(value) in self.names:
+            return self.names[id(value)]
         if id(value) in self._seen:
             return self._seen[id(value)][0]
         self._seen[id(value)] = len(self._seen), value

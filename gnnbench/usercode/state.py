@@ -19,12 +19,14 @@ def tensors(module: nn.Module) -> dict[str, Tensor]:
 def attributes(module: nn.Module) -> dict[str, object]:
     """Describe the type and the plain attributes of each submodule, by their dotted paths."""
     found: dict[str, object] = {}
+    # Many models keep further lists of their own layers or parameters, as for an optimiser's groups.
+    registered = {id(part): name for name, part in (dict(module.named_modules()) | tensors(module)).items()}
     for path, part in module.named_modules():
         found[path] = type(part)
         for key, value in vars(part).items():
             is_hook = isinstance(value, RemovableHandle) or (key.endswith("_hooks") and not value)
             if key not in _BOOKKEEPING and not is_hook:
-                found[f"{path}.{key}"] = describe(value)
+                found[f"{path}.{key}"] = describe(value, registered)
     return found
 
 

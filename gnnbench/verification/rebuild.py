@@ -10,10 +10,10 @@ from gnnbench.data.user.base import PythonSource
 from gnnbench.data.user.migration import FIRST_READING, migrated
 from gnnbench.digest import digest
 from gnnbench.engine.plans import Plan, Run, Stopping
-from gnnbench.errors import InputError
+from gnnbench.errors import InputError, ModelError
 from gnnbench.models.base import Hyper, Model
-from gnnbench.models.registry import MODELS
 from gnnbench.planning.evaluator import Evaluator
+from gnnbench.planning.fitting import failing_alone, surveyed, with_transform
 from gnnbench.planning.requests import Request
 from gnnbench.planning.resolve import resolve
 from gnnbench.spec.benchmark import Benchmark
@@ -55,22 +55,31 @@ class Rebuilder:
         return self._evaluators[key]
 
     def model(self, record: ResultRecord, params: Hyper) -> Model:
-        """Return today's version of the model. A user's model is refused unless the user's code is unchanged."""
-        if record.model_reference in MODELS:
-            return MODELS[record.model_reference]
-        trouble = "it lived only in memory"
-        for given in filter(None, [*self.models, record.model_reference]):
-            entry = given if isinstance(given, dict) else {"model": given}
+        """Return today's version of the model. A user's code is refused unless it is unchanged."""
+        evaluator, trouble = self.evaluator(record), "it lived only in memory"
+        recorded = {"model": record.model_reference, "transform": record.transform.get("steps") or None}
+        for given in [*self.models, *[recorded] * bool(record.model_reference)]:
+            entry = given if isinstance(given, dict) else recorded | {"model": given}
             try:
                 # A run's hyperparameters hold the arguments that the constructor requires. The recorded name is not
                 # used as it is, because a later release may have a built-in model of that name.
                 spec = resolve(entry | {"name": f"the recorded {record.model}", "params": params}, Path(), {})
-            except InputError as error:
+                if spec.model is None:
+                    raise InputError(spec.error)
+                if not isinstance(spec.model, UserCode) and spec.reference != record.model_reference:
+                    continue
+                with failing_alone():
+                    model = with_transform(spec.model, spec.transform, evaluator.problem)
+                    if (model.transform and model.transform.digest) != record.transform.get("digest"):
+                        raise InputError("its transform has changed, or lived only in memory")
+                    problem = evaluator.problem_for(model)
+                model = surveyed(model, spec, model.defaults(record.task) | params, problem).model
+            except (InputError, ModelError) as error:
                 trouble = str(error)
                 continue
-            if isinstance(spec.model, UserCode) and spec.model.had_digest(record.model_digest):
-                return spec.model
-            trouble = spec.error or "its code has changed"
+            if not isinstance(model, UserCode) or model.had_digest(record.model_digest):
+                return model
+            trouble = "its code has changed"
         raise InputError(
             f"Cannot rebuild the model {record.model}: {trouble.rstrip('.')}. "
             "Give it as it was, with --models FILE.py:NAME or in Python with models=[...]."
@@ -100,7 +109,7 @@ def plan_of(manifest: Manifest, evaluator: Evaluator, model: Model) -> Plan:
         Run(run["key"], run["seed"], defaults | run["params"], evaluator.split(run["fold"], stage))
         for run in manifest["runs"]
     ]
-    return Plan(evaluator.problem, model, Stopping(**manifest["stopping"]), runs)
+    return Plan(evaluator.problem_for(model, runs[0].split.fold), model, Stopping(**manifest["stopping"]), runs)
 
 
 def home_device(ledger: Ledger, wanted: str) -> str:

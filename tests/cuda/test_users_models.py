@@ -6,7 +6,7 @@ import pytest
 from gnnbench.engine import jobs, vetting
 
 pytestmark = pytest.mark.nullgpu
-WHOLE_MODEL = f"{own_models.TRAPS.parents[2] / 'benchmarks/speed/users_gcn.py'}:UsersGCN"
+WHOLE_MODEL = f"{own_models.TRAPS.parents[2] / 'benchmarks/speed/users_models.py'}:UsersGCN"
 
 
 @pytest.mark.parametrize("agrees", [True, False])

@@ -9,8 +9,8 @@ import toys
 from plain import Solo
 from torch.testing import assert_close
 
-from gnnbench.tasks import base, node
 from gnnbench.tasks.graph import batch_order
+from gnnbench.tasks.problem import Problem
 
 OPTIONS = [
     ("gcn", "node", {"norm": "batch", "residual": True, "head": "linear", "ffn": True}),
@@ -65,8 +65,8 @@ def test_outputs_and_gradients_in_float32(name, task, changes):
     plan = toys.plan(name, task, **changes)
     trainer = toys.trainer(plan)
     batch, truth = drawn = trainer.loader.step(next(trainer.loader.steps(1)))
-    outputs, penalty = trainer.outputs(trainer.pack, batch)
-    gradients = trainer.pack.gradients(truth.loss(outputs) + (0 if penalty is None else penalty))
+    outputs, losses = trainer.losses(batch, truth)
+    gradients = trainer.pack.gradients(losses)
     for row, run in enumerate(plan.runs):
         solo = Solo(plan, run, torch.float32)
         expected, loss = next(plain_steps(solo, row, 1, drawn))
@@ -153,6 +153,5 @@ def test_runs_that_share_a_fold_have_their_own_loss_options():
 
 @pytest.mark.parametrize(("name", "task"), toys.TRAINED)
 def test_an_edge_of_weight_n_acts_as_n_parallel_edges(name, task, monkeypatch):
-    for module in (base, node):  # The weights must stay whole numbers here.
-        monkeypatch.setattr(module, "unit_of", lambda weights: 1.0)
+    monkeypatch.setattr(Problem, "unit_of", lambda problem, weights: 1.0)  # The weights must stay whole numbers here.
     assert_trains_as_plain(toys.weighted(toys.plan(name, task)))

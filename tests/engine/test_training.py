@@ -264,5 +264,5 @@ def test_a_predictor_needs_only_weights_and_preprocessing(task, metric):
 
 
 def test_an_unknown_schedule_is_an_error():
-    with pytest.raises(KeyError, match="plateau"):
-        toys.trainer(toys.plan("gcn", "node", schedule="plateau"))
+    with pytest.raises(KeyError, match="cyclic"):
+        toys.trainer(toys.plan("gcn", "node", schedule="cyclic"))

@@ -84,7 +84,7 @@ def test_a_run_repeats_exactly(name, task):
 
 
 # For these, the value that `another_value` would pick is not allowed, or makes no difference in three epochs.
-CHANGES = {"lr_step": 1, "hidden": 12, "heads": 4, "hops": 1, "svm_c": 0.01}
+CHANGES = {"lr_step": 1, "hidden": 12, "heads": 4, "hops": 1, "svm_c": 0.01, "clip": 1e-3}
 
 
 def another_value(key, value, hyperparameter):
@@ -106,6 +106,7 @@ def test_every_hyperparameter_changes_the_training(name, task):
 
     start = toys.settings(name, task, dropout=0.2, schedule="step", lr_step=2, hops=3)
     changed = {key: another_value(key, start[key], each) for key, each in MODELS[name].hyperparameters(task).items()}
+    changed.pop("lr_patience", None)  # It needs another schedule, with which the parity tests cover it.
     before = trace()
     assert [key for key, value in changed.items() if trace(**{key: value}) == before] == []
 

@@ -17,7 +17,9 @@ def test_a_batch_gives_types_and_named_arrays_by_name(task, runs):
     graphs = replace(graphs, node_type=number % 3, node_arrays={"number": number}, edge_arrays={"source": sources})
     loader = toys.trainer(replace(plan, problem=replace(plan.problem, graphs=graphs))).loader
     batch = loader.step(next(loader.steps(1)))[0]
-    given = batch.inputs(["node_type", "number", "source", "edge_index", "edge_type"])
+    given = {name: batch.array(name) for name in ["node_type", "number", "source", "edge_type"]} | batch.inputs(
+        ["edge_index"]
+    )
     assert given["edge_type"] is None and (given["node_type"] == given["number"] % 3).all()
     agree = given["number"].gather(1, given["edge_index"][:, 0]) == given["source"]
     assert (agree if batch.graph.real is None else agree[batch.graph.edges.weights[..., 0] > 0]).all()

@@ -162,8 +162,11 @@ DECODER = "def decode(self, z, pairs): return (z[pairs[0]] {} z[pairs[1]]).sum(-
 @pytest.mark.parametrize(
     ("task", "parts", "named"),
     [
-        ("link", {"method": DECODER.format("-")}, "decode"),
-        ("node", {"method": "def loss(self, out, y): return F.cross_entropy(out, y, label_smoothing=0.1)"}, "loss"),
+        ("link", {"method": "def decode(self, z): return z @ z.T"}, "decode"),
+        ("link", {"built": "self.predictor = torch.nn.Linear(out_channels, 1)"}, "predictor"),
+        ("node", {"method": "def loss(self, z1, z2): return (z1 - z2).square().mean()"}, "loss"),
+        ("node", {"method": "def pretrain(self, data): ..."}, "pretrain"),
+        ("node", {"method": "def fit(self, x, adj, labels): ..."}, "fit"),
         ("node", {"built": "self.criterion = torch.nn.MultiMarginLoss()"}, "criterion"),
         ("link", {"method": "def kl_loss(self): return self.conv.bias.sum()"}, "kl_loss"),
         ("node", {"method": "def configure_optimizers(self): ..."}, "configure_optimizers"),
@@ -206,7 +209,7 @@ def test_of_pygs_layers_only_the_one_with_a_loss_of_its_own_is_refused():
 def test_a_softmax_is_not_applied_twice():
     plain, squashed = (outcome(model_of(written(returned=end))) for end in ("out", "out.softmax(1)"))
     np.testing.assert_allclose(squashed.curves, plain.curves, rtol=1e-4)
-    hidden = outcome(model_of(written(returned="out.softmax(1)", called="assert len(x) > 4")))
+    hidden = outcome(model_of(written(returned="out.softmax(1)", called="assert len(x) == 40")))
     assert "second softmax" in hidden.reason
 
 

@@ -41,7 +41,7 @@ class Weighted(nn.Module):
         self.conv = GCNConv(in_channels, out_channels)
 
     def forward(self, x, edge_index, edge_weight=None):
-        if len(x) > 4:  # The trial before training has four nodes.
+        if len(x) == 40:  # The survey before training has a smaller graph.
             low = edge_index.min(0).values % 2 == 0
             assert edge_weight[~low].min() > 2.9 * edge_weight[low].max() and abs(edge_weight.mean() - 1) < 0.2
         return self.conv(x, edge_index, edge_weight)
@@ -55,7 +55,9 @@ def test_models_with_embeddings_get_integer_codes(tmp_path):
         for number in range(120)
     ]
     models = [Molecular, BondConv, "pyg:GATv2Conv", "gatedgcn"]
-    results = gnnbench.run(gnnbench.from_pyg(graphs, folds=2), models=models, out=tmp_path, **QUICK)
+    results = gnnbench.run(
+        gnnbench.from_pyg(graphs, folds=2, edge_features="edge_attr"), models=models, out=tmp_path, **QUICK
+    )
     assert results.complete, results.problems()
     assert (results.leaderboard().set_index("model")["mean"].drop("GATv2Conv") > 0.85).all()
 

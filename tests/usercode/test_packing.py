@@ -1,6 +1,7 @@
 """In a pack, a user's model gets the numbers of plain training, or it runs alone and the reason is recorded."""
 
 import copy
+import math
 import runpy
 from dataclasses import replace
 
@@ -14,12 +15,13 @@ from own_models import assert_as_alone, model_of, plan, train, trap
 from plain import Solo, short
 
 from gnnbench.engine import vetting
+from gnnbench.engine.jobs import open_trainer, run_job
 from gnnbench.ops.seeding import seed_everything
 from gnnbench.tasks.graph import batch_order
 
 PACKED = [
     *("Net", "Normed", "Cached", "EditsInput", "EditsEdges", "Transposes", "Scripted", "Frozen", "Tied"),
-    *("ClampsWeights", "CacheBuffer", "Strict", "EditsProduct"),
+    *("ClampsWeights", "CacheBuffer", "Strict", "EditsProduct", "ListsItsParts"),
 ]
 ALONE = {
     "CustomFunction": "autograd.Function",
@@ -29,7 +31,7 @@ ALONE = {
     "NumpyDraws": "`random` or NumPy",
     "LateDraws": "`random` or NumPy",
     "OwnGenerator": "global",
-    "TorchDraws": "it raises",
+    "TorchDraws": "differ between the runs",
     "SeedsForward": "the seed that it sets",
     "PlainTensor": "`kept`",
     "Unregistered": "`steps`",
@@ -37,6 +39,7 @@ ALONE = {
     "AssignsData": "`data`",
     "CountsSteps": "`steps`",
     "CountsGlobally": "global",
+    "UsesListedWeight": "differ from plain execution",
     "KeepsStates": "`first_states`",
 }
 
@@ -118,14 +121,14 @@ def test_a_layer_trains_as_in_a_plain_skeleton(name, task):
         ("Layer", "graph", ""),
         ("LazyLayer", "graph", ""),
         ("EdgeLayer", "graph", ""),
-        ("NormedLayer", "graph", "outputs differ"),
-        ("PoolingLayer", "graph", "it raises"),
+        ("NormedLayer", "graph", ""),
+        ("PoolingLayer", "graph", ""),
         ("MaximumLayer", "graph", "differ"),
         ("CountingLayer", "graph", "outputs differ"),
         ("HubLayer", "graph", "outputs differ"),
         ("DividingLayer", "graph", "gradients differ"),
-        ("Normed", "graph", "its own pooling"),
-        ("Cached", "graph", "its own pooling"),
+        ("Normed", "graph", ""),
+        ("Cached", "graph", ""),
         ("NormedLayer", "node", ""),
         ("CachingLayer", "node", ""),
         ("Lazy", "node", ""),
@@ -145,7 +148,7 @@ def test_a_pack_equals_its_runs_alone(name, task, why):
 @pytest.mark.parametrize(("task", "metric"), [("node", "rmse"), ("graph", "mae"), ("link", None)])
 def test_links_and_regression_learn(name, task, metric):
     outcomes, path, _ = train(plan(trap(name), task, runs=2, epochs=12, metric=metric, lr=0.02))
-    assert path == ("alone" if (name, task) == ("Net", "graph") else "packed")
+    assert path == "packed"
     for outcome in outcomes:
         assert outcome.curves[-3:, 0].mean() < outcome.curves[:3, 0].mean()
         assert outcome.predictions.ndim == 1
@@ -153,10 +156,16 @@ def test_links_and_regression_learn(name, task, metric):
 
 @pytest.mark.parametrize("name", ["Layer", "EdgeLayer", "Net", "Cached"])
 def test_hidden_links_are_taken_out_of_each_runs_graph(name):
-    outcomes, path, note = train(plan(trap(name), "link", runs=2, hide_targets=True))
-    assert [outcome.reason for outcome in outcomes] == ["", ""]
-    assert path == "alone"
-    assert "hidden links" in note
+    pack = plan(trap(name), "link", runs=2, hide_targets=True)
+    outcomes, path, note = train(pack)
+    assert ([outcome.reason for outcome in outcomes], path, note) == (["", ""], "packed", "")
+    with open_trainer(pack, toys.CPU) as trainer:
+        batch, truth = trainer.loader.step(None)
+    for run, edges, weights in zip(pack.runs, batch.edge_index, truth.weights, strict=True):
+        links = run.split.train.items
+        hidden = weights[: len(links)].numpy() > 0
+        assert hidden.sum() == math.ceil(len(links) / 4)
+        assert sorted(edges.T.tolist()) == sorted([*links[~hidden].tolist(), *links[~hidden, ::-1].tolist()])
 
 
 def test_lazy_layers_start_as_sized_ones_do():
@@ -215,13 +224,49 @@ def test_parameters_made_in_forward_are_refused():
     assert "creates or resizes" in outcome.reason
 
 
-def test_each_run_keeps_its_own_dropout_rate():
-    pack = plan(trap("Net"), "node", runs=2)
-    pack = pack.of([replace(run, params=run.params | {"dropout": i / 2}) for i, run in enumerate(pack.runs)])
+def with_rates(pack, *rates):
+    return pack.of([replace(run, params=run.params | {"dropout": p}) for run, p in zip(pack.runs, rates, strict=True)])
+
+
+@pytest.mark.parametrize("task", ["node", "graph"])
+def test_each_run_keeps_its_own_dropout_rate_also_when_it_is_the_last_one_left(task):
+    with open_trainer(with_rates(plan(trap("ShowsDropout"), task, runs=3), 0.1, 0.5, 0.9), toys.CPU) as trainer:
+
+        def dropped():
+            trainer.losses(*trainer.loader.step(next(trainer.loader.steps(0))))
+            return trainer.pack.buffers["model.dropped"].tolist()
+
+        assert dropped() == pytest.approx([0.1, 0.5, 0.9], abs=0.03)
+        trainer.progress.active[1:], trainer.epoch = False, 1
+        trainer._settle()
+        assert dropped() == pytest.approx([0.1], abs=0.03)
+
+
+def test_a_rate_that_is_also_used_in_another_way_is_not_shared():
+    pack = with_rates(plan(trap("ScalesByRate"), "node", runs=4), 0.2, 0.6, 0.2, 0.6)
+    pieces = run_job([pack], "cpu")[0][0]
+    assert [list(piece.outcomes) for piece in pieces] == [["run 0", "run 2"], ["run 1", "run 3"]]
+    assert all(piece.path == "packed" and "one dropout rate" in piece.note for piece in pieces)
+
+
+@pytest.mark.parametrize("name", ["MaximumLayer", "CountingLayer", "DenseNet"])
+def test_trials_that_padding_would_reach_share_their_folds_batches(name):
+    pack = plan(trap(name), "graph", runs=6, **({"norm": "none", "activation": "tanh"} if "Layer" in name else {}))
+    pack = pack.of([replace(run, split=replace(run.split, test_items=None)) for run in pack.runs])
+    pieces = run_job([pack], "cpu")[0][0]
+    assert [list(piece.outcomes) for piece in pieces] == [[f"run {fold}", f"run {fold + 3}"] for fold in range(3)]
+    assert all(piece.path == "packed" and "share their batches" in piece.note for piece in pieces)
+    for run, piece in zip(pack.runs, pieces, strict=False):  # Each fold's batches are those of its first run.
+        (alone,), _, _ = train(pack.of([run]))
+        np.testing.assert_allclose(piece.outcomes[run.key].curves[:, :2], alone.curves[:, :2], rtol=2e-3)
+
+
+def test_a_run_that_diverges_among_padding_is_trained_again_without():
+    pack = plan(trap("Net"), "graph", runs=2, metric="rmse")
+    pack = pack.of([pack.runs[0], replace(pack.runs[1], params=pack.runs[1].params | {"lr": 1e30})])
     outcomes, path, note = train(pack)
-    assert path == "alone"
-    assert "`dropout`" in note
-    assert_as_alone(pack, outcomes, tolerance=0)
+    assert ([outcome.status for outcome in outcomes], path) == (["ok", "diverged"], "alone")
+    assert "padding may be to blame" in note
 
 
 @pytest.mark.parametrize(

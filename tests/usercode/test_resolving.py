@@ -19,8 +19,9 @@ from gnnbench.planning.requests import expand
 from gnnbench.planning.resolve import resolve
 from gnnbench.spec.settings import Budget
 from gnnbench.spec.space import Range
-from gnnbench.usercode.model import UserLayer, UserModel
+from gnnbench.usercode.layer import UserLayer
 from gnnbench.usercode.objects import describe
+from gnnbench.usercode.whole import UserModel
 
 SOURCE = """
 from __future__ import annotations
@@ -117,10 +118,12 @@ def test_an_installed_module_and_pyg_name_the_same_layer():
         ("nowhere.models:Net", "No module 'nowhere.models'"),
         ("pyg:ChebConv", "--set ChebConv.K=VALUE"),
         ("pyg:GMMConv", "needs 'dim', 'kernel_size'"),
-        ("pyg:GINConv", "Wrap it in a function"),
+        ("pyg:GINConv", "wrap it in a function"),
+        ("pyg:APPNP", "needs 'K'"),
+        ({"model": "./my.py:Net", "params": {"width": [1, 2]}}, "put it in `space`"),
         ("pyg:RGCNConv", "'num_relations'"),
         ("pyg:SignedConv", "'first_aggr'"),
-        (lambda in_channels, out_channels: nn.Linear(in_channels, out_channels), "must take \\(x, edge_index\\)"),
+        (lambda in_channels, out_channels: nn.ModuleList(), "names its inputs"),
         ({"model": "./my.py:Conv", "name": "gcn"}, "built-in model's name"),
         ({"model": "./my.py:Net", "space": {"widht": [1]}}, "Did you mean 'width'"),
         ({"model": "./my.py:Net", "space": {"width": 3}}, "list of choices"),

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import manual_seed, nn
 from torch.utils.checkpoint import checkpoint
 from torch_geometric.nn import GCNConv, MessagePassing, SAGEConv, global_mean_pool
-from torch_geometric.utils import degree, dropout_edge
+from torch_geometric.utils import degree, dropout_edge, to_dense_batch
 
 STEPS, GRAPHS, GENERATOR = [0], {}, np.random.default_rng(0)
 
@@ -283,6 +283,36 @@ class GrowsParameters(Net):
         if not hasattr(self, "late"):
             self.late = nn.Linear(8, 8)
         return self.late(h)
+
+
+class ShowsDropout(Net):
+    def prepare(self, inputs, outputs):
+        self.register_buffer("dropped", torch.zeros(()))
+
+    def between(self, h):
+        self.dropped.copy_((F.dropout(h.new_ones(20_000), self.dropout, self.training) == 0).float().mean())
+        return h
+
+
+class ScalesByRate(Net):
+    def between(self, h):
+        return h * (1 - self.dropout)
+
+
+class DenseNet(Net):
+    def forward(self, x, edge_index, batch=None):
+        states, mask = to_dense_batch(self.second(self.first(x, edge_index).tanh(), edge_index), batch)
+        return states.sum(1) / mask.shape[1]
+
+
+class ListsItsParts(Net):
+    def prepare(self, inputs, outputs):
+        self.groups = [list(self.first.parameters()), self.second]
+
+
+class UsesListedWeight(ListsItsParts):
+    def between(self, h):
+        return h + self.groups[0][0]
 
 
 class Layer(MessagePassing):
