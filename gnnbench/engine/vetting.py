@@ -176,11 +176,13 @@ def _disagreement(plan: Plan, prober: Prober) -> str:
 def _with_unequal_batches(plan: Plan, task: Task) -> Plan:
     """Leave each run one batch of training graphs. The second run's is short, as an epoch's last may be."""
     size = min(whole_or(plan.runs[0].params, "batch_size", 1), len(plan.runs[0].split.train.items))
-    runs = []
+    assert isinstance(plan.model, UserNetwork)
+    # Which edges are dropped depends on the padding, so a pack could not drop the same ones as its runs alone.
+    whole, runs = {} if "drop_edge" in plan.model.taken_options else {"drop_edge": 0.0}, []
     for run, part in zip(plan.runs, (slice(size), slice(-size + (size > 2), None)), strict=True):
         task.preprocessing(run.split)  # The task keeps a fold's scalers, which must be fitted to all its graphs.
         train = Part(run.split.train.items[part], run.split.train.labels[part])
-        runs.append(replace(run, split=replace(run.split, train=train)))
+        runs.append(replace(run, params=run.params | whole, split=replace(run.split, train=train)))
     return plan.of(runs)
 
 

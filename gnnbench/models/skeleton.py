@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from gnnbench.models.base import Hyper
 from gnnbench.ops.dropout import Dropout
-from gnnbench.ops.graph import Graph, take
+from gnnbench.ops.graph import Graph, inner_products, take
 from gnnbench.ops.norm import NORMS
 from gnnbench.ops.pattern import Index
 from gnnbench.tasks.problem import Shape
@@ -120,7 +120,9 @@ class LinkPredictor(nn.Module):
         super().__init__()
         self.encoder, self.decoder = encoder, None
         if mlp_width:
-            self.decoder = nn.Sequential(nn.Linear(mlp_width, mlp_width), nn.ReLU(), nn.Linear(mlp_width, 1))
+            self.decoder = nn.Sequential(
+                nn.Linear(mlp_width, mlp_width), nn.ReLU(inplace=True), nn.Linear(mlp_width, 1)
+            )
 
     def forward(self, pairs: Index, **inputs: Any) -> Tensor | tuple[Tensor, Tensor]:
         """Return the [pairs] scores. If the encoder also returns a term of the loss, as VGAE does, pass that on."""
@@ -130,6 +132,7 @@ class LinkPredictor(nn.Module):
         return self.decode(encoded, pairs)
 
     def decode(self, embeddings: Tensor, pairs: Index) -> Tensor:
+        if self.decoder is None:
+            return inner_products(pairs, embeddings)
         sources, targets = take(pairs, embeddings).chunk(2)  # `pairs` lists all sources, and then all targets.
-        product = sources * targets
-        return product.sum(1) if self.decoder is None else self.decoder(product).squeeze(1)
+        return self.decoder(sources * targets).squeeze(1)

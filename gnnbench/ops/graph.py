@@ -19,6 +19,11 @@ def take(index: Index, x: Tensor) -> Tensor:
     return across_runs(partial(sparse.take, index), x)
 
 
+def inner_products(pairs: Index, x: Tensor) -> Tensor:
+    """Score pairs of nodes from one run's embeddings. `pairs` lists all sources, and then all targets."""
+    return across_runs(partial(sparse.pair_dots, pairs), x)
+
+
 class Edges:
     """Weighted edges, sorted by target. An edge of weight 0 is absent, and no weights means all ones."""
 

@@ -39,6 +39,12 @@ def total(index: Index, values: Tensor) -> Tensor:
     return _part((_Total.apply if values.requires_grad else _total)(index, _join(values, index.blocks)), index.blocks)
 
 
+def pair_dots(pairs: Index, x: Tensor) -> Tensor:
+    """Return [runs, pairs]: the dot products of rows of x [runs, items, channels]. `pairs` lists first ends first."""
+    dots = _PairDots.apply(pairs, _join(x, pairs.blocks))
+    return dots.view(max(len(x), pairs.blocks), -1)
+
+
 def softmax(index: Index, logits: Tensor) -> Tensor:
     """Take the softmax of logits [runs, entries, heads] within each item of an ascending index."""
     return _part(_Softmax.apply(index, _join(logits, index.blocks)), index.blocks)
@@ -141,6 +147,27 @@ class _Product(torch.autograd.Function):
             _entry_dots(ctx.pattern, grad, x).sum_to_size(weights.shape) if ctx.needs_input_grad[1] else None,
             _product(ctx.pattern.transposed, weights, grad) if ctx.needs_input_grad[2] else None,
         )
+
+
+class _PairDots(torch.autograd.Function):
+    """Its backward pass is one sparse product, and needs no row for each pair."""
+
+    @staticmethod
+    def forward(ctx: Any, pairs: Index, x: Tensor) -> Tensor:
+        ctx.pairs = pairs
+        ctx.save_for_backward(x)
+        first, second = (end.flatten() for end in pairs.flat.view(pairs.blocks, 2, -1).unbind(1))
+        if kernels := kernels_for(x):
+            return kernels.entry_dots(first, second, x[:, :, None], x[:, :, None])[..., 0].detach()
+        x = x.contiguous()
+        return select(x, first).mul_(select(x, second)).sum(2)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        pairs, (x,) = ctx.pairs, ctx.saved_tensors
+        partners = Index(pairs.ids.roll(pairs.entries // 2, 1), pairs.size)
+        weights = grad.reshape(len(grad), pairs.blocks, 1, -1).expand(-1, -1, 2, -1).reshape(len(grad), -1, 1)
+        return None, _product(Pattern(pairs, partners), weights, x)
 
 
 class _Take(torch.autograd.Function):

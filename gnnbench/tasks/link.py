@@ -12,7 +12,7 @@ from torch import Tensor
 from gnnbench.data.dataset import Graphs, LinkFold, Prepared
 from gnnbench.data.edges import pair_keys
 from gnnbench.ops.graph import Graph
-from gnnbench.ops.pattern import Index
+from gnnbench.ops.pattern import Index, stable_order
 from gnnbench.spec.base import Params
 from gnnbench.tasks.base import Loader, LoaderConfig, Preprocessing, Workload, scaled
 from gnnbench.tasks.batch import Batch
@@ -173,37 +173,34 @@ class LinkLoader(Loader):
 
     def training_batch(self, size: Hashable) -> tuple[Batch, Truth]:
         runs, batch, negative = len(self.config.train), self.whole, self._random_pairs()
-        positive, weights = self.positive.expand(runs, -1, -1), self.weights.expand(runs, -1)
+        links, loops = self.positive.expand(runs, -1, -1).tensor_split([self.links], 2)
         if self.config.params.get("hide_targets"):
-            batch, hidden = self._with_hidden_links()
-            weights = weights * hidden
-        unlinked = self._unlinked(negative)
+            hidden, hidden_loops = self._hidden(self.links), self._hidden(loops.shape[2])
+            batch = self._without(hidden)
+            links, loops = links.take_along_dim(hidden[:, None], 2), loops.take_along_dim(hidden_loops[:, None], 2)
+        count, unlinked = links.shape[2], self._unlinked(negative)
+        weights = self.weights[:, self.links - count : self.links + loops.shape[2]].expand(runs, -1)
         if self.config.needs.scored_labels:
-            # A model's own loss takes no weights, so it gets just the pairs that count, and as many of each kind.
-            count = self._hidden_count() if self.config.params.get("hide_targets") else self.links
-            positive, negative = _first(positive, weights > 0, count), _first(negative, unlinked, count)
-            weights = unlinked = torch.ones_like(weights[:, :count])
-        ends = torch.cat([positive, negative], 2).flatten(1)
+            # A model's own loss takes no weights, so it gets just non-links, and as many of them as links.
+            negative, unlinked = _first(negative, unlinked, count), weights
+        ends = torch.cat([links, loops, negative], 2).flatten(1)
         pairs = Index(ends, self.nodes, longest=batch.graph.edges.targets.longest)
         return replace(batch, pairs=pairs), self.target.weighted(torch.cat([weights, unlinked], 1), weights.shape[1])
 
     def scored_labels(self, truth: Truth) -> Tensor:
         return (torch.arange(truth.weights.shape[1], device=self.device) < truth.links)[None]
 
-    def _with_hidden_links(self) -> tuple[Batch, Tensor]:
-        """Return the graph without a random share of its links, and which links and loops these are, as [runs, n]."""
-        draws, exact = self.draw(self.weights.shape[1]), self.config.needs.edge_index
-        hidden, kept = (draws < HIDDEN_SHARE).to(self.weights.dtype), None
-        if exact:
-            chosen = draws[:, : self.links].argsort(stable=True)[:, : self._hidden_count()]
-            hidden[:, : self.links].zero_().scatter_(1, chosen, 1)
-        gone = hidden.gather(1, self.link_of_edge.expand(len(hidden), -1))
-        if exact:
-            kept = gone.argsort(stable=True)[:, : 2 * (self.links - self._hidden_count())]
-        return replace(self.whole, graph=self.whole.graph.with_only(1 - gone[..., None]), kept=kept), hidden
+    def _hidden(self, count: int) -> Tensor:
+        """Choose a share of so many places for each run. All get equally many, so that their tensors can be stacked."""
+        order = stable_order(self.draw(count, below=2**16), 2**16)
+        return order[:, : math.ceil(HIDDEN_SHARE * count)].long()
 
-    def _hidden_count(self) -> int:
-        return math.ceil(HIDDEN_SHARE * self.links)
+    def _without(self, hidden: Tensor) -> Batch:
+        live = self.weights.new_ones(len(hidden), self.links).scatter_(1, hidden, 0)
+        live, kept = live.gather(1, self.link_of_edge.expand(len(hidden), -1)), None
+        if self.config.needs.edge_index:
+            kept = stable_order((live == 0).int(), 2)[:, : 2 * (self.links - hidden.shape[1])].long()
+        return replace(self.whole, graph=self.whole.graph.with_only(live[..., None]), kept=kept)
 
     def held_out(self, items: Sequence[np.ndarray]) -> Iterator[Batch]:
         ends = np.stack(items).mT.reshape(len(items), -1)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from gnnbench.errors import ModelError
 from gnnbench.models.skeleton import Context
 from gnnbench.ops.dropout import Dropout
-from gnnbench.ops.graph import take
+from gnnbench.ops.graph import inner_products
 from gnnbench.ops.runs import across_runs
 from gnnbench.tasks.problem import Shape
 from gnnbench.usercode.inputs import Named, WatchedData, in_pygs_names
@@ -206,7 +206,7 @@ class LinkAdapter(ModelAdapter):
             scores = first[tuple(inputs["sorted_pairs"])]
         else:
             named["z"] = self.encoder(first)
-            return torch.mul(*take(inputs["pairs"], first).chunk(2)).sum(1)
+            return inner_products(inputs["pairs"], first)
         places = inputs["pair_places"]
         if scores.shape not in (places.shape, (*places.shape, 1)):
             raise WrongShapeError(

@@ -38,6 +38,7 @@ _TOOLS = (
     "torch.fx",
     "torch.utils.cpp_extension",
 )
+_OPENED_IN_C = (".h5", ".hdf5", ".safetensors", ".parquet", ".feather", ".arrow", ".db", ".sqlite", ".onnx", ".nc")
 _SYSTEM = ("/proc/", "/sys/", "/etc/")
 _TORCH_WRITER = torch.serialization._open_zipfile_writer
 _thread = threading.local()
@@ -52,7 +53,7 @@ def files_read(use: Callable[[], None]) -> dict[str, str]:
         spelling = path if Path.cwd() == home else path.resolve()
         found.setdefault(path.resolve(), (str(spelling), _digest(path) if reads else None))
 
-    with _listening(note):
+    with _listening(note), _watching_paths(note):
         use()
         if found:  # The first use may have filled a cache, which every later one reads.
             found.clear()
@@ -111,6 +112,25 @@ def _listening(listener: Listener) -> Iterator[None]:
             yield
     finally:
         _thread.listener = outer
+
+
+@contextmanager
+def _watching_paths(listener: Listener) -> Iterator[None]:
+    """Some libraries open files in C, which no audit hook sees. So note the paths that the user's code passes on."""
+
+    def note(frame: FrameType, event: str, argument: object) -> None:
+        caller = frame.f_back if event == "call" else frame if event == "c_call" else None
+        if caller and is_local(caller.f_code.co_filename) and _is_for_the_model(caller):
+            for value in (*frame.f_locals.values(), *caller.f_code.co_consts):
+                if isinstance(value, str | Path) and str(value).endswith(_OPENED_IN_C) and _digest(Path(value)):
+                    listener(Path(value), True)
+
+    outer = sys.getprofile()
+    sys.setprofile(note)
+    try:
+        yield
+    finally:
+        sys.setprofile(outer)
 
 
 @cache

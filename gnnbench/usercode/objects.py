@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from functools import lru_cache
+from importlib import import_module
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 from unittest.mock import patch
@@ -66,6 +67,9 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if is_generated(value):
             return getattr, (MessagePassing, value.__name__, None)
+        # cloudpickle takes an attribute such as `self.classes` for a use of `torch.classes`, which it cannot pickle.
+        if isinstance(value, ModuleType) and type(value) is not ModuleType:
+            return import_module, (value.__name__,)
         if isinstance(value, CodeType):  # cloudpickle would drop the file's name, which an error must show.
             return marshal.loads, (marshal.dumps(value),)
         return super().reducer_override(value)

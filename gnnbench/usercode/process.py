@@ -1,11 +1,14 @@
-"""Puts back the global settings that a user's code has changed, so that no other model trains with them."""
+"""Puts back the global settings and functions that a user's code changed, so that no other model trains with them."""
 
 import os
+import re
 import sys
 import warnings
+from abc import ABCMeta
 from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,9 @@ import torch_geometric
 from torch.backends import cuda, cudnn, mkldnn
 
 Setting = tuple[Callable[[], Any], Callable[[Any], Any]]  # One function reads it, and the other writes it.
+_TRAINS_WITH = re.compile(
+    r"(torch|numpy|numpy\.random|random)$|torch\.(nn|autograd|func)\b|torch_geometric\b|sklearn\.svm"
+)
 
 
 def _attributes(owner: object, *names: str) -> list[Setting]:
@@ -90,13 +96,36 @@ def _read(read: Callable[[], Any]) -> Any:
     return None
 
 
+@lru_cache(1)
+def _namespaces(modules: int) -> list[Any]:
+    """List the libraries' modules and the classes that training uses, which change only with the number of modules."""
+    found = [module for name, module in list(sys.modules.items()) if _TRAINS_WITH.match(name) and module is not None]
+    classes = {kind for module in found for kind in vars(module).values() if type(kind) in (type, ABCMeta)}
+    return [*found, torch.Tensor, *(kind for kind in classes if _TRAINS_WITH.match(str(kind.__module__)))]
+
+
+def _restore_functions(saved: list[tuple[Any, dict[str, Any]]]) -> None:
+    for owner, before in saved:
+        now = vars(owner)
+        if len(now) != len(before) or not all(map(is_, now.values(), before.values())):
+            for name, old in before.items():
+                if now.get(name) is not old and (callable(old) or isinstance(old, classmethod | property)):
+                    setattr(owner, name, old)
+            # A method that is new in a class may hide the one that the class inherits.
+            for name in now.keys() - before.keys() if isinstance(owner, type) else ():
+                if callable(now[name]) and any(hasattr(base, name) for base in owner.__mro__[1:]):
+                    delattr(owner, name)
+
+
 @contextmanager
 def restored_settings() -> Iterator[None]:
-    """Let the block change the settings of torch, PyG, NumPy and Python, and undo that when it ends."""
+    """Let the block change the settings and functions of torch, PyG, NumPy and Python, and undo that when it ends."""
     saved = [_read(read) for read, _ in _SETTINGS]
+    functions = [(owner, vars(owner).copy()) for owner in _namespaces(len(sys.modules))]
     try:
         yield
     finally:
+        _restore_functions(functions)
         for (read, write), value in zip(_SETTINGS, saved, strict=True):
             if value is not None and _read(read) != value:
                 write(value)

@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 import torch
 import toys
+from own_models import TRAPS, entry_plan
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from gnnbench.engine import jobs
 from gnnbench.engine.streams import Stream
+from gnnbench.engine.users_trainer import UsersTrainer
+from gnnbench.tasks.batch import NotPackableError
+from gnnbench.tasks.registry import TASKS
 
 NEEDS_THE_HOST = ("_local_scalar_dense", "nonzero", "lift_fresh", "unique", "bincount", "masked_select", "equal")
 RANDOM = {"dropout": 0.3, "attention_dropout": 0.2}
@@ -136,3 +140,35 @@ def test_a_pack_is_halved_whichever_library_runs_out_of_memory(message, monkeypa
     monkeypatch.setattr(jobs, "_side_by_side", side_by_side)
     packs = jobs._contained(toys.plan("gcn", "node", [{}] * 4), toys.CPU)
     assert [(len(pack.outcomes), pack.note) for pack in packs] == [(2, "split for lack of memory")] * 2
+
+
+def users_training(plan, stream):
+    with plan.model.loaded():
+        return toys.finish(UsersTrainer(plan, TASKS[plan.problem.task](plan.problem), stream, True, None))
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize(
+    ("model", "task", "runs"),
+    [
+        *(("pyg:GATv2Conv", task, runs) for task in ("node", "link") for runs in (1, 3)),
+        ("pyg:GCNConv", "graph", 3),
+        (f"{TRAPS}:Normed", "graph", 3),
+        ("DotDecoder", "link", 3),
+        ("OwnLoss", "node", 1),
+    ],
+)
+def test_a_users_replayed_steps_give_the_same_bits(model, task, runs, monkeypatch):
+    plan = entry_plan(model, task, runs, epochs=7, drop_edge=0.2)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    plan, stream, eager = replace(plan, stopping=replace(plan.stopping, patience=2)), Replaying(0), Padding(0)
+    eager.eager = True
+    assert_same(users_training(plan, stream), users_training(plan, eager))
+    assert stream.replays >= 4
+
+
+def test_a_replayed_step_whose_sizes_would_have_changed_is_found_out(monkeypatch):
+    plan = entry_plan(f"{TRAPS}:TorchDraws", "node", epochs=7)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    with pytest.raises(NotPackableError, match="change from step to step"):
+        users_training(plan, Replaying(0))

@@ -1,5 +1,6 @@
 """A pack trains exactly as plain PyG modules do, one by one, with torch.optim."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -50,9 +51,11 @@ def plain_steps(solo, row, epoch, drawn):
     """(outputs, loss) of each step of an epoch, computed when asked for."""
     count = len(solo.run.split.train.items)
     if solo.problem.task == "link":
-        batch, truth = drawn
-        hidden = (truth.weights[row, :count] == 1).numpy() if solo.p["hide_targets"] else None
-        yield solo.link_loss(batch.pairs.ids[row].view(2, -1)[:, -count:].long(), hidden, noise(solo.dtype))
+        pairs, hidden = drawn[0].pairs.ids[row].view(2, -1).long(), None
+        if solo.p["hide_targets"]:
+            targets = pairs[:, : math.ceil(count / 4)].T.tolist()
+            hidden = np.array([link in targets for link in solo.run.split.train.items.tolist()])
+        yield solo.link_loss(pairs[:, -count:], hidden, noise(solo.dtype))
     elif solo.problem.task == "node":
         yield solo.label_loss(np.arange(count))
     else:

@@ -17,7 +17,7 @@ from gnnbench.engine.pack import Pack
 from gnnbench.models.registry import MODELS
 from gnnbench.ops import backend, dropout, sparse
 from gnnbench.ops.graph import Graph
-from gnnbench.ops.norm import BatchNorm
+from gnnbench.ops.norm import batch_norm
 from gnnbench.ops.pattern import Index, Pattern
 from gnnbench.ops.pooling import pool
 
@@ -74,7 +74,7 @@ def norm(blocks, device, x, weight, bias):
     real = (torch.arange(150, device=device) < torch.tensor([[140], [1], [150]], device=device)[:blocks]).float()
     mean, var = torch.zeros_like(weight), torch.ones_like(weight)
     graph = Graph(pattern(1, device), torch.float32, real=real[..., None])
-    out = BatchNorm(20)._normalize(graph.real, x, weight, bias, mean, var) * graph.real
+    out = batch_norm(graph.real, True, 0.1, 1e-5, x, weight, bias, mean, var) * graph.real
     return torch.cat([out, mean[:, None], var[:, None]], 1)
 
 
@@ -84,6 +84,7 @@ OPERATIONS = {
     "own weights": (lambda b, d, w, x: sparse.product(pattern(b, d), w, x), [(3, 20, 2), (3, 7, 2, 3)]),
     "shared x": (lambda b, d, w, x: sparse.product(pattern(b, d), w, x), [(3, 20, 1), (1, 7, 2, 3)]),
     "take": (lambda b, d, x: sparse.take(pattern(b, d).columns, x), [(3, 7, 2, 3)]),
+    "pair dots": (lambda b, d, x: sparse.pair_dots(pattern(b, d).columns, x), [(3, 7, 70)]),
     "maximum": (lambda b, d, x: sparse.maximum(pattern(b, d).rows, x), [(3, 20, 4)]),
     "softmax": (lambda b, d, x: sparse.softmax(pattern(b, d).rows, 50 * x), [(3, 20, 2)]),
     "batch norm": (norm, [(3, 150, 20), (3, 20), (3, 20)]),

@@ -1,12 +1,14 @@
 """A user's model is trained as it is written, or refused, and it changes nothing for the other models."""
 
 import os
+import sqlite3
 import sys
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import toys
@@ -82,6 +84,25 @@ def test_a_file_that_the_model_reads_is_part_of_its_identity(place, reader):
     assert "held.py, which has changed" in outcome(before).reason
 
 
+@pytest.mark.parametrize("place", ["built", "called"])
+@pytest.mark.parametrize(
+    ("reader", "write"),
+    [
+        (
+            "pq.read_table(pathlib.Path('held' + '.parquet'))",
+            lambda n: pd.DataFrame({"n": [n]}).to_parquet("held.parquet"),
+        ),
+        ("sqlite3.connect('held.db').close()", lambda n: sqlite3.connect("held.db").execute(f"create table t{n} (a)")),
+    ],
+)
+def test_a_file_that_a_library_opens_without_python_is_part_of_its_identity(place, reader, write):
+    write(1)
+    before = model_of(given := written(top="import sqlite3, pyarrow.parquet as pq", **{place: reader}))
+    assert (outcome(before).reason, model_of(given).digest) == ("", before.digest)
+    write(2)
+    assert model_of(given).digest != before.digest
+
+
 def test_an_edited_config_gives_a_new_score_and_each_row_has_only_its_own_file():
     given = written(arguments="in_channels, out_channels, config=None", built="self.scale = json.load(open(config))")
 
@@ -143,6 +164,8 @@ def settings_now():
         "torch.set_num_threads(2); torch.set_flush_denormal(False); torch.use_deterministic_algorithms(True)",
         "torch.set_anomaly_enabled(True); torch.set_autocast_enabled('cpu', True); torch.set_grad_enabled(False)",
         "np.seterr(all='raise'); os.environ['MINE'] = '1'; os.chdir('/')",
+        "F.relu = torch.tanh; torch.nn.ReLU.forward = lambda self, x: -x; torch.nn.Identity.__call__ = lambda *_: 0",
+        "GCNConv.reset_parameters = lambda self: None; torch.Tensor.lerp_ = lambda self, *_: self",
         "torch.nn.modules.module.register_module_forward_hook(lambda module, given, out: 2 * out)",
     ],
 )

@@ -161,9 +161,9 @@ def test_hidden_links_are_taken_out_of_each_runs_graph(name):
     assert ([outcome.reason for outcome in outcomes], path, note) == (["", ""], "packed", "")
     with open_trainer(pack, toys.CPU) as trainer:
         batch, truth = trainer.loader.step(None)
-    for run, edges, weights in zip(pack.runs, batch.edge_index, truth.weights, strict=True):
-        links = run.split.train.items
-        hidden = weights[: len(links)].numpy() > 0
+    for run, edges, pairs in zip(pack.runs, batch.edge_index, batch.pairs.ids, strict=True):
+        links, targets = run.split.train.items, pairs.view(2, -1)[:, : truth.links].T.tolist()
+        hidden = np.array([link in targets for link in links.tolist()])
         assert hidden.sum() == math.ceil(len(links) / 4)
         assert sorted(edges.T.tolist()) == sorted([*links[~hidden].tolist(), *links[~hidden, ::-1].tolist()])
 
