@@ -97,7 +97,7 @@ def _places(mask: Tensor) -> tuple[Tensor | slice, ...]:
 
 
 def _for_each_run(tensor: Tensor) -> Tensor:
-    if is_batchedtensor(tensor) or tensor.requires_grad:
+    if not in_pack() or is_batchedtensor(tensor) or tensor.requires_grad:
         return tensor
     pack: Any = retrieve_current_functorch_interpreter()
     return _add_batch_dim(tensor.expand(pack.batch_size(), *tensor.shape).clone(), 0, pack.level())
@@ -139,10 +139,14 @@ class _Stacked(TorchFunctionMode):
         made = func(*args, **kwargs)
         return _for_each_run(made) if is_batchedtensor(self.edge_index) else made
 
+    def blank(self, func: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+        """An empty tensor is made to be filled, perhaps with each run's own states."""
+        return _for_each_run(func(*args, **kwargs))
+
     def repeat(self, func: Callable[..., Tensor], tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         """PyG's `to_dense_batch` repeats one number, and writes each run's own states into the result."""
         made = func(tensor, *args, **kwargs)
-        return _for_each_run(made) if in_pack() and not tensor.ndim else made
+        return _for_each_run(made) if not tensor.ndim else made
 
     def product(self, func: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
         """`vmap` knows no sparse matrices, so one that the runs share multiplies all their columns side by side."""
@@ -170,17 +174,15 @@ class _Stacked(TorchFunctionMode):
         return across_runs(partial(batch_norm, masks[0], True, named["momentum"], named["eps"]), x, *per_channel)
 
 
-_FACTORIES = [
-    getattr(owner, form.format(kind))
-    for owner, form in ((torch, "{}"), (torch, "{}_like"), (Tensor, "new_{}"))
-    for kind in ("zeros", "ones", "full", "empty")
-]
+_FORMS = ((torch, "{}"), (torch, "{}_like"), (Tensor, "new_{}"))
+_FACTORIES = [getattr(owner, form.format(kind)) for owner, form in _FORMS for kind in ("zeros", "ones", "full")]
 _PRODUCTS = [torch.spmm, torch._C._sparse._sparse_mm, torch.mm, torch.matmul, Tensor.mm, Tensor.matmul]  # type: ignore[attr-defined]
 _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((Tensor.item, Tensor.__int__, Tensor.__index__, Tensor.__bool__), _Stacked.number),
     **dict.fromkeys((Tensor.__getitem__, Tensor.__setitem__), _Stacked.index),
     **dict.fromkeys(_FACTORIES, _Stacked.fresh),
     **dict.fromkeys(_PRODUCTS, _Stacked.product),
+    **{getattr(owner, form.format("empty")): _Stacked.blank for owner, form in _FORMS},
     Tensor.repeat: _Stacked.repeat,
     F.dropout: _Stacked.dropout,
     F.batch_norm: _Stacked.norm,

@@ -84,7 +84,10 @@ def test_scrambled_held_out_labels_change_no_training_and_no_prediction(task, tm
         results = gnnbench.run(data, models=models, trials=0, seeds=1, epochs=1, out=out, mlflow=False, workers=1)
         assert results.complete, results.problems()
         with ledger.read(out) as book:
-            return [book.predictions(key).tolist() for key in book.runs()["key"]]
+            return [
+                book.predictions(book.runs(result)["key"][0]).tolist()
+                for result in results.runs.sort_values("model")["result"]
+            ]
 
     true = seen(y, tmp_path / "true")
     assert seen(torch.where(part > 0, (y + 1) % 3, y), tmp_path / "held out") == true
