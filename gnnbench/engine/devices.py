@@ -21,6 +21,12 @@ from gnnbench.errors import InputError
 from gnnbench.ops.backend import kernels_for
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_NOTICES = (
+    "There is a performance drop",
+    "Sparse CSR tensor support",
+    "The given NumPy array is not writable",
+    "Synchronization debug mode is a prototype",
+)
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,11 @@ def worker_device(wanted: str) -> torch.device:
     threadpool_limits(1)
     torch.set_flush_denormal(True)  # Decayed weights reach the denormal numbers, on which a CPU crawls.
     torch.backends.cudnn.allow_tf32 = False
+    # Under deterministic algorithms this would cost a kernel for each new tensor, and break a capture at its start.
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    warnings.filterwarnings(
-        "ignore", "There is a performance drop|Sparse CSR tensor support|The given NumPy array is not writable"
-    )
+    for notice in _NOTICES:
+        warnings.filterwarnings("ignore", notice)
     # By default glibc gives large tensors back to the system, only to fault their pages in again at the next step.
     if platform.libc_ver()[0] == "glibc":
         for option, size in ((_M_MMAP_THRESHOLD, 2**30), (_M_TRIM_THRESHOLD, 2**30)):

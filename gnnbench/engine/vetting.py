@@ -74,7 +74,7 @@ def vet(plan: Plan, task: Task) -> Verdict:
 def undisturbed(before: object) -> None:
     """Raise an error if a pack has drawn from generators that its runs share."""
     if host_randomness() != before:
-        raise NotPackableError("all runs would share its draws from `random` or NumPy, or the seed that it sets")
+        raise NotPackableError("it draws from `random` or NumPy, or sets a seed")
 
 
 def summary(error: BaseException) -> str:
@@ -102,13 +102,13 @@ def _judge(plan: Plan, task: Task, other_rates: dict[str, object]) -> Verdict:
     # Alone, a batch of graphs is not padded, and so has another size in each step.
     may_capture = task.device.type == "cuda" and (len(plan.runs) > 1 or plan.problem.task != "graph")
     stateful = _obstacle(_kept_state, plan, prober) if len(plan.runs) > 1 or may_capture else ""
-    verdict = Verdict("none", prober.sparse, why=f"in a pack {stateful}" if stateful and len(plan.runs) > 1 else "")
+    verdict = Verdict("none", prober.sparse, why=stateful if len(plan.runs) > 1 else "")
     if len(plan.runs) > 1 and not stateful:
         verdict = _sharing(plan, prober, other_rates)
     # A pack that must be split has its pieces vetted in their turn.
-    captured = may_capture and not stateful and verdict.sharing == ("any" if len(plan.runs) > 1 else "none")
-    if captured and (waits := _obstacle(_host_work, plan, prober)):
-        captured, notes = False, [*notes, f"its steps are not captured, since {waits}"]
+    captured = may_capture and (len(plan.runs) == 1 or verdict.sharing == "any")
+    if captured and (obstacle := stateful or _obstacle(_host_work, plan, prober)):
+        captured, notes = False, [*notes, f"its steps are not captured, since {obstacle}"]
     return replace(verdict, captured=captured, why="; ".join(filter(None, [verdict.why, *notes])))
 
 
@@ -163,7 +163,7 @@ def _kept_state(plan: Plan, prober: Prober) -> str:
         undisturbed(before)
         states.append(attributes(module))
         if name := difference(state, states[-1] | surroundings(module)) or difference(states[0], states[-1]):
-            return f"all runs would share what it keeps in `{name}`, which is no parameter or buffer"
+            return f"it keeps state in `{name}`, which is no parameter or buffer"
     return ""
 
 
@@ -212,6 +212,10 @@ def _host_work(plan: Plan, prober: Prober) -> str:
         try:
             with reads.of_step(size):
                 prober.probe(trainer, step)
+        except RuntimeError as error:
+            if "synchronizing" not in str(error):
+                raise
+            return "it waits for the device"
         finally:
             torch.cuda.set_sync_debug_mode("default")
     reads.check()

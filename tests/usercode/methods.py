@@ -40,6 +40,16 @@ class TakesArguments(Plain):
         return self.scale * self.run(batch["x"], batch.edge_index, batch.batch)
 
 
+class TakesGraphCount(Plain):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        self.norms = nn.ModuleList([nn.BatchNorm1d(8), nn.BatchNorm1d(8)])
+
+    def forward(self, data):
+        h = self.norms[0](self.conv(data.x, data.edge_index))
+        return self.head(self.norms[1](global_add_pool(h, data.batch, data.num_graphs)))
+
+
 class OtherOrder(Plain):
     def forward(self, edge_index, x, *, batch=None):
         return self.run(x, edge_index, batch)

@@ -133,7 +133,7 @@ def remarks(model, task, **assignments):
         ("./my.py:Fine", "node", "shapes", "ok", "[9, 3] for 9 nodes, with 123 parameters"),
         ("./my.py:Fine", "link", "path", "ok", "packed"),
         ("./my.py:Fine", "graph", "skipped", "note", "takes no `batch`"),
-        ("./my.py:Late", "node", "path", "ok", "alone: in a pack all runs would share what it keeps in `steps`"),
+        ("./my.py:Late", "node", "path", "ok", "alone: it keeps state in `steps`"),
         ("./my.py:Ordered", "node", "permutation", "note", "changes its outputs"),
         ("./my.py:Idle", "node", "gradients", "note", "conv.bias"),
         ("./my.py:Idle", "node", "isolated nodes", "note", "NaN"),

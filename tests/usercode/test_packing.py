@@ -32,7 +32,7 @@ ALONE = {
     "LateDraws": "`random` or NumPy",
     "OwnGenerator": "global",
     "TorchDraws": "differ between the runs",
-    "SeedsForward": "the seed that it sets",
+    "SeedsForward": "sets a seed",
     "PlainTensor": "`kept`",
     "Unregistered": "`steps`",
     "ReplacesBuffer": "differ from plain execution",

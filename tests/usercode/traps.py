@@ -294,6 +294,16 @@ class ShowsDropout(Net):
         return h
 
 
+class ReadsNumber(Net):
+    def between(self, h):
+        return h / (1 + h.abs().max().item())
+
+
+class DrawsOnCpu(Net):
+    def between(self, h):
+        return h if torch.rand(()) < 0.99 else 2 * h
+
+
 class ScalesByRate(Net):
     def between(self, h):
         return h * (1 - self.dropout)
