@@ -69,6 +69,7 @@ def new(
     negative_weights: Annotated[str | None, _answer("drop|absolute", "What a negative weight means.")] = None,
     drop_self_loops: Annotated[bool, _answer(None, "Even if they have weights.", "--drop-self-loops")] = False,
     codes: Annotated[bool | None, _answer(None, "Whether an .npz's integers are codes.", "--codes/--no-codes")] = None,
+    attributes: Annotated[list[str] | None, _answer("A,B", "Arrays of an .npz that models take by name.")] = None,
     grouped: Annotated[
         bool | None, _answer(None, "Whether isomorphic graphs stay in one part.", "--grouped/--no-grouped")
     ] = None,
@@ -80,7 +81,7 @@ def new(
 
     check_file_name(file)
     lists = {"features": features, "edge_features": edge_features, "categorical": categorical, "ignore": ignore}
-    lists |= {"graph_features": graph_features, "unlabelled": unlabelled}
+    lists |= {"graph_features": graph_features, "unlabelled": unlabelled, "attributes": attributes}
     options = {
         **{"nodes": nodes, "graphs": graphs, "id": id, "label": label, "graph": graph, "node_type": node_type},
         **{"edge_source": source, "edge_target": target, "weight": weight, "split": split, "positive": positive},
@@ -109,7 +110,8 @@ def _source(tu: Path | None, npz: Path | None, edges: Path | None, options: dict
     kind = resolve_name(SOURCES[name])
     for key in options:
         if key not in kind.model_fields:
-            option, home = FLAGS.get(key, key).replace("_", "-"), "--npz" if key == "codes" else "--edges"
+            option = FLAGS.get(key, key).replace("_", "-")
+            home = "--npz" if key in ("codes", "attributes") else "--edges"
             raise InputError(f"--{option} is for {home}, and has no effect with {flag}. Remove it.")
     return kind.parse({"source": name, path_key: path} | options).anchored(Path())
 

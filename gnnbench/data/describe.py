@@ -16,7 +16,7 @@ def describe(prepared: Prepared) -> dict[str, Any]:
     """Return the facts as JSON values. A fact that does not apply to this benchmark is None."""
     benchmark, dataset = prepared.benchmark, prepared.dataset
     graphs, y = dataset.graphs, dataset.y
-    balance = _class_balance(dataset)
+    balance, arrays = _class_balance(dataset), graphs.node_arrays | graphs.edge_arrays
     return {
         "benchmark": benchmark.name,
         "version": benchmark.version,
@@ -32,6 +32,7 @@ def describe(prepared: Prepared) -> dict[str, Any]:
         "feature_set": dataset.feature_set,
         "feature_kinds": dict(Counter(dataset.x_kinds)),
         "edge_features": 0 if graphs.edge_attr is None else graphs.edge_attr.shape[1],
+        "attributes": {name: list(rows.shape) for name, rows in arrays.items()},
         "node_types": None if graphs.node_type is None else len(np.unique(graphs.node_type)),
         "edge_types": None if graphs.edge_type is None else len(np.unique(graphs.edge_type)),
         "classes": len(balance or ()),

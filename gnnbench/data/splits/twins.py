@@ -1,5 +1,6 @@
 """Finds twins, which are isomorphic graphs with equal node features and node types."""
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 
@@ -7,18 +8,25 @@ import numpy as np
 
 from gnnbench.data.dataset import Graphs
 from gnnbench.data.edges import global_edges
+from gnnbench.data.structural import is_named_like_encoding
 
 
 def with_values_on_nodes(graphs: Graphs) -> Graphs:
-    """Add each node's position and a hash of its edges' values to its features, so that twins agree in those too."""
+    """Add each node's other arrays and a hash of its edges' to its features, so that twins agree in those too."""
     if graphs.shares_topology:
         return graphs
-    columns = [graphs.x] if graphs.pos is None else [graphs.x, graphs.pos]
-    if values := [array for array in (graphs.edge_attr, graphs.edge_weight) if array is not None]:
+    columns = _as_columns({name: rows for name, rows in graphs.per_node.items() if name != "node_type"})
+    if values := _as_columns(graphs.per_edge):
         heard = np.zeros(len(graphs.x), np.uint64)
         np.add.at(heard, global_edges(graphs)[1], _row_hashes(np.column_stack(values)))
         columns.append((heard >> 40).astype(np.float32))  # float32 holds 24 bits exactly.
     return replace(graphs, x=np.column_stack(columns))
+
+
+def _as_columns(arrays: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """Leave out the encodings, since two copies of a graph get eigenvectors with other signs and other rounding."""
+    kept = [rows for name, rows in arrays.items() if not is_named_like_encoding(name)]
+    return [rows.reshape(len(rows), math.prod(rows.shape[1:])).astype(np.float32, copy=False) for rows in kept]
 
 
 def twin_groups(graphs: Graphs) -> np.ndarray:

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gnnbench.data.edges import owners, within_unit_square
+from gnnbench.data.edges import within_unit_square
+from gnnbench.data.structural import is_named_like_encoding
+from gnnbench.data.user.array_leaks import USE_A_TRANSFORM, ArrayLeaks
 from gnnbench.data.user.assembly import Edges, assemble
+from gnnbench.data.user.attributes import Attributes, name_problem
 from gnnbench.data.user.base import Reading
 from gnnbench.data.user.encoding import (
     BAG_WIDTH,
@@ -18,7 +21,6 @@ from gnnbench.data.user.encoding import (
     name_features,
 )
 from gnnbench.data.user.labels import Labels, encode_labels, settle_unlabelled, without
-from gnnbench.data.user.leaks import Leaks
 from gnnbench.data.user.limits import check_size
 from gnnbench.data.user.options import ArrayOptions, Column, flag
 from gnnbench.errors import InputError, unknown
@@ -82,6 +84,7 @@ class _Reader:
             self.roles["pos"] = "appended to the node features, since only two columns can be positions"
         typed = self._take("node types", options.node_type, *["node_type"] * linking, shared=True)
         masks = [self._take_for_items("split", None, name) for name in MASKS]
+        attributes = self._take_attributes()
         self._refuse_unused()
         if edge_names and weight is None and options.edge_features is None and not options.legacy:
             self._refuse_possible_weights(edge_names[0])
@@ -111,16 +114,18 @@ class _Reader:
             pos=pos if pos is None or options.legacy else within_unit_square(pos),
             listed_types=None if typed is None else self._rows(typed, self.nodes, "node types", "biufU")[:, 0],
             graph_features=graph_features,
+            attributes=attributes,
             feature_set=name_features(counts | {"graph feature": self._width(graph_names)}),
             flat=() if options.legacy else flat,
             **{"y": None} | labels,
         )
-        y = dataset.y
-        node_y = y[owners(arrays.node_ptr)] if y is not None and self.task == "graph" else y
-        self._refuse_leaks(Leaks(dataset, arrays.edge_index, node_y), nodes, "features", node_names)
-        if node_y is not None and edge_names and self.task == "graph":
-            leaks = Leaks(dataset, arrays.edge_index, node_y[arrays.edge_index[0]])
-            self._refuse_leaks(leaks, edge_features, "edge_features", edge_names)
+        if not options.legacy:
+            leaks = ArrayLeaks(dataset, arrays.edge_index, options, self.task, self.where)
+            leaks.refuse_encodings({name: arrays.named[name] for name in [*node_names, *attributes.of_nodes]})
+            leaks.refuse_features("features", node_names, nodes.x)
+            leaks.refuse_features("edge_features", edge_names, edge_features.x)
+            secrets = {name: arrays.named[name] for name in [label, *masks] if name and not linking}
+            leaks.refuse_attributes(attributes, secrets)
         return Reading(dataset, {}, self._notes())
 
     def _require(self, choice: Column) -> str:
@@ -152,12 +157,30 @@ class _Reader:
         names = [self._take(role, None, *usual)] if chosen is None else [self._take(role, name) for name in chosen]
         return [name for name in names if name]
 
+    def _take_attributes(self) -> Attributes:
+        """An attribute may be a feature or the weight as well, which is how the baselines get it."""
+        named = {name: self.arrays.named[name] for name in map(self._require, self.options.attributes)}
+        for name in named:
+            self._take("attributes", name, shared=name not in self.ignored and self.roles.get(name) != "label")
+        return Attributes.checked(named, self.nodes, self.edges, self.task, self.where)
+
     def _refuse_unused(self) -> None:
         """Stop at an array that nothing reads, since the user's model may count on it."""
         for name, values in () if self.options.legacy else self.arrays.named.items():
             if name in (*self.roles, *self.ignored, *NAMES) or (name == "y" and self.options.label is not None):
                 continue
-            uses = []
+            leaving, uses = f"leave it out with {flag('ignore', *self.ignored, name)}.", []
+            if self.task == "link" and is_named_like_encoding(name):
+                raise InputError(
+                    f"{self.where} has '{name}', and an encoding of the whole graph gives away the held-out links. "
+                    f"{USE_A_TRANSFORM}, and {leaving}"
+                )
+            if (
+                len(values) in (self.nodes, self.edges)
+                and values.dtype.kind in "biuf"
+                and not name_problem(name, self.task)
+            ):
+                uses.append(f"hand it to models by name with {flag('attributes', *self.options.attributes, name)}, ")
             choices = [("features", "x", self.nodes), ("edge_features", "edge_attr", self.edges)]
             for key, usual, rows in choices + [("graph_features", "", self._items())] * (self.task == "graph"):
                 if len(values) == rows:
@@ -169,7 +192,9 @@ class _Reader:
                 uses.append(f"predict it with {flag('label', name)}, ")
             raise InputError(
                 f"{self.where} has '{name}', which no model would get. You can {''.join(uses)}{'or ' * bool(uses)}"
-                f"leave it out with {flag('ignore', *self.ignored, name)}."
+                + leaving
+                + f" If it was computed from the links, it gives away the held-out ones. {USE_A_TRANSFORM}."
+                * (self.task == "link")
             )
 
     def _refuse_possible_weights(self, name: str) -> None:
@@ -300,17 +325,3 @@ class _Reader:
                     f"Each needs {rows:,} booleans per split, and all need the same number of splits."
                 )
         return [np.broadcast_to(mask.astype(bool), (splits, rows)) for mask in masks]
-
-    def _refuse_leaks(self, leaks: Leaks, features: Encoded, key: str, names: Sequence[str]) -> None:
-        if getattr(self.options, key) is not None or self.options.legacy:
-            return
-        x = features.x
-        columns = {f"column {number}": values for number, values in enumerate(x.T)}
-        if set(features.kinds) == {"binary"} and (x.sum(axis=1) == 1).all():
-            columns["the place of the 1 in each row"] = x.argmax(axis=1)
-        for title, values in columns.items():
-            if problem := leaks.given_away(values):
-                raise InputError(
-                    f"{self.where}: in '{names[0]}', {title} {problem}. Remove it, or leave the array out with "
-                    f"{flag('ignore', names[0])}. If it is a fair feature, pass {flag(key, names[0])}."
-                )

@@ -7,6 +7,7 @@ import numpy as np
 
 from gnnbench.data.dataset import Dataset
 from gnnbench.data.edges import build_graphs, owners
+from gnnbench.data.user.attributes import Attributes
 from gnnbench.data.user.encoding import Encoded, Locate, encode_features
 from gnnbench.data.user.labels import with_positive
 from gnnbench.data.user.node_kinds import node_kinds
@@ -37,6 +38,7 @@ def assemble(
     pos: np.ndarray | None = None,
     listed_types: np.ndarray | None = None,
     graph_features: Encoded | None = None,
+    attributes: Attributes | None = None,
     **fields: Any,
 ) -> Dataset:
     """`fields` are further fields of the data set."""
@@ -51,11 +53,17 @@ def assemble(
         fields["plain_nodes"] = not nodes.kinds
         nodes = nodes.beside(graph_features, owners(node_ptr))
     index, weights, features, dropped = edges.index, edges.weights, edges.features, dict[str, int]()
-    edge_attr = features.x
-    if not options.legacy and (weights is not None or edge_attr.size):
+    edge_attr, attributes = features.x, attributes or Attributes()
+    of_nodes, of_edges = dict(attributes.of_nodes), dict(attributes.of_edges)
+    # Edges of two types may join the same nodes, but a link task holds out each pair of nodes as one link.
+    edge_type = None if task == "link" else of_edges.pop("edge_type", None)
+    if not options.legacy and (weights is not None or edge_attr.size or of_edges):
         rows, weights, dropped = _weighted_rows(edges, options)
         index, edge_attr = index[:, rows], edge_attr[rows]
-        weights = _merge_repeats(index, weights, edge_attr, options, lambda row: edges.locate(int(rows[row])))
+        of_edges = {name: values[rows] for name, values in of_edges.items()}
+        edge_type = None if edge_type is None else edge_type[rows]
+        values = [edge_attr, *of_edges.values()]
+        weights = _merge_repeats(index, edge_type, weights, values, options, lambda row: edges.locate(int(rows[row])))
         if weights is not None and task != "link" and not options.drop_self_loops:
             _refuse_weighted_loops(index, weights, lambda row: edges.locate(int(rows[row])))
     if weights is not None and not edge_attr.size and options.legacy:
@@ -63,7 +71,14 @@ def assemble(
         edge_attr = features.x
     if weights is not None and not options.legacy:
         weights = weights.clip(TINY)
-    typed = task == "link" and not options.legacy
+    node_type = of_nodes.pop("node_type", None)
+    if task == "link" and not options.legacy:
+        given, node_type = node_type, node_kinds(edges.index, len(nodes.x), listed_types, options, edges.locate)
+        if given is not None and (node_type is None or not np.array_equal(given, node_type)):
+            raise InputError(
+                "On a link task, models get the kinds of node as 'node_type', and the attribute of that name differs "
+                "from them. Number two or more kinds from 0 without gaps, or rename it."
+            )
     graphs, cleaned = build_graphs(
         nodes.x,
         index,
@@ -72,7 +87,10 @@ def assemble(
         edge_attr=edge_attr if edge_attr.size else None,
         edge_weight=weights,
         pos=pos,
-        node_type=node_kinds(edges.index, len(nodes.x), listed_types, options, edges.locate) if typed else None,
+        node_type=node_type,
+        edge_type=edge_type,
+        node_arrays=of_nodes,
+        edge_arrays=of_edges,
     )
     if graphs.edge_attr is None and graphs.edge_weight is not None and graphs.edge_weight.size:
         # A model may weigh its messages by this column, so it loses its unit but is never centred.
@@ -104,17 +122,25 @@ def _weighted_rows(edges: Edges, options: Options) -> tuple[np.ndarray, np.ndarr
 
 
 def _merge_repeats(
-    index: np.ndarray, weights: np.ndarray | None, features: np.ndarray, options: Options, locate: Locate
+    index: np.ndarray,
+    types: np.ndarray | None,
+    weights: np.ndarray | None,
+    values: list[np.ndarray],
+    options: Options,
+    locate: Locate,
 ) -> np.ndarray | None:
     """Give every row of a repeated edge the merged weight, since `build_graphs` keeps only the first."""
     source, target = index.astype(np.int64, copy=False)
     keys = source * (target.max(initial=0) + 1) + target
+    if types is not None and types.shape == keys.shape:  # `build_graphs` refuses any other shape.
+        keys = np.unique(np.column_stack([keys, types]), axis=0, return_inverse=True)[1]
     if options.repeats == "first" or np.diff(np.sort(keys)).all():
         return weights
     _, first, edge = np.unique(keys, return_index=True, return_inverse=True)
     if options.repeats is None:
-        values = features if weights is None else np.column_stack([weights, features])
-        if (differs := (values != values[first[edge]]).any(axis=1) & (source != target)).any():
+        compared = values if weights is None else [weights, *values]
+        unequal = [(rows != rows[first[edge]]).any(axis=tuple(range(1, rows.ndim))) for rows in compared]
+        if (differs := np.any(unequal, axis=0) & (source != target)).any():
             merge = "" if weights is None else f"{flag('repeats', 'sum')} (or mean, or max) to merge the weights, or "
             raise InputError(
                 f"{locate(int(differs.argmax()))} repeats an edge with other values, and an edge is kept only once. "

@@ -1,4 +1,4 @@
-"""Finds a feature that gives away what is to be predicted: the label, or on a link task the degree."""
+"""Finds a feature that gives away what is to be predicted: the label, or on a link task the links."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,7 @@ import numpy as np
 from gnnbench.data.dataset import Dataset, labelled
 from gnnbench.data.edges import in_degrees
 from gnnbench.data.splits.sampling import stream
+from gnnbench.data.structural import Encodings
 
 SAMPLE = 2_000
 FEWEST = 20  # Among fewer items, a column may well agree with the labels by chance.
@@ -25,6 +26,7 @@ class Leaks:
         if y is None:
             leaving, entering = (np.bincount(ends, minlength=nodes) for ends in edge_index.astype(np.int64, copy=False))
             self.degrees = [in_degrees(dataset.graphs), leaving + entering, leaving, entering]
+            self.encodings = Encodings(edge_index, nodes)
 
     def given_away(self, values: np.ndarray, is_category: bool = False) -> str | None:
         """Return what a column gives away, as the end of a sentence, or None if it is harmless."""
@@ -33,6 +35,8 @@ class Leaks:
         if self.y is not None:
             found = self._holds(lambda rows: self._tells_label(values[rows], rows, is_category), values)
             return "alone tells the label, so it may be made from it" if found else None
+        if not is_category and (encoding := self.encodings.name_of(values)):
+            return f"is {encoding} of the whole graph, so it gives away the held-out links"
         found = not is_category and self._holds(lambda rows: self._follows_degree(values[rows], rows), values)
         return "follows the nodes' degree, so it may count the held-out links" if found else None
 

@@ -16,7 +16,7 @@ from gnnbench.spec.sources import Rules
 Column = str | int  # A user names a column by its header, or by its position counted from 1.
 Names = Annotated[tuple[Column, ...], BeforeValidator(lambda given: [given] if isinstance(given, Column) else given)]
 
-LISTS = ("features", "edge_features", "graph_features", "categorical", "ignore", "unlabelled")
+LISTS = ("features", "edge_features", "graph_features", "categorical", "ignore", "unlabelled", "attributes")
 _SWITCHES = ("bipartite", "codes", "directed", "drop_self_loops", "grouped", "header")
 
 
@@ -43,6 +43,7 @@ class ArrayOptions(Options):
     """The names are those of a PyG object's attributes, or of an .npz file's arrays."""
 
     codes: bool | None = None  # whether integer features name categories
+    attributes: Names = ()  # These reach models by name, beside `x` and `edge_attr`.
 
 
 class ColumnOptions(Options):

@@ -36,7 +36,7 @@ def gather(data: Any, options: ArrayOptions, links: bool) -> Arrays:
             "Give the unsplit graph with `task='link'`, and its splits will be drawn."
         )
     chosen = (options.label, options.weight, *(options.features or ()), *(options.edge_features or ()))
-    chosen += options.graph_features or ()
+    chosen += (*(options.graph_features or ()), *options.attributes)
     for key in dict.fromkeys(key for store in stores for key in store if key not in _STRUCTURE):
         values = [store.get(key) for store in stores]
         of_nodes = links and key in ("y", *MASKS) and _lengths(values) != counts["edge"]

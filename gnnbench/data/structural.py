@@ -1,0 +1,58 @@
+"""Recognises encodings that were computed from a graph's own edges, by their names or by their values."""
+
+import re
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gnnbench.data.edges import adjacency
+from gnnbench.data.splits.sampling import stream
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+PYG_ENCODINGS = ("random_walk_pe", "laplacian_eigenvector_pe", "pestat_GPSE")
+_USUAL_NAMES = re.compile(r"(.+_)?((lap|rw)?(pe|se)|pos_enc|eig_?vecs?|eigenvectors?)(_.+)?", re.IGNORECASE)
+SAMPLE = 2_000
+FEWEST_VALUES = 5  # A column with fewer may agree with an encoding by marking kinds of node.
+TOLERANCE = 1e-3
+
+
+def is_named_like_encoding(name: str) -> bool:
+    return name in PYG_ENCODINGS or bool(_USUAL_NAMES.fullmatch(name))
+
+
+class Encodings:
+    """Recomputes the usual encodings of an unweighted graph for a sample of its nodes, and accepts only exact fits."""
+
+    def __init__(self, edge_index: np.ndarray, nodes: int) -> None:
+        self.edge_index, self.nodes = edge_index, nodes
+        self.sample = stream("encodings").permutation(nodes)[:SAMPLE]
+
+    @cached_property
+    def _graph(self) -> tuple["csr_array", np.ndarray]:
+        """The sample's rows of the adjacency matrix, and every node's degree."""
+        matrix = adjacency(self.edge_index.T, self.nodes)
+        return matrix[self.sample], np.diff(matrix.indptr).clip(min=1)
+
+    def name_of(self, values: np.ndarray) -> str | None:
+        """Return which encoding a column with a value for each node is, if any."""
+        own = values[self.sample].astype(np.float64)
+        if len(np.unique(own)) < FEWEST_VALUES:
+            return None
+        rows, degrees = self._graph
+        known = {"a random-walk encoding": 1 / degrees, "a degree profile": degrees}
+        for name, of_neighbours in known.items():
+            means = rows @ of_neighbours / degrees[self.sample]
+            if means.std() > TOLERANCE * means.mean() and _is_multiple(own - own.mean(), means - means.mean()):
+                return name
+        # A value that is shared by all members of a clique is an eigenvector too, but was not computed from the links.
+        varies = (values[rows.indices] != values[self.sample].repeat(np.diff(rows.indptr))).any()
+        spread = rows @ (values / np.sqrt(degrees)) / np.sqrt(degrees[self.sample])
+        return "an eigenvector of the Laplacian" if varies and _is_multiple(spread, own) else None
+
+
+def _is_multiple(first: np.ndarray, second: np.ndarray) -> bool:
+    rest = first - second * (first @ second) / (second @ second)
+    return bool(np.linalg.norm(rest) < TOLERANCE * np.linalg.norm(first))
