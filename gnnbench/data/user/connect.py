@@ -13,6 +13,7 @@ from gnnbench.data.user.ids import (
     look_up,
     refuse_repeats,
     refuse_totals,
+    refuse_units,
     refuse_wrong_ids,
 )
 from gnnbench.data.user.roles import Roles
@@ -50,6 +51,8 @@ def connect(edges: Roles, ends: list[int], nodes: Roles | None, id: int, graph_c
         refuse_wrong_ids(edges.table, ends, nodes.table, id)
         raise
     refuse_totals(nodes.table, id, edge_index)
+    if not nodes.options.legacy:
+        refuse_units(nodes.table, id, edge_index)
     return Connection(names, edge_index)
 
 

@@ -3,7 +3,10 @@
 import re
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from gnnbench.data.user.dates import are_dates
 from gnnbench.data.user.encoding import Encoded, encode_features
 from gnnbench.data.user.leaks import Leaks
 from gnnbench.data.user.options import Names, flag
@@ -63,13 +66,15 @@ class FeatureColumns:
         if not declared and not self.legacy and (vectors := table.vectors(column)) is not None:
             self.numbers[column] = vectors
             return None
-        if self.chosen is None and not table.is_scalar(column):
-            if self.legacy:
+        if not table.is_scalar(column):
+            if self.legacy and self.chosen is None:
                 return "neither text nor numbers"
             raise InputError(
                 f"{table.name}: column {table.title(column)} holds {table.columns[column].type}. Turn it into numbers "
                 f"or text, or leave it out with {flag('ignore', table.reference(column))}."
             )
+        if not declared and not self.legacy and column not in table.factors:
+            self._refuse_dates(column)
         fix = "name the column in --categorical or --ignore"
         values = None if declared or column in table.factors else table.numbers(column, fix)
         if values is not None:
@@ -88,6 +93,19 @@ class FeatureColumns:
             refuse_near_spellings(table, column, codes, words, "category")
         self.categories[column] = codes
         return None
+
+    def _refuse_dates(self, column: int) -> None:
+        """As categories, dates lose their order, and as numbers they may tell the label. Neither is a safe guess."""
+        table = self.table
+        if table.columns[column].type != pa.large_string() or not are_dates(cells := table.text(column)):
+            return
+        if self.chosen is not None or not (table.is_unnamed(column) or len(pc.unique(cells)) == 1):
+            choice = table.reference(column)
+            raise InputError(
+                f"{table.name}: column {table.title(column)} holds dates or times, which could be quantities or "
+                f"categories. Turn them into numbers, such as days, or pass {flag('categorical', choice)} or "
+                f"{flag('ignore', *self.roles.options.ignore, choice)}."
+            )
 
     def _unfit(self, column: int, values: np.ndarray, levels: int | None) -> str | None:
         """Return why a column is no feature by default. Row numbers, for one, give away the class of sorted data."""

@@ -1,12 +1,16 @@
 """Matches ids between tables, and catches those that a spreadsheet or an export has spoilt. Ids are always text."""
 
+import unicodedata
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnbench.data.user.options import flag
-from gnnbench.data.user.table import MISSING, Table, all_match, among, to_numpy
+from gnnbench.data.user.table import MISSING, NUMBER_LIKE, Table, all_match, among, to_numpy
 from gnnbench.errors import InputError
+
+_NO_NAME = r"(?i)^([^\pL\pN]*|\W*(units?|n/a)\W*)$"  # A row of units has such an id, as in "-", "[-]" or "unit".
 
 
 def in_natural_order(names: pa.Array) -> pa.Array:
@@ -46,11 +50,47 @@ def refuse_totals(table: Table, column: int, referenced: np.ndarray) -> None:
         table.refuse(np.arange(len(table)) == last, column, "looks like a row of totals. Remove the row.")
 
 
+def refuse_units(table: Table, column: int, referenced: np.ndarray) -> None:
+    """Refuse a row that has neither a real id nor a number, unless it is among the `referenced` rows."""
+    rows = np.flatnonzero(to_numpy(pc.match_substring_regex(table.text(column), _NO_NAME)))
+    for row in rows[~np.isin(rows, referenced)]:
+        cells = [table.text(other)[row : row + 1] for other in range(len(table.columns)) if table.is_scalar(other)]
+        # Units stand right below the header, so a later row is in doubt only if it holds nothing.
+        has_data = any(all_match(cell, NUMBER_LIKE) if row == 0 else not all_match(cell, _NO_NAME) for cell in cells)
+        if len(cells) > 1 and not has_data:
+            problem = "looks like a row of units or of gaps. Remove the row, or give it another id."
+            table.refuse(np.arange(len(table)) == row, column, problem)
+
+
+def refuse_lookalikes(table: Table, columns: list[int], ids: pa.Array, listing: str) -> None:
+    """Stop at two of the distinct `ids` that differ only in the form of a character, or in an invisible one."""
+    unusual = ids.filter(pc.invert(pc.string_is_ascii(ids))).to_pylist()
+    if not unusual:
+        return
+    forms = list(map(_plain_form, unusual))
+    spellings = {name: name for name in ids.filter(pc.is_in(ids, pa.array(forms, ids.type))).to_pylist()}
+    for name, form in zip(unusual, forms, strict=True):
+        usual = spellings.setdefault(form, name)
+        for column in columns if usual != name else ():
+            problem = (
+                f"looks like the id {usual!r}, but is written {name!a}. Write them alike, or list both in {listing}."
+            )
+            table.refuse(to_numpy(pc.equal(table.text(column), name)), column, problem)
+
+
+def _plain_form(name: str) -> str:
+    forms = {"Cf": "", "Pd": "-"}  # These are Unicode's categories of invisible characters and of dashes.
+    characters = unicodedata.normalize("NFKC", name).replace("\N{MINUS SIGN}", "-")
+    return "".join(forms.get(unicodedata.category(c), str(unicodedata.decimal(c, c))) for c in characters).strip()
+
+
 def check_unlisted(edges: Table, ends: list[int], ids: pa.Array, legacy: bool) -> None:
     """Look for mistakes among the distinct `ids`. With no table of nodes, each mistake would become a node."""
     _refuse_stray_lines(edges, ends, ids)
     if not legacy:
         _refuse_mixed_separators(edges, ends)
+        _refuse_units_of_edges(edges, ends, ids)
+        refuse_lookalikes(edges, ends, ids, "--nodes")
     whole = pc.match_substring_regex(ids, r"^-?\d+$")
     others = ids.filter(pc.invert(whole))
     floats = others.filter(pc.match_substring_regex(others, r"^-?\d+(\.0+|(\.\d+)?[eE]\+\d+)$"))
@@ -64,6 +104,15 @@ def check_unlisted(edges: Table, ends: list[int], ids: pa.Array, legacy: bool) -
     for column in ends if len(gaps) and len(others) < len(ids) / 2 and not legacy else ():
         problem = "could be a missing id or a node's name. Remove such rows, or list the nodes with --nodes."
         edges.refuse(to_numpy(pc.is_in(edges.text(column), gaps)), column, problem)
+
+
+def _refuse_units_of_edges(edges: Table, ends: list[int], ids: pa.Array) -> None:
+    """A node may be called "-" in a graph of tokens, but then it is also linked to one with a real name."""
+    if len(nameless := ids.filter(pc.match_substring_regex(ids, _NO_NAME))):
+        source, target = (to_numpy(pc.is_in(edges.text(end), nameless)) for end in ends)
+        if np.array_equal(source, target):
+            problem = "looks like a row of units or of gaps. Remove the row, or list the nodes with --nodes."
+            edges.refuse(source, ends[0], problem)
 
 
 def _refuse_mixed_separators(edges: Table, ends: list[int]) -> None:

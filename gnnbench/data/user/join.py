@@ -13,7 +13,7 @@ from gnnbench.data.user.connect import Connection, connect
 from gnnbench.data.user.encoding import encode_features, folds_from_masks, name_features
 from gnnbench.data.user.ends import chosen_ends, take_ends
 from gnnbench.data.user.feature_columns import FeatureColumns
-from gnnbench.data.user.ids import look_up, refuse_repeats, refuse_totals
+from gnnbench.data.user.ids import look_up, refuse_lookalikes, refuse_repeats, refuse_totals, refuse_units
 from gnnbench.data.user.labels import settle_unlabelled
 from gnnbench.data.user.leaks import Leaks
 from gnnbench.data.user.limits import check_size
@@ -199,6 +199,10 @@ class Join:
         }
         if self.graphs:
             refuse_totals(table, column, rows[self.nodes or self.edges])
+        if self.graphs and not self.options.legacy:
+            refuse_units(table, column, rows[self.nodes or self.edges])
+        elif not self.options.legacy:
+            refuse_lookalikes(table, [column], names, "--graphs")
         return rows, to_numpy(names)
 
     def _graph_of_nodes(self, rows: dict[Roles, np.ndarray], edge_index: np.ndarray, nodes: int) -> np.ndarray:

@@ -327,3 +327,64 @@ def test_the_positive_class_can_be_chosen(new):
         new("--positive frau", **files)
     with pytest.raises(InputError, match="one of two classes"):
         new("--positive 1", edges=EDGES)
+
+
+@pytest.mark.parametrize("slip", ["\uff112", "\u0661\u0662", "1\u200b2", "\ufeff12"])
+@pytest.mark.parametrize("prefix", ["", "p"])
+def test_an_id_that_only_looks_like_another(new, prefix, slip):
+    edges = prefix + EDGES.astype(str)
+    edges.loc[(edges["source"] == f"{prefix}12").idxmax(), "source"] = prefix + slip
+    with pytest.raises(InputError, match=rf"looks like the id '{prefix}12'.*--nodes"):
+        new(edges=edges)
+    assert size(new("--task link", edges=edges, nodes=pd.DataFrame({"id": np.unique(edges)})))[0] == 41
+
+
+def test_a_graph_id_that_only_looks_like_another(new):
+    edges = pd.DataFrame({"graph": (ROWS // 2).astype(str), "source": 0, "target": ROWS + 1, "label": ROWS // 2 % 2})
+    edges.loc[3, "graph"] = "\uff11"
+    with pytest.raises(InputError, match=r"line 5.*looks like the id '1'.*--graphs"):
+        new("--graph graph", edges=edges)
+
+
+def test_ids_in_another_script_meet_no_question(new):
+    assert size(new(edges=EDGES.map(lambda node: f"点{chr(0xFF21 + node)}"))) == (40, 240)
+
+
+@pytest.mark.parametrize(
+    ("id", "rest"), [("-", ""), ("-", "-"), ("[-]", ""), ("\u2014", ""), ("n/a", "-"), ("unit", "")]
+)
+def test_a_row_of_units(new, id, rest):
+    def with_units(frame, row):
+        return pd.concat([pd.DataFrame([row], columns=frame.columns), frame])
+
+    graphs = pd.DataFrame({"graph": ROWS, "label": ROWS / 7})
+    edges = pd.DataFrame({"graph": ROWS, "source": 0, "target": 1})
+    with pytest.raises(InputError, match=r"graphs.csv, line 2.*row of units"):
+        new("--no-grouped", edges=edges, graphs=with_units(graphs, [id, rest]))
+    with pytest.raises(InputError, match=r"nodes.csv, line 2.*row of units"):
+        new(edges=EDGES, nodes=with_units(NODES, [id, rest, rest]))
+    with pytest.raises(InputError, match=r"edges.csv, line 2.*row of units"):
+        new(edges=with_units("p" + EDGES.astype(str), [id, id]))
+
+
+def test_a_node_may_be_called_like_a_gap(new):
+    nodes = pd.concat([NODES, pd.DataFrame({"id": ["NA", "?"], "label": 1, "size": 3.0})]).replace({"id": {0: "-"}})
+    assert size(new(edges=EDGES.replace(0, "-"), nodes=nodes)) == (42, 240)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y-%m-%dT%H:%M:%SZ", "%b %d, %Y", "%d-%b-%y", "%Y-%m", "%H:%M"],
+)
+def test_dates_are_not_taken_for_categories(new, form):
+    nodes = NODES.assign(joined=pd.date_range("2020-01-05", periods=5, freq="1001h")[ROWS % 5].strftime(form))
+    for line in ("", "--features size,joined"):
+        with pytest.raises(InputError, match=r"'joined' holds dates.*`--categorical joined` or `--ignore joined`"):
+            new(line, edges=EDGES, nodes=nodes)
+    assert new("--categorical joined", edges=EDGES, nodes=nodes).dataset.graphs.x.shape == (40, 6)
+    assert new("--ignore joined", edges=EDGES, nodes=nodes).data_digest == new(edges=EDGES, nodes=NODES).data_digest
+
+
+@pytest.mark.parametrize("levels", [("May", "June", "July"), ("18-24", "25-34", "35-44"), ("MARCH1", "SEPT2", "DEC1")])
+def test_categories_that_resemble_dates_meet_no_question(new, levels):
+    assert new(edges=EDGES, nodes=NODES.assign(group=np.array(levels)[ROWS % 3])).dataset.graphs.x.shape == (40, 4)
