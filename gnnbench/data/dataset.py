@@ -124,7 +124,7 @@ class Dataset:
     cleaned: dict[str, int] = field(default_factory=dict)  # what reading changed, such as {"self-loops dropped": 3}
     graph_names: np.ndarray | None = None  # the user's ids; a subset of unnamed graphs has their original numbers
     flat: tuple[str, ...] = ()  # those of x and edge_attr that the user gave with one dimension
-    plain_nodes: bool = False  # whether all columns of `x` describe whole graphs, so that nodes need the fallback too
+    plain_nodes: bool = False  # whether `x` tells some nodes nothing of their own, so that they need the fallback too
 
     @property
     def continuous(self) -> np.ndarray:

@@ -11,12 +11,15 @@ from gnnbench.data.user.ids import (
     check_unlisted,
     in_natural_order,
     look_up,
+    refuse_lookalikes,
     refuse_repeats,
+    refuse_spoilt_ids,
     refuse_totals,
     refuse_units,
     refuse_wrong_ids,
 )
 from gnnbench.data.user.roles import Roles
+from gnnbench.data.user.table import Table, plain
 from gnnbench.errors import InputError
 
 
@@ -25,9 +28,12 @@ class Connection:
     names: pa.Array
     edge_index: np.ndarray  # [2, edges] positions among the names
     two_kinds: bool = False  # whether each column of ends has nodes of its own
+    undescribed: int = 0  # So many nodes come last, and have no row in a table that describes only the other kind.
 
 
-def connect(edges: Roles, ends: list[int], nodes: Roles | None, id: int, graph_columns: dict[Roles, int]) -> Connection:
+def connect(
+    edges: Roles, ends: list[int], nodes: Roles | None, id: int, graph_columns: dict[Roles, int], linking: bool
+) -> Connection:
     """A node is known by its id, together with its graph if the edges name theirs."""
     local = edges in graph_columns
 
@@ -40,20 +46,69 @@ def connect(edges: Roles, ends: list[int], nodes: Roles | None, id: int, graph_c
     used = {column: keys(edges, column) for column in ends}
     if not nodes:
         return _unlisted(edges, used, local)
-    if not local:
-        _refuse_two_counts(edges, used, nodes)
     names = keys(nodes, id)
+    described = _described_end(edges, used, nodes, id) if linking and not edges.options.legacy else None
+    if described is None and not local:
+        _refuse_two_counts(edges, used, nodes)
+    listed = used if described is None else {described: used[described]}
     where = f"column {nodes.table.title(id)} of {nodes.table.name}" + " for this graph" * local
     try:
         refuse_repeats(nodes.table, id, names)
-        edge_index = np.stack([look_up(edges.table, column, cells, names, where) for column, cells in used.items()])
+        edge_index = np.stack([look_up(edges.table, column, cells, names, where) for column, cells in listed.items()])
     except InputError:
-        refuse_wrong_ids(edges.table, ends, nodes.table, id)
+        refuse_wrong_ids(edges.table, list(listed), nodes.table, id)
         raise
     refuse_totals(nodes.table, id, edge_index)
     if not nodes.options.legacy:
         refuse_units(nodes.table, id, edge_index)
-    return Connection(names, edge_index)
+    if described is None:
+        return Connection(names, edge_index)
+    return _with_other_kind(edges, used, described, names, edge_index[0])
+
+
+def _described_end(edges: Roles, used: dict[int, pa.Array], nodes: Roles, id: int) -> int | None:
+    """Return the column of ends whose nodes alone the table describes, or None if it is meant to list all nodes."""
+    table, options, names = edges.table, edges.options, nodes.ids(id)
+    present = [end for end, cells in used.items() if pc.is_in(cells, names).true_count]
+    if len(present) == 1 and options.bipartite is None and not pc.is_in(used[present[0]], names).false_count:
+        raise InputError(
+            f"{nodes.table.name} lists the ids in column {table.title(present[0])} of {table.name}, and none of the "
+            "other end's. If it describes one of two kinds of node, pass --bipartite. Otherwise add the missing rows."
+        )
+    if not options.bipartite or len(present) < 2:
+        return present[0] if options.bipartite and present else None
+    # If an id is in both columns, only a name can tell whose it is. Links that are all returned share their ids.
+    source, target = used.values()
+    if not pc.is_in(source, target).true_count or not table.header or not nodes.table.header:
+        return None
+    mark = pa.scalar("\x1f", source.type)
+    forth, back = (pc.binary_join_element_wise(*pair, mark) for pair in ((source, target), (target, source)))
+    named = [end for end in used if plain(table.header[end]) == plain(nodes.table.header[id])]
+    return named[0] if len(named) == 1 and pc.is_in(back, forth).false_count else None
+
+
+def _with_other_kind(
+    edges: Roles, used: dict[int, pa.Array], described: int, names: pa.Array, rows: np.ndarray
+) -> Connection:
+    """Add the nodes of the other end after the listed ones, which the edges' `described` ends find at `rows`."""
+    table, [other] = edges.table, used.keys() - {described}
+    if edges.options.node_type is not None:
+        raise InputError("The node table describes only one kind of node, so --node-type has no effect. Remove it.")
+    added = in_natural_order(pc.unique(used[other]))
+    refuse_lookalikes(table, [other], added, "--nodes")
+    refuse_spoilt_ids(table, [other], added, legacy=False)
+    places = {described: rows, other: len(names) + look_up(table, other, used[other], added, "")}
+    sides = [names, added]
+    if pc.is_in(added, names).true_count:
+        sides = _with_titles(table, [described, other], sides)
+    return Connection(pa.concat_arrays(sides), np.stack([places[end] for end in used]), True, len(added))
+
+
+def _with_titles(table: Table, ends: list[int], sides: list[pa.Array]) -> list[pa.Array]:
+    """Tell equal ids of two kinds apart by their columns, as in `reader:7` and `book:7`."""
+    kinds = (pa.scalar(table.title(end).strip("'"), sides[0].type) for end in ends)
+    colon = pa.scalar(":", sides[0].type)
+    return [pc.binary_join_element_wise(kind, side, colon) for kind, side in zip(kinds, sides, strict=True)]
 
 
 def _refuse_two_counts(edges: Roles, used: dict[int, pa.Array], nodes: Roles) -> None:
@@ -67,7 +122,8 @@ def _refuse_two_counts(edges: Roles, used: dict[int, pa.Array], nodes: Roles) ->
         raise InputError(
             f"{table.name}: columns {table.title(ends[0])} and {table.title(ends[1])} may each count their own nodes, "
             f"such as readers and books, but {nodes.table.name} has one row for each id. For two kinds of node, give "
-            "each kind ids of its own, such as r7 and b7, or pass --bipartite without --nodes. "
+            "each kind ids of its own, such as r7 and b7. On a link task, you can instead pass --bipartite and name "
+            "the table's id column like the column of ends that it describes. "
             "If an id means the same node in both columns, pass --no-bipartite."
         )
 
@@ -98,7 +154,5 @@ def _unlisted(edges: Roles, used: dict[int, pa.Array], local: bool) -> Connectio
     sides = list(map(in_natural_order, sides))
     source, target = (look_up(table, end, used[end], side, "") for end, side in zip(ends, sides, strict=True))
     if overlap:
-        kinds = (pa.scalar(table.title(end).strip("'"), names.type) for end in ends)
-        colon = pa.scalar(":", names.type)
-        sides = [pc.binary_join_element_wise(kind, side, colon) for kind, side in zip(kinds, sides, strict=True)]
+        sides = _with_titles(table, ends, sides)
     return Connection(pa.concat_arrays(sides), np.stack([source, target + len(sides[0])]), True)

@@ -30,6 +30,17 @@ class Encoded:
         cleaned = Counter(self.cleaned) + Counter(other.cleaned)
         return Encoded(np.hstack([self.x, other.x[rows]]), self.kinds + other.kinds, dict(cleaned))
 
+    def with_unknown_rows(self, rows: int) -> "Encoded":
+        """Append rows that hold each column's median, and a 0/1 column that marks them."""
+        if not rows:
+            return self
+        if not self.kinds:
+            return Encoded(np.zeros((len(self.x) + rows, 0), np.float32), (), self.cleaned)
+        check_size("The data", (len(self.x) + rows) * (len(self.kinds) + 1), "feature values")
+        unknown = np.append(np.quantile(self.x, 0.5, axis=0, method="lower"), np.float32(1))
+        x = np.vstack([np.pad(self.x, [(0, 0), (0, 1)]), np.tile(unknown, (rows, 1))])
+        return Encoded(x, (*self.kinds, "binary"), self.cleaned | {"nodes of a kind with no features": rows})
+
     def dataset(self, graphs: Graphs, cleaned: dict[str, int], edges: "Encoded", **fields: Any) -> Dataset:
         """Return a data set that has these features of nodes and edges, given what `build_graphs` made from them."""
         kinds: dict[str, Any] = {"x_kinds": self.kinds, "edge_attr_kinds": edges.kinds}

@@ -47,13 +47,14 @@ class FeatureColumns:
         numeric = sum(values.shape[1] for values in self.numbers.values())
         return {"numeric column": numeric, "categorical column": len(self.categories)}
 
-    def refuse_leaks(self, leaks: Leaks) -> None:
+    def refuse_leaks(self, leaks: Leaks, undescribed: int = 0) -> None:
         """A column that the user chose by name is what they meant, so only the others are tested."""
         columns = [(column, values) for column, block in self.numbers.items() for values in block.T]
         # A value may give the label away by being there at all, as the date of a cancellation does.
         columns += [(column, np.isnan(values) * 1.0) for column, values in columns if np.isnan(values).any()]
         for column, values in () if self.chosen is not None or self.legacy else [*columns, *self.categories.items()]:
-            if problem := leaks.given_away(values, column in self.categories):
+            padded = np.append(values, np.full(undescribed, np.nan))
+            if problem := leaks.given_away(padded, column in self.categories):
                 raise InputError(
                     f"{self.table.name}: column {self.table.title(column)} {problem}. Leave it out with "
                     f"{flag('ignore', self.table.reference(column))}. "

@@ -91,6 +91,11 @@ def check_unlisted(edges: Table, ends: list[int], ids: pa.Array, legacy: bool) -
         _refuse_mixed_separators(edges, ends)
         _refuse_units_of_edges(edges, ends, ids)
         refuse_lookalikes(edges, ends, ids, "--nodes")
+    refuse_spoilt_ids(edges, ends, ids, legacy)
+
+
+def refuse_spoilt_ids(edges: Table, ends: list[int], ids: pa.Array, legacy: bool) -> None:
+    """Stop at ids that an export has turned into floats or into marks for a gap."""
     whole = pc.match_substring_regex(ids, r"^-?\d+$")
     others = ids.filter(pc.invert(whole))
     floats = others.filter(pc.match_substring_regex(others, r"^-?\d+(\.0+|(\.\d+)?[eE]\+\d+)$"))

@@ -101,7 +101,7 @@ class Join:
         return distinct and not pc.is_in(self.edges.table.text(self.ends[0]), ids).false_count
 
     def read(self, regression: bool | None) -> Reading:
-        ends = connect(self.edges, self.ends, self.nodes, self.id, self.graph_columns)
+        ends = connect(self.edges, self.ends, self.nodes, self.id, self.graph_columns, self.task == "link")
         dataset = self._dataset(ends, regression)
         notes = tuple(line for roles in self.all for line in roles.notes())
         return Reading(
@@ -127,6 +127,7 @@ class Join:
         refuse_spare_edge_columns(self.edges, self.all, self.task == "link")
         columns = self.nodes and FeatureColumns(self.nodes, self.options.features)
         features = columns.encoded() if columns else encode_features(np.zeros((len(names), 0)), (), "")
+        features = features.with_unknown_rows(ends.undescribed)
         x, sorted_edges, node_ptr = sort_by_graph(features.x, edge_index, graph_of, count)
         left_out = {"columns left out": len(self.nodes.left_out)} if self.nodes else {}
         graph_features = self.graph_features.encoded() if self.graph_features else None
@@ -145,9 +146,10 @@ class Join:
             given_folds=() if y is None else folds_from_masks(masks, y),
             feature_set=name_features((columns.counts() if columns else {}) | {"graph column": graph_width}),
             graph_names=graph_names,
+            plain_nodes=bool(ends.undescribed and features.kinds),
         )
         if columns:
-            columns.refuse_leaks(Leaks(dataset, edge_index, node_y))
+            columns.refuse_leaks(Leaks(dataset, edge_index, node_y), ends.undescribed)
         if self.graphs:
             refuse_spare_graph_columns(self.graphs, self.all, Leaks(dataset, edge_index, y))
         return dataset

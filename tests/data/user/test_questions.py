@@ -236,7 +236,7 @@ def test_two_columns_that_count_their_own_nodes(new, header, pairs):
 def test_a_table_of_one_kind_of_node_does_not_merge_the_two(new, header, listed):
     np.savetxt("g.txt", purchases(), "%d", header=header, comments="")
     nodes = pd.DataFrame({"id": range(listed), "age": np.arange(listed) % 7})
-    with pytest.raises(InputError, match=r"may each count their own nodes.* --bipartite without.* --no-bipartite"):
+    with pytest.raises(InputError, match=r"may each count their own nodes.* --bipartite and name.* --no-bipartite"):
         new("--edges g.txt --task link", nodes=nodes)
     if listed == 1000:
         assert size(new("--edges g.txt --task link --folds 2 --no-bipartite", nodes=nodes))[0] == 1000
@@ -388,3 +388,37 @@ def test_dates_are_not_taken_for_categories(new, form):
 @pytest.mark.parametrize("levels", [("May", "June", "July"), ("18-24", "25-34", "35-44"), ("MARCH1", "SEPT2", "DEC1")])
 def test_categories_that_resemble_dates_meet_no_question(new, levels):
     assert new(edges=EDGES, nodes=NODES.assign(group=np.array(levels)[ROWS % 3])).dataset.graphs.x.shape == (40, 4)
+
+
+@pytest.mark.parametrize("column", ["readerId", "bookId"])
+def test_a_table_that_describes_one_kind_of_node(new, column):
+    ids = np.unique(LOANS[column])[::-1]
+    nodes = pd.DataFrame({column: ids, "size": ids * 2.5})
+    result = new("--bipartite", edges=LOANS, nodes=nodes)
+    dataset, names = result.dataset, result.dataset.node_names
+    pairs = {frozenset(names[ends]) for ends in dataset.graphs.edges.T}
+    assert pairs == {frozenset([f"readerId:{reader}", f"bookId:{book}"]) for reader, book in LOANS.to_numpy()}
+    assert names[: len(ids)].tolist() == [f"{column}:{id}" for id in ids]
+    median, others = np.quantile(ids * 2.5, 0.5, method="lower"), len(names) - len(ids)
+    assert dataset.graphs.x[:, 64:].tolist() == [[id * 2.5, 0] for id in ids] + [[median, 1]] * others
+    assert (np.diff(dataset.graphs.node_type[result.folds[0].test.negative]) != 0).all()
+
+    prefixes = {"readerId": "r", "bookId": "b"}
+    edges = LOANS.astype(str).radd(list(prefixes.values()))
+    nodes = pd.DataFrame({"id": [f"{prefixes[column]}{id}" for id in ids], "size": ids * 2.5})
+    with pytest.raises(InputError, match="one of two kinds of node, pass --bipartite"):
+        new("--task link", edges=edges, nodes=nodes)
+    assert new("--bipartite", edges=edges, nodes=nodes).data_digest == result.data_digest
+    with pytest.raises(InputError, match="is not listed"):
+        new("--bipartite", edges=edges, nodes=nodes[1:])
+
+
+def test_a_table_of_one_kind_must_say_whose_ids_it_holds(new):
+    with pytest.raises(InputError, match="ids of its own"):
+        new("--bipartite", edges=LOANS, nodes=pd.DataFrame({"id": ROWS, "size": ROWS % 7}))
+
+
+def test_the_degree_in_a_table_of_one_kind(new):
+    edges = pd.DataFrame([(f"r{n}", f"b{book}") for book in range(30) for n in range(1 + book % 7)], columns=["r", "b"])
+    with pytest.raises(InputError, match="'loans' follows the nodes' degree"):
+        new("--bipartite", edges=edges, nodes=edges.groupby("b").size().reset_index(name="loans"))
