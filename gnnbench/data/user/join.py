@@ -13,7 +13,7 @@ from gnnbench.data.user.connect import Connection, connect
 from gnnbench.data.user.encoding import encode_features, folds_from_masks, name_features
 from gnnbench.data.user.ends import chosen_ends, take_ends
 from gnnbench.data.user.feature_columns import FeatureColumns
-from gnnbench.data.user.ids import look_up, refuse_repeats, refuse_totals
+from gnnbench.data.user.ids import look_up, refuse_lookalikes, refuse_repeats, refuse_totals, refuse_units
 from gnnbench.data.user.labels import settle_unlabelled
 from gnnbench.data.user.leaks import Leaks
 from gnnbench.data.user.limits import check_size
@@ -101,7 +101,7 @@ class Join:
         return distinct and not pc.is_in(self.edges.table.text(self.ends[0]), ids).false_count
 
     def read(self, regression: bool | None) -> Reading:
-        ends = connect(self.edges, self.ends, self.nodes, self.id, self.graph_columns)
+        ends = connect(self.edges, self.ends, self.nodes, self.id, self.graph_columns, self.task == "link")
         dataset = self._dataset(ends, regression)
         notes = tuple(line for roles in self.all for line in roles.notes())
         return Reading(
@@ -127,6 +127,7 @@ class Join:
         refuse_spare_edge_columns(self.edges, self.all, self.task == "link")
         columns = self.nodes and FeatureColumns(self.nodes, self.options.features)
         features = columns.encoded() if columns else encode_features(np.zeros((len(names), 0)), (), "")
+        features = features.with_unknown_rows(ends.undescribed)
         x, sorted_edges, node_ptr = sort_by_graph(features.x, edge_index, graph_of, count)
         left_out = {"columns left out": len(self.nodes.left_out)} if self.nodes else {}
         graph_features = self.graph_features.encoded() if self.graph_features else None
@@ -145,9 +146,10 @@ class Join:
             given_folds=() if y is None else folds_from_masks(masks, y),
             feature_set=name_features((columns.counts() if columns else {}) | {"graph column": graph_width}),
             graph_names=graph_names,
+            plain_nodes=bool(ends.undescribed and features.kinds),
         )
         if columns:
-            columns.refuse_leaks(Leaks(dataset, edge_index, node_y))
+            columns.refuse_leaks(Leaks(dataset, edge_index, node_y), ends.undescribed)
         if self.graphs:
             refuse_spare_graph_columns(self.graphs, self.all, Leaks(dataset, edge_index, y))
         return dataset
@@ -199,6 +201,10 @@ class Join:
         }
         if self.graphs:
             refuse_totals(table, column, rows[self.nodes or self.edges])
+        if self.graphs and not self.options.legacy:
+            refuse_units(table, column, rows[self.nodes or self.edges])
+        elif not self.options.legacy:
+            refuse_lookalikes(table, [column], names, "--graphs")
         return rows, to_numpy(names)
 
     def _graph_of_nodes(self, rows: dict[Roles, np.ndarray], edge_index: np.ndarray, nodes: int) -> np.ndarray:

@@ -236,7 +236,7 @@ def test_two_columns_that_count_their_own_nodes(new, header, pairs):
 def test_a_table_of_one_kind_of_node_does_not_merge_the_two(new, header, listed):
     np.savetxt("g.txt", purchases(), "%d", header=header, comments="")
     nodes = pd.DataFrame({"id": range(listed), "age": np.arange(listed) % 7})
-    with pytest.raises(InputError, match=r"may each count their own nodes.* --bipartite without.* --no-bipartite"):
+    with pytest.raises(InputError, match=r"may each count their own nodes.* --bipartite and name.* --no-bipartite"):
         new("--edges g.txt --task link", nodes=nodes)
     if listed == 1000:
         assert size(new("--edges g.txt --task link --folds 2 --no-bipartite", nodes=nodes))[0] == 1000
@@ -327,3 +327,98 @@ def test_the_positive_class_can_be_chosen(new):
         new("--positive frau", **files)
     with pytest.raises(InputError, match="one of two classes"):
         new("--positive 1", edges=EDGES)
+
+
+@pytest.mark.parametrize("slip", ["\uff112", "\u0661\u0662", "1\u200b2", "\ufeff12"])
+@pytest.mark.parametrize("prefix", ["", "p"])
+def test_an_id_that_only_looks_like_another(new, prefix, slip):
+    edges = prefix + EDGES.astype(str)
+    edges.loc[(edges["source"] == f"{prefix}12").idxmax(), "source"] = prefix + slip
+    with pytest.raises(InputError, match=rf"looks like the id '{prefix}12'.*--nodes"):
+        new(edges=edges)
+    assert size(new("--task link", edges=edges, nodes=pd.DataFrame({"id": np.unique(edges)})))[0] == 41
+
+
+def test_a_graph_id_that_only_looks_like_another(new):
+    edges = pd.DataFrame({"graph": (ROWS // 2).astype(str), "source": 0, "target": ROWS + 1, "label": ROWS // 2 % 2})
+    edges.loc[3, "graph"] = "\uff11"
+    with pytest.raises(InputError, match=r"line 5.*looks like the id '1'.*--graphs"):
+        new("--graph graph", edges=edges)
+
+
+def test_ids_in_another_script_meet_no_question(new):
+    assert size(new(edges=EDGES.map(lambda node: f"点{chr(0xFF21 + node)}"))) == (40, 240)
+
+
+@pytest.mark.parametrize(
+    ("id", "rest"), [("-", ""), ("-", "-"), ("[-]", ""), ("\u2014", ""), ("n/a", "-"), ("unit", "")]
+)
+def test_a_row_of_units(new, id, rest):
+    def with_units(frame, row):
+        return pd.concat([pd.DataFrame([row], columns=frame.columns), frame])
+
+    graphs = pd.DataFrame({"graph": ROWS, "label": ROWS / 7})
+    edges = pd.DataFrame({"graph": ROWS, "source": 0, "target": 1})
+    with pytest.raises(InputError, match=r"graphs.csv, line 2.*row of units"):
+        new("--no-grouped", edges=edges, graphs=with_units(graphs, [id, rest]))
+    with pytest.raises(InputError, match=r"nodes.csv, line 2.*row of units"):
+        new(edges=EDGES, nodes=with_units(NODES, [id, rest, rest]))
+    with pytest.raises(InputError, match=r"edges.csv, line 2.*row of units"):
+        new(edges=with_units("p" + EDGES.astype(str), [id, id]))
+
+
+def test_a_node_may_be_called_like_a_gap(new):
+    nodes = pd.concat([NODES, pd.DataFrame({"id": ["NA", "?"], "label": 1, "size": 3.0})]).replace({"id": {0: "-"}})
+    assert size(new(edges=EDGES.replace(0, "-"), nodes=nodes)) == (42, 240)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y-%m-%dT%H:%M:%SZ", "%b %d, %Y", "%d-%b-%y", "%Y-%m", "%H:%M"],
+)
+def test_dates_are_not_taken_for_categories(new, form):
+    nodes = NODES.assign(joined=pd.date_range("2020-01-05", periods=5, freq="1001h")[ROWS % 5].strftime(form))
+    for line in ("", "--features size,joined"):
+        with pytest.raises(InputError, match=r"'joined' holds dates.*`--categorical joined` or `--ignore joined`"):
+            new(line, edges=EDGES, nodes=nodes)
+    assert new("--categorical joined", edges=EDGES, nodes=nodes).dataset.graphs.x.shape == (40, 6)
+    assert new("--ignore joined", edges=EDGES, nodes=nodes).data_digest == new(edges=EDGES, nodes=NODES).data_digest
+
+
+@pytest.mark.parametrize("levels", [("May", "June", "July"), ("18-24", "25-34", "35-44"), ("MARCH1", "SEPT2", "DEC1")])
+def test_categories_that_resemble_dates_meet_no_question(new, levels):
+    assert new(edges=EDGES, nodes=NODES.assign(group=np.array(levels)[ROWS % 3])).dataset.graphs.x.shape == (40, 4)
+
+
+@pytest.mark.parametrize("column", ["readerId", "bookId"])
+def test_a_table_that_describes_one_kind_of_node(new, column):
+    ids = np.unique(LOANS[column])[::-1]
+    nodes = pd.DataFrame({column: ids, "size": ids * 2.5})
+    result = new("--bipartite", edges=LOANS, nodes=nodes)
+    dataset, names = result.dataset, result.dataset.node_names
+    pairs = {frozenset(names[ends]) for ends in dataset.graphs.edges.T}
+    assert pairs == {frozenset([f"readerId:{reader}", f"bookId:{book}"]) for reader, book in LOANS.to_numpy()}
+    assert names[: len(ids)].tolist() == [f"{column}:{id}" for id in ids]
+    median, others = np.quantile(ids * 2.5, 0.5, method="lower"), len(names) - len(ids)
+    assert dataset.graphs.x[:, 64:].tolist() == [[id * 2.5, 0] for id in ids] + [[median, 1]] * others
+    assert (np.diff(dataset.graphs.node_type[result.folds[0].test.negative]) != 0).all()
+
+    prefixes = {"readerId": "r", "bookId": "b"}
+    edges = LOANS.astype(str).radd(list(prefixes.values()))
+    nodes = pd.DataFrame({"id": [f"{prefixes[column]}{id}" for id in ids], "size": ids * 2.5})
+    with pytest.raises(InputError, match="one of two kinds of node, pass --bipartite"):
+        new("--task link", edges=edges, nodes=nodes)
+    assert new("--bipartite", edges=edges, nodes=nodes).data_digest == result.data_digest
+    with pytest.raises(InputError, match="is not listed"):
+        new("--bipartite", edges=edges, nodes=nodes[1:])
+
+
+def test_a_table_of_one_kind_must_say_whose_ids_it_holds(new):
+    with pytest.raises(InputError, match="ids of its own"):
+        new("--bipartite", edges=LOANS, nodes=pd.DataFrame({"id": ROWS, "size": ROWS % 7}))
+
+
+def test_the_degree_in_a_table_of_one_kind(new):
+    edges = pd.DataFrame([(f"r{n}", f"b{book}") for book in range(30) for n in range(1 + book % 7)], columns=["r", "b"])
+    with pytest.raises(InputError, match="'loans' follows the nodes' degree"):
+        new("--bipartite", edges=edges, nodes=edges.groupby("b").size().reset_index(name="loans"))
