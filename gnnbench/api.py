@@ -39,9 +39,9 @@ def run(
     """Compare models on benchmarks, recording every run in `out`. The same call again resumes.
 
     `benchmarks` is a name, a suite, a YAML file, a PyG `Data` or `Dataset`, what `from_pyg` or `from_frames` gives, or
-    a list of these. `settings` are the command's options: `models`, `trials`, `wave`, `seeds`, `folds`, `epochs`,
-    `patience`, `max_params`, `seed`, `set` (a dictionary or a row), `device`, `workers`, `pack`, `cluster` and
-    `timeout`.
+    a list of these. `settings` are the command's options: `models`, `trials`, `wave`, `prune`, `seeds`, `folds`,
+    `epochs`, `patience`, `max_params`, `seed`, `set` (a dictionary or a row), `device`, `workers`, `pack`, `cluster`
+    and `timeout`.
     """
     if not mlflow and (tracking_uri or log_trials):
         raise InputError("--no-mlflow contradicts --tracking-uri and --log-trials. Drop one of them.")

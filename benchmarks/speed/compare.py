@@ -81,7 +81,7 @@ def time_gnnbench(case: Case, device: str, mlflow: bool) -> tuple[Timing, str, l
     benchmark = size.benchmark or case.benchmark
     settings = {"trials": size.trials, "seeds": size.seeds, "folds": size.folds, "set": case.settings}
     prepared(benchmark)
-    settings |= {"models": [case.model], "patience": 0, "device": device.replace("cuda", "cuda:0")}
+    settings |= {"models": [case.model], "patience": 0, "prune": False, "device": device.replace("cuda", "cuda:0")}
     with tempfile.TemporaryDirectory() as out, peak_memory(device) as peak, lasting_gpu_worker(device):
         planned = gnnbench.plan(benchmark, epochs=case.epochs, out=out, **settings)["seconds"].sum()
         if device == "cuda":  # Triton's compilation is warm-up too.

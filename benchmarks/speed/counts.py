@@ -41,7 +41,7 @@ H100 = Packer(Machine(True, 80 * 2**30, {}))
 
 
 def experiment_of(benchmark: str, model: str) -> Experiment:
-    flags = Budget.parse({"models": model})
+    flags = Budget.parse({"models": model, "prune": False})
     (row,) = resolve_rows(expand([benchmark], flags), flags, data_folder(None))
     assert row.experiment is not None
     return row.experiment

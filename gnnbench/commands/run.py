@@ -24,7 +24,10 @@ def run(
         list[str] | None, Option(metavar="LIST", help="Such as gcn,pyg:ChebConv,./my.py:MyNet. Default: five classics.")
     ] = None,
     trials: Annotated[int | None, _number("Optuna trials per fold (32); 0 trains the recipe.")] = None,
-    wave: Annotated[int | None, _number("Trials proposed at once (8).")] = None,
+    wave: Annotated[int | None, _number("Trials proposed at once (16, or 8 with --no-prune).")] = None,
+    prune: Annotated[
+        bool | None, Option(help="Stop poor trials early (the default), or train each to its end.", show_default=False)
+    ] = None,
     seeds: Annotated[int | None, _number("Final runs per fold (10 with one fold, else 3).")] = None,
     folds: Annotated[int | None, _number("Only the first N folds.")] = None,
     epochs: Annotated[int | None, _number("At most so many epochs.")] = None,
@@ -33,7 +36,13 @@ def run(
     assignments: Assignments = None,
     seed: Annotated[int | None, _number("The root of all seeds (0). Folds never depend on it.")] = None,
     device: Device = "auto",
-    workers: Annotated[int | None, _number("Processes on a CPU (one per core).")] = None,
+    workers: Annotated[
+        int | None,
+        _number(
+            "Worker processes in all (one per core, and at most ten per GPU). "
+            "Only your own models and the controls share a GPU."
+        ),
+    ] = None,
     pack: Annotated[int | None, _number("Runs per tensor program (1 on a CPU, by memory on a GPU).")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to send the work to.")] = None,
     timeout: Annotated[
@@ -52,7 +61,7 @@ def run(
     from gnnbench.spec.settings import parse_assignments
 
     settings: dict[str, Any] = {"trials": trials, "wave": wave, "seeds": seeds, "folds": folds, "epochs": epochs}
-    settings |= {"patience": patience, "seed": seed, "device": device, "workers": workers, "pack": pack}
+    settings |= {"patience": patience, "seed": seed, "device": device, "workers": workers, "pack": pack, "prune": prune}
     settings |= {"cluster": cluster, "data": data, "out": out, "set": parse_assignments(assignments or [])}
     settings |= {"timeout": timeout, "max_params": max_params, "models": ",".join(models) if models else None}
     if dry_run:
@@ -82,7 +91,7 @@ def _show_plan(plan: "pd.DataFrame") -> None:
     table = plan.assign(seconds=plan["seconds"].map(duration)).rename(columns={"seconds": "time"})
     print(table.drop(columns="reason").to_string(index=False))
     runs, packs, seconds = (plan[column].sum() for column in ("runs", "packs", "seconds"))
-    time = f": roughly {duration(seconds)}, and less where runs stop early." if runs else ". Nothing is left to train."
+    time = f": roughly {duration(seconds)}." if runs else ". Nothing is left to train."
     print(f"{runs:,} runs in {packs:,} packs{time}", flush=True)
     for row in plan[plan["reason"] != ""].drop_duplicates("reason").itertuples():
         say(f"{row.model} on {row.benchmark}, {row.status}: {row.reason}")

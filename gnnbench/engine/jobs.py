@@ -1,21 +1,23 @@
 """What a worker does with a job: it trains the packs side by side where it can, and keeps any failure to one pack."""
 
 import gc
+import pickle
 import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from statistics import median
 
 import torch
 
+from gnnbench.digest import digest
 from gnnbench.engine import controls
 from gnnbench.engine.cost import cost_of
 from gnnbench.engine.devices import context_is_dead, machine, repeatable, worker_device
-from gnnbench.engine.plans import Finished, Outcome, Plan
+from gnnbench.engine.plans import JOB_STATE_BYTES, Finished, Outcome, Plan
 from gnnbench.engine.streams import stream_for
 from gnnbench.engine.training import Trainer
 from gnnbench.engine.users_trainer import UsersTrainer
@@ -49,15 +51,25 @@ def run_job(plans: Sequence[Plan], wanted_device: str) -> tuple[list[list[Finish
     An error is raised only if it has killed the CUDA context, since no pack can then be judged in this process.
     """
     device, environment = worker_device(wanted_device), machine(wanted_device).environment
+    answers, room = _run_packs(plans, device), JOB_STATE_BYTES
+    for finished in chain(*answers):
+        if (size := sum(map(len, finished.states.values()))) > room:
+            finished.states.clear()
+        else:
+            room -= size
+    return answers, environment
+
+
+def _run_packs(plans: Sequence[Plan], device: torch.device) -> list[list[Finished]]:
     if len(plans) > 1 and device.type == "cuda":
         try:
-            return [[finished] for finished in _side_by_side(plans, device)], environment
+            return [[finished] for finished in _side_by_side([_with_states(plan, device) for plan in plans], device)]
         except Exception as error:  # One at a time, they give the same numbers and show which pack is at fault.
             if context_is_dead():
                 raise
             say(f"A job's packs run one at a time, since side by side {summary(error)}.")
         _free_memory()
-    return [_contained(plan, device) for plan in plans], environment
+    return [_contained(plan, device) for plan in plans]
 
 
 def regroup(plan: Plan, wanted_device: str) -> tuple[list[list[int]], str]:
@@ -136,7 +148,33 @@ def _trainer(plan: Plan, device: torch.device, verdict: Verdict, slot: int = 0) 
     stream.eager, shared_seed = plan.eager, plan.runs[0].seed if verdict.sharing == "batch" else None
     with stream.active():
         kind = UsersTrainer if plan.is_user_code else Trainer
-        return kind(plan, task_on(plan.problem, device), stream, verdict.sparse, shared_seed)
+        trainer = kind(plan, task_on(plan.problem, device), stream, verdict.sparse, shared_seed)
+        if plan.start:
+            states = [run.origin.state.removeprefix(_stamp(device)) for run in plan.runs if run.origin]
+            trainer.resume(list(map(pickle.loads, states)))
+        return trainer
+
+
+def _stamp(device: torch.device) -> bytes:
+    """A state begins with this, and serves only in the same environment. Elsewhere no replay could give its bits."""
+    return digest(machine(device.type).environment).encode()
+
+
+def _with_states(plan: Plan, device: torch.device) -> Plan:
+    """Make the states that a pack lacks, by training the packs that they came from again."""
+    if not plan.start:
+        return plan
+    origins = [run.origin for run in plan.runs if run.origin]
+    states = {origin.run: origin.state for origin in origins if origin.state.startswith(_stamp(device))}
+    for pack, earlier in {origin.pack: origin.plan for origin in origins if origin.run not in states}.items():
+        wanted = {origin.run for origin in origins if origin.pack == pack}
+        for finished in _contained(replace(earlier, eager=plan.eager), device):
+            if finished.path == "failed":
+                raise RuntimeError(next(iter(finished.outcomes.values())).reason)
+            states |= {key: state for key, state in finished.states.items() if key in wanted}
+    if len(states) < len(origins):  # In another environment than before, a run may stop short of its rung.
+        return plan.of([replace(run, origin=None) for run in plan.runs])
+    return plan.of([run.with_state(states[origin.run]) for run, origin in zip(plan.runs, origins, strict=True)])
 
 
 def _side_by_side(plans: Sequence[Plan], device: torch.device, verdict: Verdict = UNVETTED) -> list[Finished]:
@@ -157,6 +195,7 @@ def _side_by_side(plans: Sequence[Plan], device: torch.device, verdict: Verdict 
             {run.key: trainer.outcomes[run.key] for run in trainer.plan.runs},
             "packed" if len(trainer.plan.runs) > 1 else "alone",
             seconds=seconds * share / sum(work),
+            states={key: _stamp(device) + pickle.dumps(state) for key, state in trainer.paused.items()},
         )
         for trainer, share in zip(trainers, work, strict=True)
     ]
@@ -171,7 +210,7 @@ def _contained(plan: Plan, device: torch.device) -> list[Finished]:
             start = time.perf_counter()
             outcomes = {run.key: controls.fit(plan.model, plan.problem, run) for run in runs}
             return [Finished(outcomes, "fitted", seconds=time.perf_counter() - start)]
-        with _vetted(plan, device) as (bound, verdict):
+        with _vetted(_with_states(plan, device), device) as (bound, verdict):
             if len(groups := verdict.pieces(plan)) == 1:
                 captures = _captures(verdict, device) and not plan.eager
                 return [replace(_side_by_side([bound], device, verdict)[0], note=verdict.why)]

@@ -1,7 +1,7 @@
 """What a worker is asked to do, and what it answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from gnnbench.digest import seed_for
 from gnnbench.models.base import Hyper, Model, Trained
 from gnnbench.spec.benchmark import Monitor
 from gnnbench.tasks.problem import Problem, Split
+
+JOB_STATE_BYTES = 2**29  # A job carries about this much of saved states at most, to its worker and back.
 
 
 @dataclass(frozen=True)
@@ -20,16 +22,32 @@ class Stopping:
 
 
 @dataclass(frozen=True, eq=False)
+class Origin:
+    """The run that a surviving trial was up to the last rung."""
+
+    run: str
+    pack: str  # the key of the pack that trained it
+    plan: "Plan"  # That pack is trained again if the state is lost.
+    state: bytes = b""
+
+
+@dataclass(frozen=True, eq=False)
 class Run:
     key: str
     seed: int
     params: Hyper
     split: Split
+    until: int | None = None  # the rung: the epoch after which a trial pauses
+    origin: Origin | None = None
+
+    def with_state(self, state: bytes) -> Self:
+        assert self.origin is not None
+        return replace(self, origin=replace(self.origin, state=state))
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A pack that is to be trained. Either all of its runs are trials of the search, or all are final."""
+    """A pack that is to be trained. Its runs are all final, or all trials between the same two rungs."""
 
     problem: Problem
     model: Model
@@ -46,13 +64,28 @@ class Plan:
     def is_user_code(self) -> bool:
         return isinstance(self.model, Trained) and self.model.is_user_code
 
+    @property
+    def starts_anew(self) -> bool:
+        """A user's module that runs alone may keep anything in its attributes, which no saved state holds."""
+        return self.is_user_code and len(self.runs) == 1
+
+    @property
+    def start(self) -> int:
+        """The number of epochs that its runs have behind them."""
+        origin = self.runs[0].origin
+        return 0 if origin is None or self.starts_anew else origin.plan.end
+
+    @property
+    def end(self) -> int:
+        return self.runs[0].until or self.stopping.epochs
+
     def of(self, runs: Sequence[Run]) -> Self:
         return replace(self, runs=runs)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    status: Literal["ok", "diverged", "failed"]
+    status: Literal["ok", "pruned", "diverged", "failed"]  # A trial that pauses is pruned, unless it is continued.
     reason: str = ""
     epochs: int = 0
     best_epoch: int | None = None
@@ -71,3 +104,4 @@ class Finished:
     path: str  # how they were executed: packed, alone, fitted or failed
     note: str = ""  # why, if that was not as planned
     seconds: float = 0.0
+    states: dict[str, bytes] = field(default_factory=dict)  # of the runs that have paused, by key

@@ -1,15 +1,15 @@
 """The one training loop."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gnnbench.engine.adam import Adam
+from gnnbench.engine.checkpoints import Checkpoint
 from gnnbench.engine.cost import cost_of
 from gnnbench.engine.pack import Pack, Weights
 from gnnbench.engine.plans import Outcome, Plan, Run
@@ -21,21 +21,6 @@ from gnnbench.models.base import Trained
 from gnnbench.tasks.base import CPU, LoaderConfig, Task
 from gnnbench.tasks.batch import Batch
 from gnnbench.tasks.targets import Truth
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """A trainer between two epochs. It can be pickled, and all its tensors are on the host.
-
-    Of a user's module it holds the parameters and buffers, and no plain attribute.
-    """
-
-    epoch: int
-    outcomes: dict[str, Outcome]  # of the runs that have left the pack; the tensors have a row for each of the others
-    weights: Weights
-    adam: Adam
-    progress: Progress
-    random_state: tuple[Any, ...]
 
 
 class Trainer:
@@ -50,6 +35,7 @@ class Trainer:
         self.shared_seed, self.needs = shared_seed, self.model.needs(task.shape)
         self.epoch, self.run_epochs = 0, 0  # The second adds up the sizes that the pack had in each epoch.
         self.outcomes: dict[str, Outcome] = {}
+        self.paused: dict[str, Checkpoint] = {}  # the state of each run that has reached its rung without stopping
         modules = self.model.initial(task.shape, [(run.params, run.seed) for run in plan.runs])
         self.pack = Pack.stack(modules, task.device, task.dtype)
         self.adam = Adam(self.pack, self.model, [run.params for run in plan.runs], plan.stopping.epochs)
@@ -83,6 +69,10 @@ class Trainer:
         self.stream.forget()
         self._continue_with(saved.weights.to(device), saved.adam.to(device), saved.progress.to(device))
         self.stream.set_random_state(saved.random_state)
+
+    def resume(self, runs: Sequence[Checkpoint]) -> None:
+        """Continue each run from its own state, whichever pack it has paused in."""
+        self.restore(self.checkpoint().filled_from(runs))
 
     def still_training(self) -> list[bool]:
         """Read the stop flags, which makes the host wait for the device."""
@@ -132,9 +122,12 @@ class Trainer:
 
     def _settle(self) -> bool:
         """Let the stopped runs leave the pack if that pays, and tell whether any run is left."""
-        last = self.epoch == self.plan.stopping.epochs
-        if not last and (not self.epoch or self.epoch % self.stream.epochs_between_looks):
+        last = self.epoch == self.plan.end
+        if not last and (self.epoch == self.plan.start or self.epoch % self.stream.epochs_between_looks):
             return True
+        if last and self.epoch < self.plan.stopping.epochs:
+            saved, rows = self.checkpoint(), np.flatnonzero(self.still_training()).tolist()
+            self.paused = {self.runs[row].key: saved.of_run(row) for row in rows}
         going = np.zeros(len(self.runs), bool) if last else np.array(self.still_training())
         if going.any() and not self._shrinking_pays(int(going.sum())):
             return True
@@ -151,7 +144,7 @@ class Trainer:
     def _shrinking_pays(self, going: int) -> bool:
         if 2 * going > len(self.runs):
             return False
-        cost, epochs = cost_of(self.plan), self.plan.stopping.epochs - self.epoch
+        cost, epochs = cost_of(self.plan), self.plan.end - self.epoch
         saved = cost.seconds(len(self.runs), epochs, cuda=True) - cost.seconds(going, epochs, cuda=True)
         return saved >= self.stream.shrink_seconds
 
@@ -172,6 +165,8 @@ class Trainer:
         for run, curve, predicted, *values in zip(runs, curves, predictions, *columns, strict=True):
             diverged, epochs, best_epoch, (_, loss, metric) = values
             outcome = Outcome("ok", "", epochs, best_epoch, metric, loss, parameters, curve[:epochs], predicted)
+            if run.key in self.paused:
+                outcome = replace(outcome, status="pruned")
             if diverged or (predicted is not None and not np.isfinite(predicted).all()):
                 reason = f"non-finite loss or output by epoch {epochs} with lr={run.params['lr']:g}; try a lower lr"
                 outcome = Outcome("diverged", reason, epochs, parameters=parameters, curves=curve[:epochs])

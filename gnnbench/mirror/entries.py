@@ -69,7 +69,9 @@ class EntryBuilder:
         scores |= {f"test_{record.metric}": scored["test"].mean(), f"val_{record.metric}": scored["val"].mean()}
         metrics = _points(scores | {"best_epoch": scored["best_epoch"].mean(), "seconds": runs["seconds"].sum()})
         metrics[f"by_repeat/test_{record.metric}"] = _series(scored, "test")
-        metrics[f"by_trial/val_{record.metric}"] = _series(trials[trials["status"] == "ok"], "val")
+        metrics[f"by_trial/val_{record.metric}"] = _series(trials.dropna(subset="val"), "val")
+        if record.pruned:
+            metrics["by_trial/pruned"] = _series(trials.assign(pruned=(trials["status"] == "pruned") * 1.0), "pruned")
         # We log one run's curves, because a mean over runs would jump at every epoch where one of them stops.
         if len(scored) and (curves := self._book.curves(scored["key"].iloc[0])) is not None:
             for name, curve in zip(CURVES, curves.T, strict=True):
@@ -91,7 +93,7 @@ def _trial(record: ResultRecord, fold_name: str, runs: pd.DataFrame) -> Entry:
     run = runs.iloc[0]
     return Entry(
         f"{fold_name} trial {run['position']}",
-        ok=run["status"] == "ok",
+        ok=run["status"] in ("ok", "pruned"),
         trainings=runs,
         params=json.loads(run["params"]),
         metrics=_points({f"val_{record.metric}": run["val"], **run[["val_loss", "best_epoch", "seconds"]]}),

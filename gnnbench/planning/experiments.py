@@ -23,7 +23,7 @@ from gnnbench.planning.requests import Request
 from gnnbench.planning.resolve import ModelSpec, resolve
 from gnnbench.planning.sizes import NothingFitsError, SizeLimit
 from gnnbench.planning.variants import Variant, variants
-from gnnbench.spec.settings import DEFAULT_WAVE, Budget
+from gnnbench.spec.settings import DEFAULT_WAVE, PRUNED_WAVE, Budget
 from gnnbench.spec.space import Range
 from gnnbench.store.records import RULES, ResultRecord
 from gnnbench.tasks.problem import Problem
@@ -44,6 +44,7 @@ class Experiment:
     seeds: int
     seed: int
     limit: SizeLimit | None = None
+    prune: bool = False  # This is False for a model that has no epochs.
 
     @property
     def problem(self) -> Problem:
@@ -121,11 +122,11 @@ def _rows(
         missing = str(error)
     total = len(evaluator.prepared.folds) if evaluator else 1
     folds, seeds = min(budget.folds or total, total), budget.seeds or (10 if total == 1 else 3)
-    trials, wave, seed = budget.trials or 0, budget.wave or DEFAULT_WAVE, budget.seed or 0
+    trials, seed, prune = budget.trials or 0, budget.seed or 0, bool(budget.trials and budget.prune)
+    wave = budget.wave or (PRUNED_WAVE if prune else DEFAULT_WAVE)
     overrides = budget.model_dump(include={"epochs", "patience", "max_params"}, exclude_none=True)
-    overrides |= ({"folds": folds} if folds < total else {}) | (
-        {"wave": wave} if trials and wave != DEFAULT_WAVE else {}
-    )
+    overrides |= ({"folds": folds} if folds < total else {}) | ({"prune": True} if prune else {})
+    overrides |= {"wave": wave} if trials and wave != (PRUNED_WAVE if prune else DEFAULT_WAVE) else {}
     common = benchmark.model_dump(include={"version", "task", "metric"})
     common |= {"benchmark": benchmark.name, "trials": trials, "seeds": seeds, "seed": seed, "overrides": overrides}
     shown = {"data": evaluator.record(folds) if evaluator else None, "definition": benchmark.model_dump(mode="json")}
@@ -147,14 +148,14 @@ def _rows(
                     variant = _limited(variant, limit, benchmark.name)
                 if not trials:  # Its space served only to find a recipe that fits.
                     variant = replace(variant, architectures=[variant.recipe], dimensions={})
-                searches = trials * variant.tunable
-                experiment = Experiment(evaluator, model, variant, folds, searches, wave, seeds, seed, limit)
+                searches, prunes = trials * variant.tunable, prune and isinstance(model, Trained)
+                experiment = Experiment(evaluator, model, variant, folds, searches, wave, seeds, seed, limit, prunes)
             except (UnfitError, NothingFitsError) as error:
                 state, reason = "skipped", str(error)
             except (TimedOut, ModelError) as error:
                 state, reason = "failed", explain(error)
         as_published = (
-            name == spec.reference and not (spec.params or spec.transform) and not overrides.keys() - {"wave"}
+            name == spec.reference and not (spec.params or spec.transform) and not overrides.keys() - {"wave", "prune"}
         )
         identity = (evaluator and evaluator.problem.key, model and model.digest, variant and _identity(variant))
         transform = model.transform.record if model and model.transform else {}

@@ -13,9 +13,9 @@ from gnnbench.errors import InputError, unknown
 from gnnbench.spec import catalog
 from gnnbench.spec.benchmark import Benchmark
 from gnnbench.spec.models import BUILT_IN
-from gnnbench.spec.settings import DEFAULT_MODELS, DEFAULT_TRIALS, DEFAULT_WAVE, Budget, Execution, Suite
+from gnnbench.spec.settings import DEFAULT_MODELS, DEFAULT_TRIALS, Budget, Execution, Suite
 
-DEFAULTS = Budget(models=DEFAULT_MODELS, trials=DEFAULT_TRIALS, wave=DEFAULT_WAVE, seed=0)
+DEFAULTS = Budget(models=DEFAULT_MODELS, trials=DEFAULT_TRIALS, prune=True, seed=0)
 COMMAND_ONLY = ("data", "out", *Execution.model_fields)
 # In the tables that gnnbench writes, these columns say which result a row of hyperparameters belongs to.
 ROW_LABELS = ("benchmark", "model", "trials", "fold", "result")

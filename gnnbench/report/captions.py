@@ -42,11 +42,12 @@ def protocol_and_budget(board: Leaderboard) -> str:
     fewest, most = (pick(result.record.seeds for result in board.results) for pick in (min, max))
     seeds = count(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
     each = " per fold" * (board.folds > 1)
-    search = f"{count(record.trials, 'trial')} and {seeds}" if record.trials else f"recipes (0 trials), {seeds}"
+    trials = count(record.trials, "trial") + " with pruning" * record.pruned
+    search = f"{trials} and {seeds}" if record.trials else f"recipes (0 trials), {seeds}"
     changed = [
         f"at most {value:,} parameters in each network" if key == "max_params" else f"{key} {value}"
         for key, value in sorted(record.overrides.items())
-        if key not in ("folds", "epochs")
+        if key not in ("folds", "epochs", "prune")
     ]
     parts = {
         f"Protocol (v{record.version})": data.protocol.removesuffix("."),

@@ -15,7 +15,7 @@ FEWEST_TRIALS, MOST_TRIALS = 32, 160
 
 def importance(trials: np.ndarray, sign: int) -> dict[str, float]:
     """Return each hyperparameter's share of 1, from the trials of all folds, or nothing if they say too little."""
-    trials = trials[trials["status"] == "ok"][:MOST_TRIALS]
+    trials = trials[~np.isnan(trials["val"])][:MOST_TRIALS]
     if len(trials) < FEWEST_TRIALS:
         return {}
     # Folds differ in difficulty, so a trial counts by how far it is above its own fold's mean.

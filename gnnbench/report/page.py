@@ -61,6 +61,7 @@ def _details(board: Leaderboard, top: list[Result], allowance: int) -> list[Tabl
         Table("Other test metrics", "Means, in the unit of the leaderboard.", metrics),
         _choices(board, top),
         _importances(board, [result for result in top if len(result.trials)], allowance),
+        _pruning(board),
         _failures(board),
         _provenance(board),
     ]
@@ -117,15 +118,27 @@ def _importances(board: Leaderboard, searched: list[Result], allowance: int) -> 
         "Optuna's PED-ANOVA on the validation scores of the trials, pooled over folds. It is rough with few trials,"
         " and cannot separate settings that change together, as those of an architecture do."
     )
+    caption += " A pruned trial counts with its score at its rung, which favours fast starters." * board.shared.pruned
     caption += f" For the first {count(allowance, 'model')}." * (allowance < len(searched))
     return Table("Hyperparameter importance", caption, [names(shares), *columns], shaded=True)
+
+
+def _pruning(board: Leaderboard) -> Table:
+    results = [row.result for row in board.rows]
+    stops = [Counter(result.trials["epochs"][result.trials["status"] == "pruned"].tolist()) for result in results]
+    rungs = sorted(set().union(*stops))
+    columns = [numbers(f"Pruned after {rung} epochs", [pruned[rung] for pruned in stops]) for rung in rungs]
+    columns += [numbers("All trials", [len(result.trials) for result in results])] * bool(rungs)
+    return Table("Pruned trials", "Over all folds. The other trials trained to their end.", [names(results), *columns])
 
 
 def _failures(board: Leaderboard) -> Table:
     causes = Counter(
         (result.label, *cause)
         for result in board.results
-        for cause in result.runs[result.runs["status"] != "ok"][["stage", "status", "reason"]].tolist()
+        for cause in result.runs[np.isin(result.runs["status"], ("diverged", "failed"))][
+            ["stage", "status", "reason"]
+        ].tolist()
     )
     listed = causes.most_common(LISTED_FAILURES)
     headers = ("Model", "Stage", "Status", "Reason")

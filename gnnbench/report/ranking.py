@@ -185,7 +185,7 @@ def _traits(result: Result) -> list[str]:
         f"v{record.version}",
         record.metric,
         f"{record.trials} trials" if record.trials else "recipes",
-        *(f"{key}={value}" for key, value in sorted(record.overrides.items())),
+        *("pruned" if key == "prune" else f"{key}={value}" for key, value in sorted(record.overrides.items())),
         f"data {record.data.digest[:6]}" if record.data else "no data",
         *["standardised"] * bool(record.data and record.data.standardised),
         *(record.data.preprocessing if record.data else ()),

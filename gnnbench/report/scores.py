@@ -72,6 +72,11 @@ class Result:
         return self.runs[self.runs["stage"] == "search"]
 
     @cached_property
+    def scored_trials(self) -> np.ndarray:
+        """The trials that have a validation score. A pruned one has its best up to its rung."""
+        return self.trials[~np.isnan(self.trials["val"])]
+
+    @cached_property
     def finals(self) -> np.ndarray:
         return self.runs[self.runs["stage"] == "final"]
 
@@ -158,7 +163,7 @@ class Result:
 
     def progress(self, sign: int) -> np.ndarray:
         """Return [trials] means over folds of the best validation score so far, or NaN while a fold has none."""
-        trials = self.trials[self.trials["status"] == "ok"]
+        trials = self.scored_trials
         if not len(trials):
             return np.zeros(0)
         folds, fold = np.unique(trials["fold"], return_inverse=True)

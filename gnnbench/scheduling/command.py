@@ -1,15 +1,17 @@
 """One command's work on an output folder: finding what is left of it, and doing that."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict
 
 import pandas as pd
 
 from gnnbench.planning.experiments import Row
 from gnnbench.scheduling.coordinator import Coordinator
-from gnnbench.scheduling.forecast import Forecast, forecast
+from gnnbench.scheduling.forecast import Forecast, forecast, forecast_by_rung
 from gnnbench.scheduling.packing import Packer
 from gnnbench.scheduling.progress import metered
+from gnnbench.scheduling.states import States
 from gnnbench.store.ledger import Ledger, WritableLedger
 from gnnbench.workers.pool import Workers
 
@@ -37,12 +39,13 @@ def train(rows: Sequence[Row], ledger: WritableLedger, workers: Workers, pack: i
     ledger.put_results(row.record for row in rows)
     if experiments:
         packer = Packer(workers.machine, pack)
-        with metered({key: forecast(experiment, packer) for key, experiment in experiments.items()}) as meter:
-            Coordinator(ledger, workers, packer, meter).run([row for row in rows if row.experiment])
+        forecasts = {key: forecast_by_rung(experiment, packer) for key, experiment in experiments.items()}
+        with metered(forecasts) as meter, closing(States(ledger.folder)) as states:
+            Coordinator(ledger, states, workers, packer, meter).run([row for row in rows if row.experiment])
 
 
 def preview(rows: Sequence[Row], workers: Workers, pack: int | None) -> pd.DataFrame:
-    """Tell what `train` would do. `seconds` is a rough wall time, for the case that no run stops early."""
+    """Tell what `train` would do. `seconds` is a rough wall time."""
     table = []
     for row in rows:
         cost = forecast(row.experiment, Packer(workers.machine, pack)) if row.experiment else Forecast(0, 0, 0)

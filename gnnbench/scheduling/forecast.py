@@ -1,28 +1,58 @@
 """Estimates beforehand how many runs and packs a result takes, and how long."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
-from gnnbench.engine.plans import Run
+from gnnbench.engine.cost import cost_of
+from gnnbench.engine.plans import Plan, Run
 from gnnbench.planning.experiments import Experiment
 from gnnbench.scheduling.packing import Packer
+from gnnbench.search.halving import HALVING
+from gnnbench.search.selection import rungs_of
+
+PATIENCES = 2.5  # A run that stops early lasts about so many times its patience.
+SPARED = 0.1  # About this share of the trials passes a rung for another reason than its score.
 
 
 @dataclass(frozen=True)
 class Forecast:
-    runs: int
+    runs: int  # A survivor is no new run.
     packs: int
-    seconds: float  # on one worker, if no run stops early
+    seconds: float  # on one worker
 
 
 def forecast(experiment: Experiment, packer: Packer) -> Forecast:
-    """Assume that the search tries all architectures equally often."""
-    architectures, plans, trials = experiment.variant.architectures, [], range(experiment.trials)
+    parts = forecast_by_rung(experiment, packer)
+    return Forecast(sum(p.runs for p in parts), sum(p.packs for p in parts), sum(p.seconds for p in parts))
+
+
+def forecast_by_rung(experiment: Experiment, packer: Packer) -> list[Forecast]:
+    """Forecast the trials up to the first rung, then each rung's survivors, and last the final runs."""
+    trials, epochs = range(experiment.trials), experiment.variant.stopping.epochs
+    stops = [*rungs_of(experiment), epochs]
     waves = [trials[first : first + experiment.wave] for first in trials[:: experiment.wave]]
-    for wave in [*waves, [0] * experiment.seeds]:
+    parts = [_of_waves(experiment, packer, waves, 0, stops[0])]
+    for rung, (start, end) in enumerate(pairwise(stops)):
+        going = HALVING.places(len(trials), rung) + HALVING.climbers + round(SPARED * len(trials))
+        parts.append(replace(_of_waves(experiment, packer, [trials[:going]], start, end), runs=0))
+    return [*parts, _of_waves(experiment, packer, [[0] * experiment.seeds], 0, epochs)]
+
+
+def _of_waves(experiment: Experiment, packer: Packer, waves: Sequence[Sequence[int]], start: int, end: int) -> Forecast:
+    """Assume that the search tries all architectures equally often."""
+    architectures, patience, plans = experiment.variant.architectures, experiment.variant.stopping.patience, []
+    for wave in waves:
         runs = [
             Run("", 0, architectures[(fold + trial) % len(architectures)], experiment.evaluator.split(fold, "search"))
             for fold in range(experiment.folds)
             for trial in wave
         ]
-        plans += packer.packs(experiment, runs)
-    return Forecast(sum(len(plan.runs) for plan in plans), len(plans), sum(map(packer.seconds, plans)))
+        plans += packer.packs(experiment, [replace(run, until=end - start) for run in runs])
+    end = min(end, start + round(PATIENCES * patience)) if patience else end
+
+    def seconds(plan: Plan) -> float:
+        epochs = end if plan.starts_anew else end - start
+        return cost_of(plan).seconds(len(plan.runs), epochs, packer.machine.cuda)
+
+    return Forecast(sum(len(plan.runs) for plan in plans), len(plans), sum(map(seconds, plans)))

@@ -36,7 +36,7 @@ class Packer:
         return plans
 
     def seconds(self, plan: Plan) -> float:
-        return cost_of(plan).seconds(len(plan.runs), plan.stopping.epochs, self.machine.cuda)
+        return cost_of(plan).seconds(len(plan.runs), plan.end - plan.start, self.machine.cuda)
 
     def memory(self, plan: Plan) -> float:
         return cost_of(plan).bytes(len(plan.runs), self.machine.cuda)
@@ -46,7 +46,7 @@ class Packer:
             return 1
         if self.size or not self.machine.cuda:
             return self.size or 1
-        cost, epochs = cost_of(plan), plan.stopping.epochs
+        cost, epochs = cost_of(plan), plan.end - plan.start
         floor, each = cost.seconds(0, epochs, True), cost.seconds(1, epochs, True) - cost.seconds(0, epochs, True)
         # Even where one run is long, further runs come almost free until they double the time.
         by_time = max(JOB_SECONDS - floor, floor) / each

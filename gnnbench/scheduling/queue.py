@@ -25,9 +25,13 @@ LOOK_SECONDS = 1  # Jobs that hang, jobs that lack a worker, and new workers are
 
 class JobQueue(Generic[T]):
     def __init__(
-        self, workers: Workers, title: Callable[[PendingPack[T]], str] = lambda pack: pack.plan.model.name
+        self,
+        workers: Workers,
+        title: Callable[[PendingPack[T]], str] = lambda pack: pack.plan.model.name,
+        with_states: Callable[[list[Plan]], list[Plan]] = list,
     ) -> None:
-        self.workers, self.title = workers, title
+        """`with_states` is called only as a job starts, so that the packs that wait hold no states in memory."""
+        self.workers, self.title, self.with_states = workers, title, with_states
         self.named: set[str] = set()  # These are the titles of the packs that were said to be silent.
         self.cramped: set[str] = set()  # These are the titles of those that were said to lack memory.
         self.hung: set[T] = set()  # The further packs of these owners fail at once, or each would take as long.
@@ -56,7 +60,7 @@ class JobQueue(Generic[T]):
             job = self._next_job()
             first, plans = job[0], [pack.plan for pack in job]
             function: Any = {"train": run_job, "time": try_timing, "regroup": regroup}[first.purpose]
-            call = function, plans if first.purpose == "train" else first.plan, self.workers.device
+            call = function, self.with_states(plans) if first.purpose == "train" else first.plan, self.workers.device
             self.flying[self.gpus.submit(first, *call) if self.gpus else self.workers.executor.submit(*call)] = job
 
     def answers(self) -> Iterator[tuple[list[PendingPack[T]], Any]]:

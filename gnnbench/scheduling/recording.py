@@ -3,30 +3,22 @@
 import os
 import platform
 import subprocess
-from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from shutil import which
 
 import gnnbench
-from gnnbench import engine
 from gnnbench.digest import digest
 from gnnbench.engine.plans import Finished, Outcome, Plan, Run
 from gnnbench.planning.evaluator import Evaluator
+from gnnbench.scheduling.manifests import manifest_of
 from gnnbench.store.records import PackRecord, RunRecord
 
 
 def pack_record(evaluator: Evaluator, plan: Plan, finished: Finished, environment: dict[str, str]) -> PackRecord:
     runs = [run for run in plan.runs if run.key in finished.outcomes]
-    manifest = {
-        "engine": engine.VERSION,
-        "problem": plan.problem.key,
-        "model": plan.model.digest,
-        "stopping": asdict(plan.stopping),
-        "stage": "search" if runs[0].split.test_items is None else "final",
-        "runs": [{"key": run.key, "fold": run.split.fold, "seed": run.seed, "params": run.params} for run in runs],
-    }
+    manifest = manifest_of(plan, runs)
     records = [_run_record(evaluator, run, finished.outcomes[run.key], finished.seconds / len(runs)) for run in runs]
     return PackRecord(digest(manifest), manifest, finished.path, finished.note, environment | provenance(), records)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from gnnbench import engine
 from gnnbench.digest import digest, seed_for
@@ -10,6 +10,7 @@ from gnnbench.engine.plans import Run
 from gnnbench.metrics import metric_named
 from gnnbench.models.base import Hyper
 from gnnbench.planning.experiments import Experiment
+from gnnbench.search.halving import HALVING
 from gnnbench.store.records import RunRecord, Stage
 
 
@@ -20,6 +21,8 @@ class Wave:
     stage: Stage
     runs: list[Run]
     positions: list[int]
+    rungs: int = 0  # how many its runs have survived
+    earlier: Sequence[RunRecord] = ()  # the records that they left at the last of those
 
 
 def waves(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], None]:
@@ -30,16 +33,46 @@ def waves(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], None]:
     yield _wave(experiment, "final", [[choice] * experiment.seeds for choice in choices], 0)
 
 
+def merit(record: RunRecord, sign: int) -> tuple[float, float]:
+    """Rank a trial by its validation score, and then by its loss. One without a score ranks last."""
+    if record.val is None or record.val_loss is None:
+        return -math.inf, -math.inf
+    return sign * record.val, -record.val_loss
+
+
+def rungs_of(experiment: Experiment) -> tuple[int, ...]:
+    return HALVING.rungs(experiment.variant.stopping.epochs) if experiment.prune and experiment.trials else ()
+
+
 def _search(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], list[Hyper]]:
+    """Train all trials up to the first rung, and then each rung's survivors up to the next."""
+    sign, stops = metric_named(experiment.problem.metric).sign, [*rungs_of(experiment), None]
+    records = yield from _first_rung(experiment, stops[0], sign)
+    reached = [dict(enumerate(of_fold)) for of_fold in records]
+    for rung, until in enumerate(stops[1:]):
+        going = [
+            (fold, trial, of_fold[trial])
+            for fold, of_fold in enumerate(reached)
+            for trial in HALVING.survivors(of_fold, experiment.trials, rung, sign)
+        ]
+        if not going:
+            break
+        _, trials, earlier = zip(*going, strict=True)
+        runs = [_continued(experiment, fold, record, until) for fold, _, record in going]
+        finished, reached = (yield Wave("search", runs, list(trials), rung + 1, earlier)), [{} for _ in records]
+        for (fold, trial, _), record in zip(going, finished, strict=True):
+            reached[fold][trial] = records[fold][trial] = record
+    # Of equal trials, `max` keeps the earliest. A pruned one is chosen only if no other has a score.
+    return [max(done, key=lambda each: (each.status == "ok", merit(each, sign))).params for done in records]
+
+
+def _first_rung(
+    experiment: Experiment, until: int | None, sign: int
+) -> Generator[Wave, Sequence[RunRecord], list[list[RunRecord]]]:
+    """Propose the trials wave by wave, and return each fold's records."""
     from gnnbench.search.proposals import Point, params_at, propose, recipe_point  # Optuna is slow to import.
 
     variant, task, limit = experiment.variant, experiment.problem.task, experiment.limit
-    sign = metric_named(experiment.problem.metric).sign
-
-    def merit(record: RunRecord) -> tuple[float, float]:
-        """Rank a trial by its validation score, and then by its loss. One without a score ranks last."""
-        failed = record.val is None or record.val_loss is None
-        return (-math.inf, -math.inf) if failed else (sign * record.val, -record.val_loss)  # type: ignore[operator]
 
     def params_of(point: Point) -> Hyper:
         params = experiment.model.validated(params_at(variant, point), task)
@@ -52,15 +85,23 @@ def _search(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], list
     for first in range(0, experiment.trials, experiment.wave):
         end, proposed = min(first + experiment.wave, experiment.trials), []
         for fold, (tried, done) in enumerate(zip(points, records, strict=True)):
-            history = [(point, merit(record)[0]) for point, record in zip(tried, done, strict=False)]
+            history = [(point, merit(record, sign)[0]) for point, record in zip(tried, done, strict=False)]
             seed = seed_for(experiment.seed, "sampler", fold, first)
             tried += propose(variant, history, end - len(tried), seed, limit)
             searched = [params_of(point) for point in tried[max(first, 1) :]]
             proposed.append(searched if first else [variant.recipe, *searched])
-        finished = yield _wave(experiment, "search", proposed, first)
+        wave = _wave(experiment, "search", proposed, first)
+        if until:
+            wave = replace(wave, runs=[replace(run, key=digest(run.key, until), until=until) for run in wave.runs])
+        finished = yield wave
         for fold, done in enumerate(records):
             done += finished[fold * (end - first) : (fold + 1) * (end - first)]
-    return [max(done, key=merit).params for done in records]  # Of equal trials, `max` keeps the earliest.
+    return records
+
+
+def _continued(experiment: Experiment, fold: int, record: RunRecord, until: int | None) -> Run:
+    """A survivor gets a new key, since another result may share the run and have pruned it."""
+    return Run(digest(record.key, until), record.seed, record.params, experiment.evaluator.split(fold, "search"), until)
 
 
 def _wave(experiment: Experiment, stage: Stage, by_fold: list[list[Hyper]], first: int) -> Wave:

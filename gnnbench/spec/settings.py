@@ -12,7 +12,8 @@ from gnnbench.errors import InputError
 from gnnbench.spec.base import Frozen, Value
 
 DEFAULT_MODELS = ("mlp", "gcn", "sage", "gat", "gin")
-DEFAULT_TRIALS, DEFAULT_WAVE = 32, 8
+DEFAULT_TRIALS = 32
+DEFAULT_WAVE, PRUNED_WAVE = 8, 16  # A wave that trains only to the first rung is short, and wider to fill the packs.
 
 
 class Budget(Frozen):
@@ -23,6 +24,7 @@ class Budget(Frozen):
     models: tuple[Any, ...] | None = None
     trials: int | None = Field(None, ge=0, le=10_000)
     wave: int | None = Field(None, ge=1, le=10_000)
+    prune: bool | None = None
     seeds: int | None = Field(None, ge=1, le=100_000)
     folds: int | None = Field(None, ge=1)
     epochs: int | None = Field(None, ge=1, le=100_000)

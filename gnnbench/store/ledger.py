@@ -34,6 +34,7 @@ CREATE TABLE targets (split TEXT PRIMARY KEY, items BLOB, labels BLOB);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+NULLABLE: dict[str, Any] = {"val": float, "val_loss": float, "test": float, "best_epoch": "Int64"}
 
 
 def _blob(array: np.ndarray | None) -> bytes | None:
@@ -66,8 +67,13 @@ class Ledger:
             + " ORDER BY result, stage, fold, position",
             self._db,
             params=(result,) if result else (),
-            dtype={"val": float, "val_loss": float, "test": float, "best_epoch": "Int64"},
+            dtype=NULLABLE,
         )
+
+    def runs_with(self, keys: Iterable[str]) -> pd.DataFrame:
+        """Return the runs with these keys. Those that a survivor left at its rungs are members of no result."""
+        query = "SELECT * FROM runs WHERE key IN (SELECT value FROM json_each(?))"
+        return pd.read_sql(query, self._db, params=(json.dumps(list(keys)),), dtype=NULLABLE)
 
     def packs(self) -> pd.DataFrame:
         """Return a row for each pack. Its `manifest` and `environment` are JSON."""
@@ -95,11 +101,17 @@ class Ledger:
         return {result for (result,) in rows}
 
     def settled(self, run: str) -> RunRecord | None:
-        """Return a run's validation scores if it finished or diverged, and None if it must be trained (again)."""
-        row = self._db.execute(
-            "SELECT seed, params, status, val, val_loss FROM runs WHERE key = ? AND status != 'failed'", [run]
-        ).fetchone()
-        return row and RunRecord(run, row[0], json.loads(row[1]), row[2], val=row[3], val_loss=row[4])
+        """Return what a search needs of a run, or None if it must be trained (again). Only a pruned one has curves."""
+        names = "seed", "params", "status", "epochs", "best_epoch", "val", "val_loss", "seconds", "pack"
+        query = f"SELECT {', '.join(names)} FROM runs WHERE key = ? AND status != 'failed'"
+        if not (row := self._db.execute(query, [run]).fetchone()):
+            return None
+        found = dict(zip(names, row, strict=True))
+        curves = self.curves(run) if found["status"] == "pruned" else None
+        return RunRecord(run, curves=curves, **found | {"params": json.loads(found["params"])})
+
+    def manifest(self, pack: str) -> dict[str, Any]:
+        return json.loads(self._db.execute("SELECT manifest FROM packs WHERE key = ?", [pack]).fetchone()[0])
 
     def _array(self, query: str, key: str) -> Any:
         (blob,) = self._db.execute(query, [key]).fetchone() or [None]

@@ -71,7 +71,7 @@ class ResultRecord(Frozen):
     trials: int  # the budget per fold, even for a model with nothing to tune
     seeds: int
     seed: int
-    overrides: Params = {}  # folds, epochs, patience, wave and max_params, where the user or the suite set them
+    overrides: Params = {}  # folds, epochs, patience, wave and max_params where they were set, and prune if it is on
     data: DataRecord | None = None  # None if the data is missing
     published: Published | None = None
     speed: Speed | None = None
@@ -83,15 +83,23 @@ class ResultRecord(Frozen):
     model_digest: str = ""
     transform: dict[str, Any] = {}  # the name, digest and steps of the model's transform, if it has one
 
+    @property
+    def pruned(self) -> bool:
+        """Whether its budget was one with pruning, even if this model had nothing to prune."""
+        return bool(self.overrides.get("prune"))
+
 
 @dataclass(frozen=True)
 class RunRecord:
-    """One training, which is either a trial of the search or a final run."""
+    """One training, which is either a trial of the search or a final run.
+
+    A trial has a record for each rung that it reaches, whose epochs, seconds and curves include the earlier ones.
+    """
 
     key: str
     seed: int
     params: Params
-    status: Literal["ok", "diverged", "failed"]
+    status: Literal["ok", "pruned", "diverged", "failed"]
     reason: str = ""
     epochs: int = 0
     best_epoch: int | None = None  # counted from 1
@@ -104,6 +112,7 @@ class RunRecord:
     curves: np.ndarray | None = None  # float32 [epochs, CURVES]
     # Only final runs keep these: [test items, classes] class scores, or [test items] values or link scores.
     predictions: np.ndarray | None = None
+    pack: str = ""  # Only a record that is read from the ledger has its pack's key.
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ import pandas as pd
 from gnnbench.digest import seed_for
 from gnnbench.metrics import metric_named
 from gnnbench.planning.evaluator import Evaluator
+from gnnbench.scheduling.manifests import Manifest
 from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import CURVES, ResultRecord
-from gnnbench.verification.rebuild import Manifest
+from gnnbench.verification.rungs import mispruned
 
 ROUNDING = 1e-9  # Another version of scikit-learn may sum in another order.
 
@@ -22,9 +23,14 @@ def _best_validation_score(trials: pd.DataFrame, sign: int) -> str:
     return trials.assign(val=-sign * trials["val"]).sort_values(["val", "val_loss", "position"])["params"].iloc[0]
 
 
+def _best_survivor(trials: pd.DataFrame, sign: int) -> str:
+    ended = trials[trials["status"] == "ok"]
+    return _best_validation_score(ended if len(ended) else trials, sign)
+
+
 # A selection rule returns the `params` that a fold's trials choose. Each is listed under the first engine version that
 # used it. When the search gets a new rule, add it here and keep the old ones, by which older results are audited.
-SELECTION_RULES: dict[int, Callable[[pd.DataFrame, int], str]] = {1: _best_validation_score}
+SELECTION_RULES: dict[int, Callable[[pd.DataFrame, int], str]] = {1: _best_validation_score, 2: _best_survivor}
 
 
 def run_name(run: Any) -> str:
@@ -47,16 +53,23 @@ def audit(
     manifests: Mapping[str, Manifest],
     evaluator: Evaluator | None,
 ) -> Iterator[str]:
-    """Yield each fault of one result. `manifests` holds the intact ones. Test scores need an `evaluator`."""
+    """Yield each fault of one result, whose `runs` include those of earlier rungs.
+
+    `manifests` holds the intact ones. Test scores need an `evaluator`.
+    """
+    is_sound = True
     for run in runs.itertuples():
         faults = [_misplaced(record, run, manifests.get(run.pack)), _off_curve(run, ledger.curves(run.key))]
         faults.append(_oversized(record, run))
         if evaluator:
             faults.append(_misscored(evaluator, run, ledger.predictions(run.key)))
+        is_sound &= not any(faults)
         yield from (f"{run_name(run)}: {fault}" for fault in faults if fault)
     if record.state == "finished":
         versions = [manifests[pack]["engine"] for pack in set(runs["pack"]) if pack in manifests]
-        yield from _misselected(record, runs, max(versions, default=1))
+        yield from _misselected(record, runs[~runs["continued"]], max(versions, default=1))
+        if is_sound:  # The rungs can be judged only from intact curves and manifests.
+            yield from mispruned(ledger, record, runs, manifests)
     if evaluator:
         yield from _mislabelled(ledger, record, evaluator)
 
@@ -77,7 +90,7 @@ def _oversized(record: ResultRecord, run: Any) -> str | None:
 
 
 def _off_curve(run: Any, curves: np.ndarray | None) -> str | None:
-    if run.status != "ok":
+    if run.status not in ("ok", "pruned"):
         return None if np.isnan([run.val, run.test]).all() else f"it is {run.status}, but has a score"
     if curves is None and not run.epochs:  # A control has no learning curve.
         return None

@@ -9,21 +9,19 @@ from gnnbench.data.prepare import prepare
 from gnnbench.data.user.base import PythonSource
 from gnnbench.data.user.migration import FIRST_READING, migrated
 from gnnbench.digest import digest
-from gnnbench.engine.plans import Plan, Run, Stopping
 from gnnbench.errors import InputError, ModelError
 from gnnbench.models.base import Hyper, Model
 from gnnbench.planning.evaluator import Evaluator
 from gnnbench.planning.fitting import failing_alone, surveyed, with_transform
 from gnnbench.planning.requests import Request
 from gnnbench.planning.resolve import resolve
+from gnnbench.scheduling.manifests import plan_of as plan_of
 from gnnbench.spec.benchmark import Benchmark
 from gnnbench.spec.sources import Rules
 from gnnbench.spec.user_sources import Memory
 from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import ResultRecord
 from gnnbench.usercode.model import UserCode
-
-Manifest = dict[str, Any]
 
 
 class Rebuilder:
@@ -100,16 +98,6 @@ class Rebuilder:
                 "Call gnnbench.verify or gnnbench.inspect in Python, and give it as benchmarks=[...]."
             )
         return Evaluator(prepare(benchmark, self.data))
-
-
-def plan_of(manifest: Manifest, evaluator: Evaluator, model: Model) -> Plan:
-    """Rebuild a pack. A hyperparameter that was added after the pack was trained gets its default."""
-    defaults, stage = model.defaults(evaluator.problem.task), manifest["stage"]
-    runs = [
-        Run(run["key"], run["seed"], defaults | run["params"], evaluator.split(run["fold"], stage))
-        for run in manifest["runs"]
-    ]
-    return Plan(evaluator.problem_for(model, runs[0].split.fold), model, Stopping(**manifest["stopping"]), runs)
 
 
 def home_device(ledger: Ledger, wanted: str) -> str:

@@ -19,6 +19,7 @@ from gnnbench.metrics import metric_named
 from gnnbench.models.base import Model
 from gnnbench.planning.evaluator import Evaluator
 from gnnbench.report.results import load
+from gnnbench.scheduling.manifests import Manifest, RecordedPlans
 from gnnbench.scheduling.queue import JobQueue
 from gnnbench.scheduling.recording import pack_record
 from gnnbench.store.ledger import Ledger
@@ -26,7 +27,8 @@ from gnnbench.store.records import PackRecord, ResultRecord, RunRecord
 from gnnbench.usercode.model import UserCode
 from gnnbench.verification import agreement
 from gnnbench.verification.audit import audit, changed_preprocessing, run_name
-from gnnbench.verification.rebuild import Manifest, Rebuilder, plan_of
+from gnnbench.verification.rebuild import Rebuilder
+from gnnbench.verification.rungs import with_earlier_rungs
 from gnnbench.workers.pool import Workers
 
 # These are recorded, but cannot excuse other bits. Versions cover the code, and a replay proposes no trials.
@@ -87,6 +89,8 @@ class Verifier:
         self.packs = ledger.packs().set_index("key")
         manifests = zip(self.packs.index, map(json.loads, self.packs["manifest"]), strict=True)
         self.manifests = {key: manifest for key, manifest in manifests if digest(manifest) == key}
+        for case in self.cases:
+            case.runs = with_earlier_rungs(ledger, case.runs, self.manifests)
         self.differences: set[str] = set()
         self.gaps: dict[tuple[Case | None, str], list[float]] = defaultdict(list)
 
@@ -139,7 +143,7 @@ class Verifier:
         """
         shuffled, turns = random.SystemRandom().shuffle, []
         for case in (case for case in self.cases if case.model and not case.outdated):
-            runs = case.runs[(case.runs["status"] != "failed") & case.runs["pack"].isin(self.manifests)]
+            runs = case.runs[(case.runs["status"] != "failed") & case.runs["pack"].map(self._is_intact)]
             stages = [sorted(set(runs["pack"][runs["stage"] == stage])) for stage in ("final", "search")]
             for packs in stages:
                 shuffled(packs)
@@ -147,11 +151,16 @@ class Verifier:
         shuffled(turns)
         return [(case, key) for key, case in dict(_in_turn(turns)).items()]
 
+    def _is_intact(self, pack: str) -> bool:
+        """A replay trains the packs of the earlier rungs too, and so needs their manifests."""
+        origins = self.manifests.get(pack, {}).get("origins", {}).values()
+        return pack in self.manifests and all(map(self._is_intact, {origin["pack"] for origin in origins}))
+
     def _replays(self, chosen: list[tuple[Case, str]]) -> Iterator[tuple[Case, str, Plan, list[Finished], Any]]:
         queue: JobQueue[tuple[Case, str]] = JobQueue(self.workers)
         for case, key in chosen:
             assert case.evaluator and case.model
-            queue.add((case, key), [plan_of(self.manifests[key], case.evaluator, case.model)])
+            queue.add((case, key), [RecordedPlans(self.manifests.__getitem__, case.evaluator, case.model)[key]])
         for job, (answers, environment) in queue.answers():
             for pack, pieces in zip(job, answers, strict=True):
                 yield *pack.owner, pack.plan, pieces, environment

@@ -10,6 +10,7 @@ import toys
 
 from gnnbench.engine import jobs, streams
 from gnnbench.engine.devices import worker_device
+from gnnbench.engine.plans import Origin
 from gnnbench.engine.streams import CudaStream
 from gnnbench.engine.training import Trainer
 from gnnbench.metrics import METRICS
@@ -91,6 +92,26 @@ def test_a_trainer_is_saved_and_continued(counted):
         trainer.restore(saved[2])
         assert len(list(trainer.train())) == 3
         assert trainer.stream.generator.get_offset() == saved[-1].random_state[-1].view(torch.int64)[1] > 0
+
+
+@pytest.mark.parametrize("kept", [True, False])
+@pytest.mark.parametrize("task", ["node", "graph", "link"])
+def test_survivors_continue_side_by_side_in_captured_packs(task, kept, monkeypatch, counted, capsys):
+    epochs = []
+
+    def still_training(trainer):
+        epochs.append(trainer.epoch)
+        return [True] * len(trainer.runs)
+
+    monkeypatch.setattr(Trainer, "still_training", still_training)
+    whole = toys.plan("gin", task, [{}] * 4, epochs=15, **RANDOM)
+    first = whole.of([replace(run, until=5) for run in whole.runs])
+    (((paused,),), _), captures = jobs.run_job([first], "cuda"), counted().captures
+    origins = [Origin(run.key, "pack", first, paused.states[run.key] if kept else b"") for run in whole.runs]
+    runs = [replace(run, origin=origin) for run, origin in zip(whole.runs, origins, strict=True)]
+    assert train(whole.of(runs[:2]), whole.of(runs[3:])) == [("packed", ""), ("alone", "")]
+    assert epochs == [5] * (1 if kept else 3) + [10, 10]
+    assert counted().captures >= captures + 4 and capsys.readouterr().err == ""
 
 
 def test_pooling_launches_no_program_for_the_padding(monkeypatch):

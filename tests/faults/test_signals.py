@@ -76,6 +76,17 @@ def test_sigkill_with_packs(study_of, finish, tmp_path):
     finish(study, out)
 
 
+def test_sigkill_while_survivors_train(study_of, finish, tmp_path):
+    study, out = study_of(models="gcn", pack=3, trials=12, wave=12, epochs=80), tmp_path / "out"
+    continued = "SELECT 1 FROM packs WHERE manifest LIKE '%origins%'"
+    with started(study, out, "--no-mlflow") as process:
+        trials.until(lambda: (trials.commits(out) and trials.sql(out, continued)) or process.poll() is not None)
+        process.kill()
+        trials.until(lambda: not survivors(process), 60)
+    assert len(trials.commits(out)) < len(trials.commits(study.unbroken))
+    finish(study, out)
+
+
 @pytest.mark.slow
 def test_sigkill_twenty_times(study_of, finish, tmp_path):
     study = study_of(models="mlp,gcn,sage,gat,gin", trials=24, wave=4, seeds=4, epochs=40, patience=0)

@@ -83,6 +83,15 @@ def test_an_address_gives_the_local_bits_with_no_shared_file(client, run, home, 
     trials.assert_same_bits(tmp_path, home / "local")
 
 
+def test_survivors_get_their_states_and_the_local_bits(client, home, tmp_path):
+    settings = {"models": "gcn", "trials": 8, "seeds": 1, "folds": 1, "epochs": 60, "pack": 2, "mlflow": False}
+    here, there = (
+        gnnbench.run(trials.rings(home), out=tmp_path / name, **settings, **where).runs.drop(columns="seconds")
+        for name, where in (("local", {"workers": 1}), ("cluster", {"cluster": client}))
+    )
+    assert here.equals(there) and set(here["status"]) == {"ok", "pruned"}
+
+
 def test_a_worker_killed_mid_pack_changes_no_bit(client, run, home, tmp_path, monkeypatch):
     sent, register = [], client.register_plugin
     monkeypatch.setattr(client, "register_plugin", lambda plugin: (sent.append(plugin.name), register(plugin)))

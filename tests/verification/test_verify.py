@@ -13,6 +13,7 @@ from gnnbench import engine
 from gnnbench.cli import app
 from gnnbench.inspection import gather
 from gnnbench.models.registry import MODELS
+from gnnbench.scheduling import manifests
 from gnnbench.spec.hyperparameters import number
 from gnnbench.usercode.model import UserCode
 from gnnbench.verification import agreement, audit, verifier
@@ -140,8 +141,8 @@ def test_a_result_is_audited_under_the_selection_rule_of_its_engine(out, monkeyp
 def test_a_later_hyperparameter_gets_its_default_and_a_later_model_takes_no_name_away(out, monkeypatch):
     monkeypatch.setattr(MODELS["gcn"], "declared", {"added": number(3)})
     monkeypatch.setitem(MODELS, "Net", MODELS["mlp"])
-    plans, plan_of = [], verifier.plan_of
-    monkeypatch.setattr(verifier, "plan_of", lambda *given: plans.append(plan_of(*given)) or plans[-1])
+    plans, plan_of = [], manifests.plan_of
+    monkeypatch.setattr(manifests, "plan_of", lambda *given: plans.append(plan_of(*given)) or plans[-1])
     assert gnnbench.verify(out, sample=3).table["identical"].min() > 0
     assert {run.params["added"] for plan in plans if plan.model.name == "gcn" for run in plan.runs} == {3}
 
