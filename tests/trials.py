@@ -67,7 +67,9 @@ def bits(folder):
         for name in ("curves", "predictions"):
             arrays = map(getattr(book, name), runs["key"])
             runs[name] = [b"" if array is None else array.tobytes() for array in arrays]
-        assert sql(folder, "SELECT count(*) FROM runs WHERE status != 'failed'") == [(runs["key"].nunique(),)]
+        continued = "SELECT value ->> 'run' FROM packs, json_each(manifest, '$.origins')"
+        kept = sql(folder, f"SELECT count(*) FROM runs WHERE status != 'failed' AND key NOT IN ({continued})")
+        assert kept == [(runs["key"].nunique(),)]
         return runs
 
 

@@ -19,6 +19,7 @@ from gnnbench.data.cache import cache_folder
 from gnnbench.engine.streams import CudaStream
 from gnnbench.errors import InputError
 from gnnbench.ops.backend import kernels_for
+from gnnbench.ops.blas import numpy_kernels, use_numpy_products
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _NOTICES = (
@@ -59,7 +60,13 @@ def worker_device(wanted: str) -> torch.device:
         return device
     if wanted == "cuda":
         raise InputError("The workers have no CUDA GPU. Use --device cpu, or run `gnnbench doctor` on their machine.")
+    if _mkl_is_slow():
+        use_numpy_products()
     return torch.device("cpu")
+
+
+def _mkl_is_slow() -> bool:
+    return torch.backends.mkl.is_available() and "AMD" in _processor()
 
 
 def _keep_compiled_kernels() -> None:
@@ -104,6 +111,7 @@ def machine(wanted: str) -> Machine:
         gpu = torch.cuda.get_device_properties(device)
         return Machine(True, gpu.total_memory, environment | {"device": gpu.name, "cuda": str(torch.version.cuda)})
     processor = f"{_processor()} ({torch.backends.cpu.get_cpu_capability()})"
+    environment["kernels"] += f", {numpy_kernels()}" * _mkl_is_slow()
     return Machine(False, psutil.virtual_memory().total, environment | {"device": processor})
 
 

@@ -92,7 +92,9 @@ class Trainer:
 
     def _config(self, runs: Sequence[Run]) -> LoaderConfig:
         fitted = [self.task.preprocessing(run.split) for run in runs]
-        return LoaderConfig(fitted, self.model.training_options(runs[0].params), self.sparse, needs=self.needs)
+        options = [self.model.training_options(run.params) for run in runs]
+        scalings = [each["word_scaling"] for each in options]
+        return LoaderConfig(fitted, options[0], self.sparse, needs=self.needs, word_scalings=scalings)
 
     def _load_data(self, runs: Sequence[Run]) -> None:
         train, seeds = [run.split.train for run in runs], [run.seed for run in runs]

@@ -18,7 +18,7 @@ class TaskDefaults(NamedTuple):
     architectures: tuple[Params, ...]
 
 
-# Each of these is off by default, and is searched only if a user asks. Runs of release 0.1.0 have none of them.
+# Each of these is off by default. Runs of release 0.1.0 have none of them.
 OPTIONS = {
     "optimizer": choice("adam", "adamw"),
     "clip": number(0.0, ge=0, le=1e30),
@@ -27,6 +27,7 @@ OPTIONS = {
     "label_smoothing": number(0.0, ge=0, lt=1),
     "class_weight": choice("none", "balanced"),
     "drop_edge": number(0.0, ge=0, lt=1),
+    "word_scaling": choice("given", "sum", "max"),
 }
 
 
@@ -73,7 +74,7 @@ _GRAPH = TaskDefaults(
     training={
         **_adam(lr=0.003, lrs=(5e-4, 1e-2), decay=0.0, decays=(1e-6, 1e-3)),
         "batch_size": number(32, ge=1, le=65536),
-        **OPTIONS,
+        **{key: each for key, each in OPTIONS.items() if key != "word_scaling"},
     },
     skeleton={
         **with_defaults(SKELETON, layers=3, drop_input=False, norm="batch", residual=True, head="linear"),

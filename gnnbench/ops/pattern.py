@@ -67,6 +67,9 @@ class Index:
     @cached_property
     def ptr(self) -> Tensor:
         """Where each item's entries start in `order`, and where those of the last one end."""
+        if self.flat.is_cpu:  # Counting is faster than searching, but on a GPU it would wait for the device.
+            counts = np.bincount(self.flat.numpy() + 1, minlength=self.blocks * self.size + 1)
+            return torch.from_numpy(counts.cumsum(dtype=np.int32))
         items = count_to(self.blocks * self.size + 1, self.flat)
         return torch.searchsorted(self.grouped(self.flat[None])[0], items, out_int32=True)
 

@@ -52,9 +52,7 @@ def softmax(index: Index, logits: Tensor) -> Tensor:
 
 def maximum(index: Index, values: Tensor) -> Tensor:
     """Take each item's maximum, for an ascending index. An item with no entries gets 0, and ties share the gradient."""
-    joined = _join(values, index.blocks).detach()
-    at_peak = _part((joined == _take(index, _peak(index, joined))).to(values.dtype), index.blocks)
-    return total(index, values * at_peak) / total(index, at_peak).clamp(min=1)
+    return _part(_Maximum.apply(index, _join(values, index.blocks)), index.blocks)
 
 
 def _join(x: Tensor, blocks: int) -> Tensor:
@@ -125,7 +123,13 @@ def _total(index: Index, values: Tensor) -> Tensor:
 
 
 def _peak(index: Index, values: Tensor) -> Tensor:
+    """An item with no entries gets 0 on a CPU, and minus infinity on a GPU."""
     peaks = values.transpose(0, 1).contiguous()
+    if values.is_cpu and values.numel():  # A CPU's `segment_reduce` takes one number at a time.
+        shape, ones = (len(index.ptr) - 1, len(peaks)), peaks.new_ones(len(peaks))
+        members = torch.sparse_csr_tensor(index.ptr, index.order, ones, shape, check_invariants=False)
+        flat = torch.sparse.mm(members, peaks.detach().flatten(1), "amax")
+        return flat.view(-1, *peaks.shape[1:]).transpose(0, 1)
     for ptr in index.chunks[:2] if index.has_long_rows else [index.ptr]:
         peaks = torch.segment_reduce(peaks, "max", offsets=ptr, unsafe=True)
     return peaks.transpose(0, 1)
@@ -190,6 +194,21 @@ class _Total(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         return None, _take(ctx.index, grad)
+
+
+class _Maximum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, index: Index, values: Tensor) -> Tensor:
+        peaks = _peak(index, values).nan_to_num(torch.nan, torch.inf, 0)
+        ctx.index = index
+        ctx.save_for_backward(values, peaks)
+        return peaks
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        index, (values, peaks) = ctx.index, ctx.saved_tensors
+        at_peak = _take(index, peaks).eq_(values)
+        return None, _take(index, grad / _total(index, at_peak).clamp(min=1)).mul_(at_peak)
 
 
 class _Softmax(torch.autograd.Function):

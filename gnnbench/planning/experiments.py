@@ -22,7 +22,7 @@ from gnnbench.planning.refusals import (
 from gnnbench.planning.requests import Request
 from gnnbench.planning.resolve import ModelSpec, resolve
 from gnnbench.planning.sizes import NothingFitsError, SizeLimit
-from gnnbench.planning.variants import Variant, variants
+from gnnbench.planning.variants import Variant, variants, with_word_scalings
 from gnnbench.spec.settings import DEFAULT_WAVE, PRUNED_WAVE, Budget
 from gnnbench.spec.space import Range
 from gnnbench.store.records import RULES, ResultRecord
@@ -146,8 +146,10 @@ def _rows(
                 if budget.max_params and isinstance(model, Trained):
                     limit = SizeLimit(budget.max_params, model, variant, evaluator.problem_for(model).shape, timeout)
                     variant = _limited(variant, limit, benchmark.name)
-                if not trials:  # Its space served only to find a recipe that fits.
-                    variant = replace(variant, architectures=[variant.recipe], dimensions={})
+                if trials:
+                    variant = with_word_scalings(variant, model, benchmark, evaluator.problem)
+                else:  # Its space served only to find a recipe that fits.
+                    variant = replace(variant, architectures=[variant.recipe], dimensions={}, starts=())
                 searches, prunes = trials * variant.tunable, prune and isinstance(model, Trained)
                 experiment = Experiment(evaluator, model, variant, folds, searches, wave, seeds, seed, limit, prunes)
             except (UnfitError, NothingFitsError) as error:
@@ -189,4 +191,4 @@ def _limited(variant: Variant, limit: SizeLimit, benchmark: str) -> Variant:
 
 def _identity(variant: Variant) -> object:
     dimensions = {key: dict(d) if isinstance(d, Range) else d for key, d in variant.dimensions.items()}
-    return variant.architectures, dimensions, asdict(variant.stopping)
+    return variant.architectures, dimensions, asdict(variant.stopping), variant.starts

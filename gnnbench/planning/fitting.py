@@ -91,5 +91,7 @@ def _idle(model: Model, problem: Problem, settings: Sequence[Hyper]) -> Iterator
         yield f"{key} would change nothing, since it has its own loss"
     if "drop_edge" in changed and problem.shape.extras:
         yield f"drop_edge cannot take edges out of `{problem.shape.extras[0]}`, which its transform makes"
+    if "word_scaling" in changed and not problem.words:
+        yield "word_scaling would change nothing, since the features are no words"
     if problem.transformed and any(run.get("hide_targets") for run in runs):
         yield "hide_targets cannot hide links from its transform, which sees all the training links"

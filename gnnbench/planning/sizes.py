@@ -49,7 +49,9 @@ class SizeLimit:
         drawn = {key: recipe[key] for key in self._sizing if key in recipe}
         others = [self.fitted(each | drawn) or (each | drawn if self._sizing else None) for each in given.architectures]
         distinct = {digest(each): each for each in (recipe, *others) if each}
-        return replace(given, recipe=recipe, architectures=list(distinct.values()))
+        kept = {at: list(distinct).index(digest(each)) for at, each in enumerate(others) if each and not self._sizing}
+        starts = tuple((kept[at], values) for at, values in given.starts if at in kept)
+        return replace(given, recipe=recipe, architectures=list(distinct.values()), starts=starts)
 
     def fitted(self, params: Hyper) -> Hyper | None:
         """Return `params` if they fit, else their widest narrower form that does, else None."""

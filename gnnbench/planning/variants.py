@@ -1,6 +1,6 @@
 """Settles a model's recipe and search space on one benchmark, once for each combination of `--set` values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 
@@ -11,10 +11,12 @@ from gnnbench.models.defaults import OPTIONS
 from gnnbench.planning.resolve import ModelSpec, first_value
 from gnnbench.spec.base import Params, Value
 from gnnbench.spec.benchmark import Benchmark, TaskName
+from gnnbench.spec.catalog import load_benchmark, shipped
 from gnnbench.spec.hyperparameters import LOSS
 from gnnbench.spec.models import BUILT_IN
 from gnnbench.spec.settings import Budget
 from gnnbench.spec.space import Dimension, Range
+from gnnbench.tasks.problem import Problem
 from gnnbench.usercode.model import UserCode
 
 STOPPING_KEYS = ("epochs", "patience", "monitor")
@@ -31,6 +33,7 @@ class Variant:
     dimensions: dict[str, Dimension]
     stopping: Stopping
     pinned: frozenset[str] = frozenset()  # The user has fixed these keys.
+    starts: tuple[tuple[int, Params], ...] = ()  # architectures by number, with the values of their first trials
 
     @property
     def tunable(self) -> bool:
@@ -55,6 +58,23 @@ def variants(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
         raise InputError(f"--set gives {spec.name} more than {MOST_VARIANTS} rows. Give fewer values.")
     chosen = map(dict, product(*([(key, value) for value in values[key]] for key in sorted(values))))
     return list({v.name: v for v in (_variant(spec, model, benchmark, budget, fixed) for fixed in chosen)}.values())
+
+
+def with_word_scalings(variant: Variant, model: Model, benchmark: Benchmark, problem: Problem) -> Variant:
+    """Search the scale of word features, unless the user has settled it by a setting, a transform or their file."""
+    key = "word_scaling"
+    is_free = key in model.defaults(benchmark.task) and key not in {*variant.pinned, *variant.dimensions}
+    if not (is_free and not model.transform and _leaves_scaling_open(benchmark) and problem.words):
+        return variant
+    scalings = tuple(dict.fromkeys((variant.recipe[key], *problem.words.searched)))
+    return replace(variant, dimensions=variant.dimensions | {key: scalings}) if len(scalings) > 1 else variant
+
+
+def _leaves_scaling_open(benchmark: Benchmark) -> bool:
+    features = benchmark.features
+    if features.scaling == "standard" or "scaling" not in features.model_fields_set:
+        return True
+    return benchmark.name in shipped() and benchmark == load_benchmark(benchmark.name)
 
 
 def recipe_names(spec: ModelSpec) -> list[str]:
@@ -88,10 +108,13 @@ def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
     recipe = model.validated(unset | fixed, task)
     # Even without trials, a recipe above --max-params is replaced from the space.
     architectures, needs_space = [recipe], budget.trials or budget.max_params
+    drawn, starts = {*dimensions, "word_scaling"}, []
+    settable = defaults.keys() - pinned - drawn - {*LOSS * benchmark.regression}
     for changes in space.architectures if needs_space else ():
-        free = {key: value for key, value in changes.items() if key not in pinned and key not in dimensions}
-        if (architecture := model.validated(recipe | free, task)) not in architectures:
-            architectures.append(architecture)
+        architecture = model.validated(recipe | {key: changes[key] for key in changes if key in settable}, task)
+        architectures += [architecture] * (architecture not in architectures)
+        if values := {key: changes[key] for key in changes if key in drawn}:
+            starts.append((architecture, values))
     offered, dimensions = dimensions if needs_space else {}, dimensions if budget.trials else {}
     extremes = [model.validated(recipe | {key: value}, task) for key in dimensions for value in ends(dimensions[key])]
     if benchmark.regression and isinstance(model, Trained):
@@ -114,7 +137,8 @@ def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
     settings = ",".join(f"{key}={_spelling(recipe[key])}" for key in shown)
     name = f"{spec.name}[{settings}]" if fixed else spec.name
     stopping = Stopping(settled.epochs, settled.patience, settled.monitor)
-    return Variant(name, recipe, architectures, offered, stopping, frozenset(pinned))
+    numbered = tuple((architectures.index(each), values) for each, values in starts if each in architectures)
+    return Variant(name, recipe, architectures, offered, stopping, frozenset(pinned), numbered)
 
 
 def ends(dimension: Dimension) -> tuple[Value, ...]:

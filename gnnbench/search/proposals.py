@@ -36,14 +36,25 @@ def propose(
     return [_fitting_point(study, distributions, variant, limit) for _ in range(count)]
 
 
+def first_points(variant: Variant, trials: int) -> list[Point]:
+    """Return the recipe's point, and those of the starting recipes, which may take a quarter of the trials."""
+    recipe = recipe_point(variant)
+    starts = [recipe | _nearest(variant, values) | {ARCHITECTURE: at} for at, values in variant.starts]
+    return [recipe, *[point for point in starts if point != recipe][: trials // 4]]
+
+
 def recipe_point(variant: Variant) -> Point:
     """Return the point nearest to the recipe. If there is none it lacks a key, and so teaches TPE nothing."""
-    point: Point = {ARCHITECTURE: 0}
+    return {ARCHITECTURE: 0} | _nearest(variant, variant.recipe)
+
+
+def _nearest(variant: Variant, params: Hyper) -> Point:
+    point: Point = {}
     for key, dimension in variant.dimensions.items():
-        value = variant.recipe.get(key)
+        value = params.get(key)
         if isinstance(dimension, Range) and isinstance(value, int | float):
             point[key] = (round if dimension.whole else float)(min(max(value, dimension.low), dimension.high))
-        elif not isinstance(dimension, Range) and key in variant.recipe and value in dimension:
+        elif not isinstance(dimension, Range) and key in params and value in dimension:
             point[key] = value
     return point
 

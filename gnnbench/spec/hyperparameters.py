@@ -14,7 +14,7 @@ RATES = ("dropout", "attention_dropout")
 DECAYS = ("weight_decay", "conv_decay")
 LOSS = ("label_smoothing", "class_weight")
 SCHEDULE = ("lr", "schedule", "lr_decay", "lr_step", "lr_patience", "warmup")
-OPTIMISER = ("optimizer", "weight_decay", "decay_on", "clip", *SCHEDULE, *LOSS)
+OPTIMISER = ("optimizer", "weight_decay", "decay_on", "clip", "word_scaling", *SCHEDULE, *LOSS)
 
 
 @dataclass(frozen=True)

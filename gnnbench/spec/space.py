@@ -29,7 +29,8 @@ Dimension = Range | tuple[Value, ...]
 class Space(Frozen):
     """A search space has few architectures and otherwise ranges, so that a wave of trials makes few, large packs."""
 
-    architectures: tuple[Params, ...] = ()  # Each changes the recipe, and the recipe is a candidate too.
+    # Each changes the recipe, which is a candidate too. Any values of `dimensions` in one are those of its first trial.
+    architectures: tuple[Params, ...] = ()
     dimensions: dict[str, Dimension] = {}
 
 

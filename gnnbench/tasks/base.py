@@ -75,6 +75,7 @@ class LoaderConfig:
     seeds: Sequence[int] = ()
     padded: bool = False  # whether training batches are padded to a few fixed sizes
     needs: Needs = Needs()
+    word_scalings: Sequence[str] = ()
 
 
 class Task(ABC):

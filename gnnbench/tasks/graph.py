@@ -35,15 +35,27 @@ def batch_order(count: int, batch_size: int, seed: int, epoch: int) -> np.ndarra
 class _Slots:
     """The places of a batch's nodes, or of its edges, graph after graph. Spare ones belong to an extra graph."""
 
-    def __init__(self, ends: Tensor, size: int, is_padded: bool) -> None:
-        """`ends` [runs, graphs] tells where each graph's slots end."""
-        self.number, self.used = torch.arange(size, device=ends.device), ends[:, -1:]
-        self.owner = torch.searchsorted(ends, self.number.expand(len(ends), -1).contiguous(), right=True)
+    def __init__(self, counts: Tensor, ends: Tensor, size: int, is_padded: bool) -> None:
+        """`counts` [runs, graphs] tells how many slots each graph has, and `ends` where they end."""
+        self.counts, self.ends, self.used = counts, ends, ends[:, -1:]
+        self.number = torch.arange(size, device=ends.device)
         self.real = self.number < self.used if is_padded else None
-        self._graph = self.owner.clamp(max=ends.shape[1] - 1) if is_padded else self.owner
+        self._repeats = ends.is_cpu and not is_padded  # Repeating is then several times as fast as searching.
+
+    @cached_property
+    def owner(self) -> Tensor:
+        if self._repeats:
+            return self.of_graph(torch.arange(self.ends.shape[1], dtype=torch.int32)[None])
+        return torch.searchsorted(self.ends, self.number.expand(len(self.ends), -1).contiguous(), right=True)
+
+    @cached_property
+    def _graph(self) -> Tensor:
+        return self.owner if self.real is None else self.owner.clamp(max=self.ends.shape[1] - 1)
 
     def of_graph(self, values: Tensor) -> Tensor:
         """Give each slot its graph's entry of values [runs, graphs]."""
+        if self._repeats:
+            return torch.from_numpy(values.numpy().repeat(self.counts.numpy()[0], 1))
         return values.gather(1, self._graph)
 
     def rows(self, shifts: Tensor) -> Tensor:
@@ -124,7 +136,7 @@ class GraphTask(Task):
         ends = counts.cumsum(2)
         node_starts, _ = starts = ends - counts
         node_shifts, edge_shifts = first_rows[:2] - starts
-        nodes, edges = _Slots(ends[0], node_count, is_padded), _Slots(ends[1], size.edges, is_padded)
+        nodes, edges = (_Slots(*each, is_padded) for each in zip(counts, ends, (node_count, size.edges), strict=True))
         edge_rows, offset = edges.rows(edge_shifts), edges.of_graph(node_starts)
         targets, sources = (_fetch(arrays[end], edge_rows) + offset for end in ("(targets)", "(sources)"))
         node_rows = nodes.rows(node_shifts)

@@ -159,12 +159,12 @@ class LinkLoader(Loader):
         """Return the graph of the training links. A transformed problem is of one fold, and has that graph itself."""
         task, scalers = self.task, {name: scaler[:1] for name, scaler in self.scalers.items()}
         if task.problem.transformed:
-            return task.batch(task.graph, scalers, self.config.sparse)
+            return task.batch(task.graph, scalers, self.config)
         weights = (
             scaled(by_edge["edge_weight"][..., None], self.scalers["edge_weight"]) if task.shape.weighted else None
         )
         graph = Graph(task.pattern(targets, sources, (self.nodes, self.nodes)), task.dtype, weights=weights)
-        whole = task.batch(graph, scalers, self.config.sparse)
+        whole = task.batch(graph, scalers, self.config)
 
         def stored(name: str) -> Tensor | None:
             return scaled(by_edge[name], self.scalers.get(name)) if name in by_edge else whole.stored(name)

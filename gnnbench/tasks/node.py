@@ -19,6 +19,26 @@ from gnnbench.tasks.problem import Part, Split
 from gnnbench.tasks.targets import Truth, padded
 
 
+class _Features:
+    """Standardises the continuous columns of a single graph, and scales its words."""
+
+    def __init__(self, task: Task, scaler: Tensor | None, word_scalings: Sequence[str]) -> None:
+        self.scaler, self.factors = scaler, None
+        if {*word_scalings} - {"given"} and (words := task.problem.words):
+            self.is_word, self.factors = task.tensor(words.columns), task.tensor(words.of_runs(word_scalings))
+
+    def dense(self, x: Tensor) -> Tensor:
+        x = scaled(x, self.scaler)
+        return x if self.factors is None else x * self.factors[..., None].where(self.is_word, 1)
+
+    def sparse(self, pattern: Pattern, nonzeros: Tensor, columns: Tensor) -> SparseInput:
+        if self.scaler is not None:
+            nonzeros = (nonzeros - self.scaler[:, 0, columns]) * self.scaler[:, 1, columns]
+        if self.factors is not None:
+            nonzeros = nonzeros * self.factors[:, pattern.rows.flat].where(self.is_word[columns], 1)
+        return SparseInput(pattern, nonzeros)
+
+
 class SingleGraphTask(Task):
     """What node and link tasks share: every step reads the features of all nodes."""
 
@@ -31,13 +51,18 @@ class SingleGraphTask(Task):
         """Make a pattern from coordinates [blocks, entries] that are sorted by row."""
         return Pattern(self.index(rows, shape[0], ascending=True), self.index(columns, shape[1]))
 
-    def batch(self, graph: Graph, scalers: dict[str, Tensor], sparse: bool) -> Batch:
-        """Return the whole graph. Its features have a row for each run that has a scaler, or one row for all."""
+    def batch(self, graph: Graph, scalers: dict[str, Tensor], config: LoaderConfig) -> Batch:
+        """Return the whole graph. Its features have a row for each run if their scalings differ, or one for all."""
+        features = _Features(self, scalers.get("x"), config.word_scalings)
 
         def stored(name: str) -> Tensor | None:
+            if name == "x":
+                return features.dense(self._array("x"))
             return scaled(self._array(name), scalers.get(name)) if name in self._arrays else None
 
-        return Batch(self._features(scalers, sparse), graph, stored, self.problem, collate=lambda: self.extras[0])
+        is_sparse, one_hot = config.sparse and self.problem.nonzeros is not None, self.problem.columns.one_hot
+        x = features.sparse(*self._sparse) if is_sparse else one_hot(features.dense(self._array("x")))
+        return Batch(x, graph, stored, self.problem, collate=lambda: self.extras[0])
 
     def degrees(self, train: Part) -> np.ndarray:
         return in_degrees(self.problem.graphs)
@@ -50,14 +75,6 @@ class SingleGraphTask(Task):
         if (given := self.problem.graphs.edge_weight) is not None:
             weights = self.tensor(given * self.problem.unit_of(given))[None, :, None]
         return Graph(pattern, self.dtype, weights=weights, has_loops=self.problem.has_loops)
-
-    def _features(self, scalers: dict[str, Tensor], sparse: bool) -> Tensor | SparseInput:
-        if not (sparse and self.problem.nonzeros is not None):
-            return self.problem.columns.one_hot(scaled(self._array("x"), scalers.get("x")))
-        pattern, nonzeros, source = self._sparse
-        if "x" in scalers:
-            nonzeros = (nonzeros - scalers["x"][:, 0, source]) * scalers["x"][:, 1, source]
-        return SparseInput(pattern, nonzeros)
 
     def _array(self, name: str) -> Tensor:
         if isinstance(array := self._arrays[name], np.ndarray):
@@ -103,7 +120,7 @@ class NodeLoader(Loader):
         super().__init__(task, config)
         # Only the nodes' scalers differ between folds.
         scalers = {name: scaler if name == "x" else scaler[:1] for name, scaler in self.scalers.items()}
-        self.task, self.whole = task, task.batch(task.graph, scalers, config.sparse)
+        self.task, self.whole = task, task.batch(task.graph, scalers, config)
         self.nodes = len(task.problem.graphs.x)
         if config.needs.labels:
             known = [fitted.train for fitted in self.distinct(config.preprocessing) if fitted.train]

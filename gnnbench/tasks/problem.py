@@ -10,6 +10,7 @@ from gnnbench.metrics import TargetKind
 from gnnbench.spec.benchmark import TaskName
 from gnnbench.tasks.columns import Columns
 from gnnbench.tasks.targets import Target
+from gnnbench.tasks.words import Words
 
 SPARSE_BELOW = 0.15  # This share takes in PubMed, whose features are 10% non-zero.
 
@@ -114,6 +115,10 @@ class Problem:
     @cached_property
     def edge_columns(self) -> Columns:
         return Columns.of(self.graphs.edge_attr, self.edge_attr_kinds, self.scaled)
+
+    @cached_property
+    def words(self) -> Words | None:
+        return None if self.task == "graph" else Words.of(self.graphs.x, self.columns)
 
     @cached_property
     def shape(self) -> Shape:

@@ -41,7 +41,7 @@ def test_each_piece_is_a_job_and_has_the_note(run, trained, tmp_path, capsys):
     assert run("out").complete and trained == [1] * 6
     ((path, note),) = {pack[1:] for pack in packs(tmp_path / "out")}
     assert path == "alone" and "steps`, which is no parameter or buffer" in note
-    assert capsys.readouterr().err.count("Net on rings runs alone: in a pack") == 1
+    assert capsys.readouterr().err.count("Net on rings runs alone: it keeps state") == 1
     run("unpacked", pack=1, workers=1)
     trials.assert_same_bits(tmp_path / "out", tmp_path / "unpacked")
 

@@ -193,13 +193,13 @@ def test_runs_that_differ_in_anything_else_never_share_a_pack(change):
     assert len(Packer(Machine(False, 10**9, {}), 8).packs(experiment(models="appnp"), plan.runs)) == 2
 
 
-@pytest.mark.parametrize(("model", "packs"), [("gcn", 1), ("pyg:SAGEConv", 3)])
+@pytest.mark.parametrize("model", ["gcn", "pyg:SAGEConv"])
 @pytest.mark.parametrize("task", ["node", "link"])
-def test_folds_share_a_pack_even_on_links_and_with_scaled_features_unless_the_model_is_a_users(task, model, packs):
+def test_folds_share_a_pack_even_on_links_and_with_scaled_features(task, model):
     data = Data(torch.randn(60, 3), torch.arange(120).view(2, -1) * 7 % 59, y=torch.arange(60) % 2)
     planned = experiment(gnnbench.from_pyg(data, task=task), models=model, trials=0, folds=3)
     assert planned.problem.scaled
-    assert len(Packer(Machine(True, 80 * 10**9, {})).packs(planned, next(waves(planned)).runs)) == packs
+    assert len(Packer(Machine(True, 80 * 10**9, {})).packs(planned, next(waves(planned)).runs)) == 1
 
 
 def test_a_job_is_planned_with_each_packs_cublas_workspace():

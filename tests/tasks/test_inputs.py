@@ -84,7 +84,7 @@ def test_codes_train_as_their_one_hot_columns_do(task, levels):
 
 def test_training_negatives_join_the_kinds_of_node_that_the_links_join():
     types = np.arange(40) % 3
-    loader = toys.trainer(with_graphs(toys.plan("gcn", "link"), node_type=types)).loader
+    loader = toys.trainer(with_graphs(toys.plan("gcn", "link", hide_targets=False), node_type=types)).loader
     links, negatives = np.split(loader.step(None)[0].pairs.ids.view(3, 2, -1).numpy(), 2, 2)
     assert (types[links] == types[negatives]).all() and (links != negatives).mean() > 0.8
     assert set(negatives.ravel()) == set(range(40))
