@@ -1,12 +1,13 @@
 """Finds the nodes that a table of edges joins, and whether its two columns name one kind of node or two."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gnnbench.data.user.ends import name_one_kind, numbered_apart
+from gnnbench.data.user.ends import are_unrelated, name_one_kind, numbered_apart
 from gnnbench.data.user.ids import (
     check_unlisted,
     in_natural_order,
@@ -49,7 +50,7 @@ def connect(
     names = keys(nodes, id)
     described = _described_end(edges, used, nodes, id) if linking and not edges.options.legacy else None
     if described is None and not local:
-        _refuse_two_counts(edges, used, nodes)
+        _refuse_two_counts(edges, used, nodes, id)
     listed = used if described is None else {described: used[described]}
     where = f"column {nodes.table.title(id)} of {nodes.table.name}" + " for this graph" * local
     try:
@@ -79,12 +80,21 @@ def _described_end(edges: Roles, used: dict[int, pa.Array], nodes: Roles, id: in
         return present[0] if options.bipartite and present else None
     # If an id is in both columns, only a name can tell whose it is. Links that are all returned share their ids.
     source, target = used.values()
-    if not pc.is_in(source, target).true_count or not table.header or not nodes.table.header:
+    named = _named_end(table, list(used), nodes.table, id)
+    if named is None or not pc.is_in(source, target).true_count:
         return None
     mark = pa.scalar("\x1f", source.type)
     forth, back = (pc.binary_join_element_wise(*pair, mark) for pair in ((source, target), (target, source)))
-    named = [end for end in used if plain(table.header[end]) == plain(nodes.table.header[id])]
-    return named[0] if len(named) == 1 and pc.is_in(back, forth).false_count else None
+    return named if pc.is_in(back, forth).false_count else None
+
+
+def _named_end(edges: Table, ends: list[int], nodes: Table, id: int) -> int | None:
+    """Return the one column of ends that is named like the nodes' id column, as `bookId` is like `book_id`."""
+    if not edges.header or not nodes.header:
+        return None
+    titles = [nodes.header[id], *(edges.header[end] for end in ends)]
+    own, *names = (re.sub(r"[\W_]", "", plain(title)) for title in titles)
+    return ends[names.index(own)] if names.count(own) == 1 else None
 
 
 def _with_other_kind(
@@ -111,14 +121,16 @@ def _with_titles(table: Table, ends: list[int], sides: list[pa.Array]) -> list[p
     return [pc.binary_join_element_wise(kind, side, colon) for kind, side in zip(kinds, sides, strict=True)]
 
 
-def _refuse_two_counts(edges: Roles, used: dict[int, pa.Array], nodes: Roles) -> None:
+def _refuse_two_counts(edges: Roles, used: dict[int, pa.Array], nodes: Roles, id: int) -> None:
     """A table of readers lists the id of every book too if there are fewer books, so it does not settle the doubt."""
     table, options, ends = edges.table, edges.options, list(used)
     if options.legacy or options.bipartite is False or (table.header and name_one_kind(table, ends)):
         return
     names = in_natural_order(pc.unique(pa.chunked_array(used.values())))
     source, target = edge_index = np.stack([look_up(table, end, used[end], names, "") for end in ends])
-    if np.isin(source, target).any() and numbered_apart(names, edge_index):
+    # A table that is named after one end may describe only that end, whatever the ranges of the ids.
+    one_sided = _named_end(table, ends, nodes.table, id) is not None and are_unrelated(edge_index, len(names))
+    if np.isin(source, target).any() and (one_sided or numbered_apart(names, edge_index)):
         raise InputError(
             f"{table.name}: columns {table.title(ends[0])} and {table.title(ends[1])} may each count their own nodes, "
             f"such as readers and books, but {nodes.table.name} has one row for each id. For two kinds of node, give "

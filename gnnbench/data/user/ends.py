@@ -120,7 +120,7 @@ def _check_guess(edges: Roles, role: str, column: int, names: list[str]) -> None
 
 def numbered_apart(names: pa.Array, edge_index: np.ndarray) -> bool:
     """Return whether each column may count its own nodes from the start. `names` are in their natural order."""
-    few, many = sorted((np.bincount(ends, minlength=len(names)) for ends in edge_index), key=np.count_nonzero)
+    few = min((np.bincount(ends, minlength=len(names)) for ends in edge_index), key=np.count_nonzero)
     reach = np.flatnonzero(few)[-1] + 1
     if not 2 < reach <= 2 * np.count_nonzero(few) or not all_match(names, r"^\d+$"):
         return False
@@ -128,14 +128,20 @@ def numbered_apart(names: pa.Array, edge_index: np.ndarray) -> bool:
     skipped, further = 1 - np.count_nonzero(few) / (reach + 1), len(names) - reach
     if further < len(names) / 4 and (skipped > 0.1 or skipped**further > 1e-6):
         return False
+    return are_unrelated(edge_index, len(names))
+
+
+def are_unrelated(edge_index: np.ndarray, nodes: int) -> bool:
+    """Return whether the two ends' ids behave like separate counts."""
     # Separate counts know nothing of each other, so they form no tree, keep no order, and are equal now and then.
+    few, many = sorted((np.bincount(ends, minlength=nodes) for ends in edge_index), key=np.count_nonzero)
     source, target = edge_index
     loops, chance = (source == target).sum(), few @ many / len(source)
-    tree = many.max() == 1 and len(source) < len(names)
+    tree = many.max() == 1 and len(source) < nodes
     ordered = (source <= target).all() or (source >= target).all()
     if tree or ordered or (not loops and chance > NO_ACCIDENT):
         return False
     # Nor do they return a link more often than by chance, which is the square of the chance of a loop.
-    one_way = sorted_distinct(source.astype(np.int64) * len(names) + target)
-    returned = 2 * (len(one_way) - len(sorted_distinct(pair_keys(edge_index.T, len(names)))))
+    one_way = sorted_distinct(source.astype(np.int64) * nodes + target)
+    returned = 2 * (len(one_way) - len(sorted_distinct(pair_keys(edge_index.T, nodes))))
     return bool(returned <= NO_ACCIDENT * (1 + max(loops, chance) ** 2))

@@ -422,3 +422,20 @@ def test_the_degree_in_a_table_of_one_kind(new):
     edges = pd.DataFrame([(f"r{n}", f"b{book}") for book in range(30) for n in range(1 + book % 7)], columns=["r", "b"])
     with pytest.raises(InputError, match="'loans' follows the nodes' degree"):
         new("--bipartite", edges=edges, nodes=edges.groupby("b").size().reset_index(name="loans"))
+
+
+@pytest.mark.parametrize("column", ["bookId", "book_id"])
+@pytest.mark.parametrize("step", [1, 3])
+def test_a_table_of_books_that_lists_every_readers_id_too(new, column, step):
+    pairs = np.random.default_rng(0).integers(1, 41, size=(400, 2)) * [1, step]
+    edges = pd.DataFrame(pairs, columns=["readerId", "bookId"])
+    nodes = pd.DataFrame({column: np.arange(1, 121), "size": np.arange(120) % 7})
+    with pytest.raises(InputError, match=r"may each count their own nodes.*--bipartite.*--no-bipartite"):
+        new("--task link", edges=edges, nodes=nodes)
+    assert size(new("--task link --bipartite", edges=edges, nodes=nodes))[0] == 160
+    assert size(new("--task link --no-bipartite", edges=edges, nodes=nodes))[0] == 120
+
+
+def test_a_table_of_users_and_their_friends_meets_no_question(new):
+    edges = EDGES.set_axis(["user", "friend"], axis=1)
+    assert size(new(edges=edges, nodes=NODES.rename(columns={"id": "user"}))) == (40, 240)
