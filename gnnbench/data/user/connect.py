@@ -59,7 +59,7 @@ def connect(
     except InputError:
         refuse_wrong_ids(edges.table, list(listed), nodes.table, id)
         raise
-    refuse_totals(nodes.table, id, edge_index)
+    refuse_totals(nodes.table, id, edge_index, nodes.options.legacy)
     if not nodes.options.legacy:
         refuse_units(nodes.table, id, edge_index)
     if described is None:

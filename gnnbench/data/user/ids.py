@@ -11,6 +11,7 @@ from gnnbench.data.user.table import MISSING, NUMBER_LIKE, Table, all_match, amo
 from gnnbench.errors import InputError
 
 _NO_NAME = r"(?i)^([^\pL\pN]*|\W*(units?|n/a)\W*)$"  # A row of units has such an id, as in "-", "[-]" or "unit".
+_TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|average|avg|mean|median):?$"
 
 
 def in_natural_order(names: pa.Array) -> pa.Array:
@@ -43,11 +44,12 @@ def refuse_repeats(table: Table, column: int, keys: pa.Array) -> None:
     table.refuse(repeated, column, "is listed twice. Give each one row, or choose another column.")
 
 
-def refuse_totals(table: Table, column: int, referenced: np.ndarray) -> None:
-    """Refuse a last row called "total", unless it is among the `referenced` rows that other tables point to."""
+def refuse_totals(table: Table, column: int, referenced: np.ndarray, legacy: bool) -> None:
+    """Refuse a last row such as "total" or "mean", unless it is among the `referenced` rows that others point to."""
     last = len(table) - 1
-    if among(table.text(column)[last:], ("total", "totals", "sum"))[0] and referenced.max() < last:
-        table.refuse(np.arange(len(table)) == last, column, "looks like a row of totals. Remove the row.")
+    if all_match(table.text(column)[last:], r"(?i)^(totals?|sum)$" if legacy else _TOTAL) and referenced.max() < last:
+        problem = "looks like a row of totals. Remove the row, or if that is a real id, move it up."
+        table.refuse(np.arange(len(table)) == last, column, problem)
 
 
 def refuse_units(table: Table, column: int, referenced: np.ndarray) -> None:

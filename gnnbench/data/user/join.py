@@ -200,7 +200,7 @@ class Join:
             for roles, graph in self.graph_columns.items()
         }
         if self.graphs:
-            refuse_totals(table, column, rows[self.nodes or self.edges])
+            refuse_totals(table, column, rows[self.nodes or self.edges], self.options.legacy)
         if self.graphs and not self.options.legacy:
             refuse_units(table, column, rows[self.nodes or self.edges])
         elif not self.options.legacy:

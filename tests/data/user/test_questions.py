@@ -439,3 +439,14 @@ def test_a_table_of_books_that_lists_every_readers_id_too(new, column, step):
 def test_a_table_of_users_and_their_friends_meets_no_question(new):
     edges = EDGES.set_axis(["user", "friend"], axis=1)
     assert size(new(edges=edges, nodes=NODES.rename(columns={"id": "user"}))) == (40, 240)
+
+
+@pytest.mark.parametrize("id", ["Grand Total", "Subtotal", "Total:", "Average", "mean"])
+def test_a_last_row_that_sums_up_the_others(new, id):
+    graphs = pd.DataFrame({"graph": [*ROWS, id], "label": np.arange(41) / 7})
+    with pytest.raises(InputError, match=r"graphs.csv, line 42.*row of totals"):
+        new("--no-grouped", edges=pd.DataFrame({"graph": ROWS, "source": 0, "target": 1}), graphs=graphs)
+    row = pd.DataFrame({"id": [id], "label": 1, "size": 3.5})
+    with pytest.raises(InputError, match=r"nodes.csv, line 42.*row of totals"):
+        new(edges=EDGES, nodes=pd.concat([NODES, row]))
+    assert size(new(edges=EDGES, nodes=pd.concat([row, NODES]))) == (41, 240)
