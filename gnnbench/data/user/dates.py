@@ -14,6 +14,7 @@ _DATES = (
     rf"{_YEAR}([-/](0[1-9]|1[0-2])|[- ]?q[1-4]|-w\d\d)|(0?[1-9]|1[0-2])/{_YEAR}",
     rf"{_DAY}(st|nd|rd|th|\.)?[- ]?{_MONTH}[- ,]*({_YEAR}|\d\d)",
     rf"{_MONTH}[- ]({_DAY}(st|nd|rd|th)?,? )?{_YEAR}",
+    rf"{_MONTH} +{_DAY} {_TIME} {_YEAR}",
     rf"{_YEAR}年\d\d?月(\d\d?日)?",
 )
 _PATTERN = rf"(?i)^(((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({'|'.join(_DATES)})(,?[ t]{_TIME})?|{_TIME})$"

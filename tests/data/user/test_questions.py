@@ -374,7 +374,10 @@ def test_a_node_may_be_called_like_a_gap(new):
 
 @pytest.mark.parametrize(
     "form",
-    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y-%m-%dT%H:%M:%SZ", "%b %d, %Y", "%d-%b-%y", "%Y-%m", "%H:%M"],
+    [
+        *("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y-%m-%dT%H:%M:%SZ", "%b %d, %Y", "%d-%b-%y", "%Y-%m"),
+        *("%H:%M", "%a %b %d %H:%M:%S +0000 %Y"),
+    ],
 )
 def test_dates_are_not_taken_for_categories(new, form):
     nodes = NODES.assign(joined=pd.date_range("2020-01-05", periods=5, freq="1001h")[ROWS % 5].strftime(form))
