@@ -52,6 +52,25 @@ class Encodings:
         spread = rows @ (values / np.sqrt(degrees)) / np.sqrt(degrees[self.sample])
         return "an eigenvector of the Laplacian" if varies and _is_multiple(spread, own) else None
 
+    def hold_adjacency(self, matrix: np.ndarray) -> bool:
+        """Return whether the first or the last columns are zero just where the adjacency matrix is, but for loops."""
+        if matrix.shape[1] < self.nodes:
+            return False
+        others = np.arange(self.nodes) != self.sample[:, None]
+        linked = self._graph[0].astype(bool).toarray() & others
+        for block in (matrix[:, : self.nodes], matrix[:, -self.nodes :]):
+            # A link that is listed in one direction may be marked in either.
+            marked = ((block[self.sample] != 0) | (block[:, self.sample].T != 0)) & others
+            if linked.any() and not linked[others].all() and np.array_equal(marked, linked):
+                return True
+        return False
+
+    def are_normalised(self, weights: np.ndarray) -> bool:
+        """Return whether the edges' weights are those of `GCNNorm`, which tell the degrees of their ends."""
+        degrees = np.bincount(self.edge_index[1].astype(np.int64), minlength=self.nodes).clip(min=1)
+        expected = degrees[self.edge_index].prod(axis=0) ** -0.5
+        return len(np.unique(expected[:SAMPLE])) >= FEWEST_VALUES and _is_multiple(weights.astype(np.float64), expected)
+
 
 def _is_multiple(first: np.ndarray, second: np.ndarray) -> bool:
     rest = first - second * (first @ second) / (second @ second)

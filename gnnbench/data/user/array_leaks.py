@@ -8,7 +8,7 @@ from gnnbench.data.dataset import Dataset
 from gnnbench.data.edges import owners
 from gnnbench.data.structural import PYG_ENCODINGS, Encodings
 from gnnbench.data.user.attributes import Attributes
-from gnnbench.data.user.leaks import Leaks
+from gnnbench.data.user.leaks import FOLLOWS_DEGREE, Leaks
 from gnnbench.data.user.options import ArrayOptions, flag
 from gnnbench.errors import InputError
 from gnnbench.spec.base import TaskName
@@ -30,11 +30,21 @@ class ArrayLeaks:
         for name, values in of_nodes.items() if self.task == "link" else ():
             columns = values.reshape(len(values), -1).T if values.dtype.kind == "f" else ()
             found = (f"column {n} is {kind}" for n, column in enumerate(columns) if (kind := encodings.name_of(column)))
-            if problem := "each column is an encoding" if name in PYG_ENCODINGS else next(found, None):
+            problem = "each column is an encoding" if name in PYG_ENCODINGS else next(found, None)
+            if not problem and encodings.hold_adjacency(values.reshape(len(values), -1)):
+                problem = "a block of columns is the adjacency matrix"
+            if problem:
                 raise InputError(
                     f"{self.where}: in '{name}', {problem} of the whole graph, so it gives away the held-out links. "
                     f"{USE_A_TRANSFORM}, and remove it from the data."
                 )
+
+    def refuse_weights(self, name: str, weights: np.ndarray) -> None:
+        if self.task == "link" and Encodings(self.edge_index, len(self.dataset.graphs.x)).are_normalised(weights):
+            raise InputError(
+                f"{self.where}: '{name}' is normalised by the whole graph's degrees, so it counts the held-out links. "
+                f"Give the graph without `GCNNorm`, or leave the weights out with {flag('ignore', name)}."
+            )
 
     def refuse_features(self, key: str, names: Sequence[str], values: np.ndarray) -> None:
         """Features that the user chose by name are what they meant, so only the others are tested."""
@@ -72,4 +82,6 @@ class ArrayLeaks:
             for title, values in columns.items():
                 if problem := leaks.given_away(values):
                     return f"{title} {problem}"
+            if not of_edges and leaks.hold_one_hot_degree(matrix):
+                return f"a block of one-hot columns {FOLLOWS_DEGREE}"
         return None

@@ -121,7 +121,10 @@ class _Reader:
         )
         if not options.legacy:
             leaks = ArrayLeaks(dataset, arrays.edge_index, options, self.task, self.where)
-            leaks.refuse_encodings({name: arrays.named[name] for name in [*node_names, *attributes.of_nodes]})
+            of_nodes = [*node_names, *attributes.of_nodes, *["pos"] * (pos is not None)]
+            leaks.refuse_encodings({name: arrays.named[name] for name in of_nodes})
+            if weight and weights is not None:
+                leaks.refuse_weights(weight, weights[:, 0])
             leaks.refuse_features("features", node_names, nodes.x)
             leaks.refuse_features("edge_features", edge_names, edge_features.x)
             secrets = {name: arrays.named[name] for name in [label, *masks] if name and not linking}

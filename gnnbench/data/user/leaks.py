@@ -12,6 +12,7 @@ from gnnbench.data.structural import Encodings
 SAMPLE = 2_000
 FEWEST = 20  # Among fewer items, a column may well agree with the labels by chance.
 FEW_VALUES = 10
+FOLLOWS_DEGREE = "follows the nodes' degree, so it may count the held-out links"
 
 
 class Leaks:
@@ -37,8 +38,20 @@ class Leaks:
             return "alone tells the label, so it may be made from it" if found else None
         if not is_category and (encoding := self.encodings.name_of(values)):
             return f"is {encoding} of the whole graph, so it gives away the held-out links"
-        found = not is_category and self._holds(lambda rows: self._follows_degree(values[rows], rows), values)
-        return "follows the nodes' degree, so it may count the held-out links" if found else None
+        test = self._names_degree if is_category else self._follows_degree
+        return FOLLOWS_DEGREE if self._holds(lambda rows: test(values[rows], rows), values) else None
+
+    def hold_one_hot_degree(self, matrix: np.ndarray) -> bool:
+        """Return whether, on a link task, most nodes have a column that marks just the nodes of their degree."""
+        if self.y is not None or self.items < FEWEST:
+            return False
+        rows = matrix[self.sample]
+        for degrees in (each[self.sample] for each in self.degrees):
+            marked = degrees[rows.argmax(axis=0)]
+            found = np.unique(marked[(rows == (degrees[:, None] == marked)).all(axis=0)])
+            if len(found) > 2 and np.isin(degrees, found).mean() > 0.5:
+                return True
+        return False
 
     def _holds(self, test: Callable[[np.ndarray], bool], values: np.ndarray) -> bool:
         """Try the sample first, which clears nearly every column quickly."""
@@ -60,6 +73,12 @@ class Leaks:
     def _follows_degree(self, values: np.ndarray, rows: np.ndarray) -> bool:
         # Two values may just be two kinds of node.
         return len(np.unique(values)) > 2 and any(_rank_agreement(values, each[rows]) > 0.98 for each in self.degrees)
+
+    def _names_degree(self, codes: np.ndarray, rows: np.ndarray) -> bool:
+        """Categories have no order, so they must stand for the degrees one to one."""
+        levels, first, codes = np.unique(codes, return_index=True, return_inverse=True)
+        degrees = (each[rows] for each in self.degrees)
+        return any(2 < len(levels) == len(np.unique(each)) and (each == each[first][codes]).all() for each in degrees)
 
 
 def _rank_agreement(first: np.ndarray, second: np.ndarray) -> float:

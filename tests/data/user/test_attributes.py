@@ -8,7 +8,7 @@ import torch
 from torch_geometric import transforms
 from torch_geometric.data import Data
 from torch_geometric.nn import global_mean_pool
-from torch_geometric.utils import from_networkx
+from torch_geometric.utils import degree, from_networkx, to_dense_adj
 
 import gnnbench
 from gnnbench.data.describe import describe
@@ -169,6 +169,40 @@ def test_an_encoding_is_found_by_its_values(transform, found):
             from_pyg(data, task="link", **options)
     with pytest.raises(InputError, match="held-out links"):
         from_frames(pd.DataFrame(EDGES.T, columns=["from", "to"]), pd.DataFrame(x).add_prefix("f"), task="link")
+
+
+def test_an_encoding_as_positions():
+    pos = transforms.AddLaplacianEigenvectorPE(2, "pe", is_undirected=True)(graph()).pe
+    with pytest.raises(InputError, match="in 'pos', column 0 is an eigenvector"):
+        from_pyg(graph(pos=pos), task="link")
+
+
+def test_the_adjacency_matrix_as_features():
+    matrix = to_dense_adj(EDGES)[0]
+    for x in (matrix, matrix.triu().long(), torch.cat([noise(120, 3), (matrix + torch.eye(120)) / 7], dim=1)):
+        with pytest.raises(InputError, match="is the adjacency matrix"):
+            from_pyg(graph(x=x), task="link", codes=False)
+    assert from_pyg(graph(x=matrix)).benchmark.task == "node"
+    assert from_pyg(graph(x=torch.eye(120)), task="link").benchmark.task == "link"
+
+
+def test_the_degree_as_one_hot_columns_or_as_a_category():
+    data = transforms.OneHotDegree(20)(graph())
+    with pytest.raises(InputError, match="one-hot columns follows the nodes' degree"):
+        from_pyg(data, task="link")
+    assert from_pyg(data, task="link", features="x").dataset.graphs.x.shape == (120, 24)
+    edges, nodes = pd.DataFrame(EDGES.T, columns=["from", "to"]), pd.DataFrame({"links": degree(EDGES[0])})
+    with pytest.raises(InputError, match="'links' follows the nodes' degree"):
+        from_frames(edges, nodes, task="link", categorical="links")
+
+
+@pytest.mark.parametrize("loops", [False, True])
+def test_weights_that_tell_the_degrees(loops):
+    data = transforms.GCNNorm(add_self_loops=loops)(graph())
+    with pytest.raises(InputError, match=r"normalised by the whole graph's degrees.*`ignore=\['edge_weight'\]`"):
+        from_pyg(data, task="link", drop_self_loops=loops)
+    assert from_pyg(data, task="link", ignore="edge_weight").benchmark.task == "link"
+    assert from_pyg(data, drop_self_loops=loops).benchmark.task == "node"
 
 
 def test_a_value_that_each_clique_shares_is_no_encoding():
