@@ -21,7 +21,7 @@ class Frames:
     @classmethod
     def of(cls, options: ColumnOptions, **frames: pd.DataFrame | None) -> Self:
         nodes = frames["nodes"]
-        if isinstance(nodes, pd.DataFrame) and options.id is None and not set(IDS) & set(map(plain, nodes.columns)):
+        if isinstance(nodes, pd.DataFrame) and _has_no_id(nodes, options):
             _refuse_rival_ids(nodes)
             frames["nodes"] = nodes.rename_axis("id")
         given = {noun: frame for noun, frame in frames.items() if frame is not None or noun == "edges"}
@@ -35,6 +35,19 @@ class Frames:
         table = self.tables[noun]
         columns = [column.combine_chunks() for column in table.columns]
         return Table(f"The frame of {noun}", table.column_names, columns, lambda row: f"{noun}.iloc[{row}]", decimal)
+
+
+def with_index_as_id(options: ColumnOptions, nodes: pd.DataFrame | None) -> ColumnOptions:
+    """Choose a named index as the id, so that it keeps its name, which may tell whose ids it holds."""
+    if not isinstance(nodes, pd.DataFrame) or not _has_no_id(nodes, options) or not isinstance(nodes.index.name, str):
+        return options
+    namesakes = (column for name, column in nodes.items() if plain(name) == plain(nodes.index.name))
+    is_clear = all(nodes.index.equals(pd.Index(column)) for column in namesakes)
+    return options.model_copy(update={"id": nodes.index.name}) if is_clear else options
+
+
+def _has_no_id(nodes: pd.DataFrame, options: ColumnOptions) -> bool:
+    return options.id is None and not set(IDS) & set(map(plain, nodes.columns))
 
 
 def _refuse_rival_ids(nodes: pd.DataFrame) -> None:

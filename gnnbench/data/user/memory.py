@@ -14,7 +14,7 @@ from gnnbench.data.user.arrays import Arrays
 from gnnbench.data.user.base import FileSource, PythonSource, Reading
 from gnnbench.data.user.defaults import named_task
 from gnnbench.data.user.draft import Draft, check_file_name
-from gnnbench.data.user.frames import Frames
+from gnnbench.data.user.frames import Frames, with_index_as_id
 from gnnbench.data.user.npz import NpzFile, write_npz
 from gnnbench.data.user.options import ArrayOptions, Column, ColumnOptions, Options, options_spelt_for
 from gnnbench.data.user.pyg import gather
@@ -128,7 +128,7 @@ def from_frames(
     """
     with options_spelt_for("python"):
         roles = {"edge_source": source, "edge_target": target} | _take_options(settings, ColumnOptions)
-        options = ColumnOptions.parse(roles, "from_frames")
+        options = with_index_as_id(ColumnOptions.parse(roles, "from_frames"), nodes)
         task = named_task(task) or options.task_for(has_nodes=nodes is not None, has_graphs=graphs is not None)
         frames = Frames.of(options, edges=edges, nodes=nodes, graphs=graphs)
         return _in_memory(frames, options, name, task, settings | {"metric": metric, "folds": folds})

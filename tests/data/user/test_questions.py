@@ -453,3 +453,12 @@ def test_a_last_row_that_sums_up_the_others(new, id):
     with pytest.raises(InputError, match=r"nodes.csv, line 42.*row of totals"):
         new(edges=EDGES, nodes=pd.concat([NODES, row]))
     assert size(new(edges=EDGES, nodes=pd.concat([row, NODES]))) == (41, 240)
+
+
+@pytest.mark.parametrize("drop", [True, False])
+def test_an_index_that_is_named_like_one_end(new, drop, tmp_path):
+    ids = np.unique(LOANS["bookId"])[::-1]
+    books = pd.DataFrame({"bookId": ids, "size": ids * 2.5})
+    data = from_frames(LOANS, books.set_index("bookId", drop=drop), task="link", bipartite=True)
+    saved = prepare(load_benchmark(data.save(tmp_path / "saved.yaml")), None)
+    assert saved.data_digest == new("--bipartite", edges=LOANS, nodes=books).data_digest
