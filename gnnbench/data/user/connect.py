@@ -76,11 +76,16 @@ def _described_end(edges: Roles, used: dict[int, pa.Array], nodes: Roles, id: in
             f"{nodes.table.name} lists the ids in column {table.title(present[0])} of {table.name}, and none of the "
             "other end's. If it describes one of two kinds of node, pass --bipartite. Otherwise add the missing rows."
         )
-    if not options.bipartite or len(present) < 2:
-        return present[0] if options.bipartite and present else None
+    if not options.bipartite:
+        return None
+    named = _named_end(table, list(used), nodes.table, id)
+    if len(present) < 2:
+        for end in () if present else used:
+            refuse_wrong_ids(table, [end], nodes.table, id)
+        # The name outweighs the ids, since those of the other end may be listed by chance.
+        return next(iter(present), None) if named is None else named
     # If an id is in both columns, only a name can tell whose it is. Links that are all returned share their ids.
     source, target = used.values()
-    named = _named_end(table, list(used), nodes.table, id)
     if named is None or not pc.is_in(source, target).true_count:
         return None
     mark = pa.scalar("\x1f", source.type)

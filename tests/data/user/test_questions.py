@@ -462,3 +462,15 @@ def test_an_index_that_is_named_like_one_end(new, drop, tmp_path):
     data = from_frames(LOANS, books.set_index("bookId", drop=drop), task="link", bipartite=True)
     saved = prepare(load_benchmark(data.save(tmp_path / "saved.yaml")), None)
     assert saved.data_digest == new("--bipartite", edges=LOANS, nodes=books).data_digest
+
+
+def test_a_table_of_books_never_describes_the_readers(new):
+    books = pd.DataFrame({"bookId": ROWS + 1, "size": ROWS % 7})
+    with pytest.raises(InputError, match=r"'1.0' in column 'bookId' is not listed"):
+        new("--bipartite", edges=LOANS.astype({"bookId": float}), nodes=books)
+    with pytest.raises(InputError, match="--id bookId"):
+        new(
+            "--bipartite",
+            edges=LOANS,
+            nodes=pd.concat([("t" + books["bookId"].astype(str)).rename("title"), books], axis=1),
+        )
