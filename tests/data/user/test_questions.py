@@ -374,7 +374,10 @@ def test_a_node_may_be_called_like_a_gap(new):
 
 @pytest.mark.parametrize(
     "form",
-    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y-%m-%dT%H:%M:%SZ", "%b %d, %Y", "%d-%b-%y", "%Y-%m", "%H:%M"],
+    [
+        *("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y-%m-%dT%H:%M:%SZ", "%b %d, %Y", "%d-%b-%y", "%Y-%m"),
+        *("%H:%M", "%a %b %d %H:%M:%S +0000 %Y"),
+    ],
 )
 def test_dates_are_not_taken_for_categories(new, form):
     nodes = NODES.assign(joined=pd.date_range("2020-01-05", periods=5, freq="1001h")[ROWS % 5].strftime(form))
@@ -422,3 +425,52 @@ def test_the_degree_in_a_table_of_one_kind(new):
     edges = pd.DataFrame([(f"r{n}", f"b{book}") for book in range(30) for n in range(1 + book % 7)], columns=["r", "b"])
     with pytest.raises(InputError, match="'loans' follows the nodes' degree"):
         new("--bipartite", edges=edges, nodes=edges.groupby("b").size().reset_index(name="loans"))
+
+
+@pytest.mark.parametrize("column", ["bookId", "book_id"])
+@pytest.mark.parametrize("step", [1, 3])
+def test_a_table_of_books_that_lists_every_readers_id_too(new, column, step):
+    pairs = np.random.default_rng(0).integers(1, 41, size=(400, 2)) * [1, step]
+    edges = pd.DataFrame(pairs, columns=["readerId", "bookId"])
+    nodes = pd.DataFrame({column: np.arange(1, 121), "size": np.arange(120) % 7})
+    with pytest.raises(InputError, match=r"may each count their own nodes.*--bipartite.*--no-bipartite"):
+        new("--task link", edges=edges, nodes=nodes)
+    assert size(new("--task link --bipartite", edges=edges, nodes=nodes))[0] == 160
+    assert size(new("--task link --no-bipartite", edges=edges, nodes=nodes))[0] == 120
+
+
+def test_a_table_of_users_and_their_friends_meets_no_question(new):
+    edges = EDGES.set_axis(["user", "friend"], axis=1)
+    assert size(new(edges=edges, nodes=NODES.rename(columns={"id": "user"}))) == (40, 240)
+
+
+@pytest.mark.parametrize("id", ["Grand Total", "Subtotal", "Total:", "Average", "mean"])
+def test_a_last_row_that_sums_up_the_others(new, id):
+    graphs = pd.DataFrame({"graph": [*ROWS, id], "label": np.arange(41) / 7})
+    with pytest.raises(InputError, match=r"graphs.csv, line 42.*row of totals"):
+        new("--no-grouped", edges=pd.DataFrame({"graph": ROWS, "source": 0, "target": 1}), graphs=graphs)
+    row = pd.DataFrame({"id": [id], "label": 1, "size": 3.5})
+    with pytest.raises(InputError, match=r"nodes.csv, line 42.*row of totals"):
+        new(edges=EDGES, nodes=pd.concat([NODES, row]))
+    assert size(new(edges=EDGES, nodes=pd.concat([row, NODES]))) == (41, 240)
+
+
+@pytest.mark.parametrize("drop", [True, False])
+def test_an_index_that_is_named_like_one_end(new, drop, tmp_path):
+    ids = np.unique(LOANS["bookId"])[::-1]
+    books = pd.DataFrame({"bookId": ids, "size": ids * 2.5})
+    data = from_frames(LOANS, books.set_index("bookId", drop=drop), task="link", bipartite=True)
+    saved = prepare(load_benchmark(data.save(tmp_path / "saved.yaml")), None)
+    assert saved.data_digest == new("--bipartite", edges=LOANS, nodes=books).data_digest
+
+
+def test_a_table_of_books_never_describes_the_readers(new):
+    books = pd.DataFrame({"bookId": ROWS + 1, "size": ROWS % 7})
+    with pytest.raises(InputError, match=r"'1.0' in column 'bookId' is not listed"):
+        new("--bipartite", edges=LOANS.astype({"bookId": float}), nodes=books)
+    with pytest.raises(InputError, match="--id bookId"):
+        new(
+            "--bipartite",
+            edges=LOANS,
+            nodes=pd.concat([("t" + books["bookId"].astype(str)).rename("title"), books], axis=1),
+        )
