@@ -32,16 +32,19 @@ def inner_fold(fold: Fold | LinkFold, prepared: Prepared, random: np.random.Gene
     return replace(fold, train=train[~held], test=train[held])
 
 
-def prepare(*arguments: Any) -> Prepared:
-    outer = outer_prepare(*arguments)
+def held_out(outer: Prepared) -> Prepared:
     folds: Any = tuple(inner_fold(fold, outer, np.random.default_rng(at)) for at, fold in enumerate(outer.folds))
     # Other digests keep these results apart from real ones.
     digests = tuple(digest[::-1] for digest in outer.split_digests)
     return replace(outer, folds=folds, split_digests=digests, protocol=f"inner hold-outs of {outer.protocol}")
 
 
+def prepare(*arguments: Any) -> Prepared:
+    return held_out(outer_prepare(*arguments))
+
+
 if __name__ == "__main__":
-    gnnbench.data.prepare.prepare = prepare  # type: ignore[assignment]
+    gnnbench.data.prepare.prepare = prepare
     from gnnbench.cli import main
 
     main()

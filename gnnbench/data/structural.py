@@ -23,6 +23,11 @@ def is_named_like_encoding(name: str) -> bool:
     return name in PYG_ENCODINGS or bool(_USUAL_NAMES.fullmatch(name))
 
 
+def is_named_like_sign(name: str) -> bool:
+    """PyG's `SIGN` stores the features after each hop as x1, x2 and so on."""
+    return bool(re.fullmatch(r"x[1-9]\d?", name))
+
+
 class Encodings:
     """Recomputes the usual encodings of an unweighted graph for a sample of its nodes, and accepts only exact fits."""
 

@@ -45,6 +45,13 @@ def _dropout(default: float, low: float, high: float) -> Hyperparameter:
     return number(default, Range(low=low, high=high), ge=0, lt=1)
 
 
+def _start(lr: float, decay: float, dropout: float, word_scaling: str = "given") -> Params:
+    """Give an architecture the values of its first trial."""
+    return {"lr": lr, "weight_decay": decay, "dropout": dropout, "word_scaling": word_scaling}
+
+
+_PLAIN_INPUT: Params = {"drop_input": False, "head": "linear"}
+_RESIDUAL = _PLAIN_INPUT | {"residual": True}
 SKELETON = {
     "hidden": number(64, ge=1, le=8192),
     "layers": number(2, ge=1, le=256),
@@ -58,16 +65,16 @@ SKELETON = {
     "decay_on": choice("all", "first"),
 }
 _NODE = TaskDefaults(
-    training=_adam(lr=0.01, lrs=(2e-3, 5e-2), decay=5e-4, decays=(1e-5, 2e-3)) | OPTIONS,
-    skeleton=SKELETON | {"dropout": _dropout(0.5, low=0.2, high=0.8)},
+    training=_adam(lr=0.01, lrs=(2e-3, 5e-2), decay=5e-4, decays=(1e-6, 1e-2)) | OPTIONS,
+    skeleton=SKELETON | {"dropout": _dropout(0.5, low=0.1, high=0.9)},
     architectures=(
-        {"hidden": 64},
-        {"hidden": 128},
-        {"hidden": 64, "layers": 3},
-        {"hidden": 64, "layers": 3, "head": "jumping"},
-        {"hidden": 64, "layers": 3, "head": "linear", "residual": True, "stem": True},
-        {"hidden": 64, "head": "linear", "residual": True, "norm": "layer"},
-        {"hidden": 64, "head": "linear", "residual": True, "norm": "batch"},
+        {"hidden": 64} | _start(0.005, 0.01, 0.5, "max"),  # after Luo et al. on CiteSeer
+        {"hidden": 64, "label_smoothing": 0.2} | _start(0.01, 3e-4, 0.7, "sum"),
+        {"hidden": 128} | _start(0.01, 5e-4, 0.8, "sum"),  # after Shchur et al.
+        _PLAIN_INPUT | {"hidden": 64, "layers": 3} | _start(0.005, 5e-4, 0.7, "max"),  # after Luo et al. on Cora
+        _RESIDUAL | {"hidden": 64, "layers": 3, "norm": "batch"} | _start(0.01, 1e-5, 0.4, "max"),
+        _RESIDUAL | {"hidden": 64, "layers": 6, "norm": "layer"} | _start(0.003, 5e-5, 0.2, "sum"),  # on Photo
+        _RESIDUAL | {"hidden": 32, "layers": 8, "norm": "batch"} | _start(0.02, 1e-6, 0.1, "max"),  # on Minesweeper
     ),
 )
 _GRAPH = TaskDefaults(

@@ -6,7 +6,7 @@ import numpy as np
 
 from gnnbench.data.dataset import Dataset
 from gnnbench.data.edges import owners
-from gnnbench.data.structural import PYG_ENCODINGS, Encodings
+from gnnbench.data.structural import PYG_ENCODINGS, Encodings, is_named_like_encoding, is_named_like_sign
 from gnnbench.data.user.attributes import Attributes
 from gnnbench.data.user.leaks import FOLLOWS_DEGREE, Leaks
 from gnnbench.data.user.options import ArrayOptions, flag
@@ -37,6 +37,11 @@ class ArrayLeaks:
                 raise InputError(
                     f"{self.where}: in '{name}', {problem} of the whole graph, so it gives away the held-out links. "
                     f"{USE_A_TRANSFORM}, and remove it from the data."
+                )
+            if is_named_like_encoding(name) or is_named_like_sign(name):
+                raise InputError(
+                    f"{self.where}: '{name}' is named like an encoding of the whole graph, which would give away the "
+                    f"held-out links. {USE_A_TRANSFORM}. If it was not computed from the links, give it another name."
                 )
 
     def refuse_weights(self, name: str, weights: np.ndarray) -> None:

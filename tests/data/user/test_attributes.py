@@ -242,3 +242,13 @@ def test_a_model_that_needs_the_attributes_gets_them(tmp_path):
     scores = results.leaderboard().set_index("benchmark")["mean"]
     # Half of the non-links lie within a side too, so the sides alone give a link an AUC of about 0.75.
     assert (scores["node"], scores["graph"], scores["link"]) == (1, 1, pytest.approx(0.75, abs=0.1))
+
+
+@pytest.mark.parametrize(
+    ("transform", "name"), [(transforms.SIGN(2), "x2"), (transforms.AddRandomWalkPE(4, attr_name="pe"), "pe")]
+)
+def test_an_encoding_that_only_its_name_gives_away_is_refused_on_links(transform, name):
+    data = transform(graph(edge_index=EDGES[:, EDGES[0] < EDGES[1]]))
+    with pytest.raises(InputError, match=f"'{name}' is named like an encoding"):
+        from_pyg(graph(edge_index=data.edge_index, **{name: data[name]}), task="link", attributes=name)
+    assert from_pyg(graph(second=noise(120, 3)), task="link", attributes="second").benchmark.task == "link"
