@@ -162,10 +162,15 @@ class ModelAdapter(Adapter):
 
     def _loss(self, scores: Tensor, rest: tuple[Any, ...] | None, named: Named, inputs: Mapping[str, Any]) -> Tensor:
         y, rows = inputs["scored_labels"], inputs["scored_rows"]
+        assert self.wiring.loss is not None
+        if "train_mask" in self.wiring.loss:
+            # The items are sorted, so that whatever the loss picks with the mask lines up with `y`.
+            places = torch.arange(len(scores), device=scores.device)
+            rows, order = (places if rows is None else rows).sort()
+            y, named = y[order], named | {"train_mask": torch.isin(places, rows)}
         scores = scores if rows is None else scores[rows]
         # A column of labels beside a row of outputs would be broadcast to a square without a word.
         y = y.reshape(scores.shape) if y.is_floating_point() and y.numel() == scores.numel() else y.clone()
-        assert self.wiring.loss is not None
         loss = call(self.model.loss, self.wiring.loss, named, scores if rest is None else (scores, *rest), y)  # type: ignore[arg-type]
         loss = first_and_rest(loss, "loss")[0]
         if loss.numel() != 1:

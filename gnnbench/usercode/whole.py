@@ -63,7 +63,9 @@ class UserModel(UserNetwork):
             else None
             for name, signature in (("loss", interface.loss), ("decode", interface.decode if is_link else None))
         )
-        wanted = [role for of_method in (roles, loss or {}, decode or {}) for role in of_method.values()]
+        # The `train_mask` of a loss marks the scored nodes, and is made from those.
+        of_loss = [name for name in loss or () if name != "train_mask" or is_link]
+        wanted = [*roles.values(), *of_loss, *(decode or ())]
         on_request = [name for name in has if name in ON_REQUEST and "data" in wanted]
         in_data = [*usual, *LABELS * (shape.task == "graph"), *self.requested] if "data" in wanted else []
         names = [name for name in (*wanted, *sorted(in_data)) if name not in ("data", *_LINK_NAMES * is_link)]

@@ -235,3 +235,11 @@ class Guesses:
 
     def predict(self, data):
         return torch.randn(data.num_nodes, self.classes)
+
+
+class MasksItsLoss(Plain):
+    def forward(self, x, edge_index, batch=None):
+        return (out := self.run(x, edge_index, batch)), out
+
+    def loss(self, out, y, train_mask):
+        return (F.cross_entropy(out[0], y) + F.cross_entropy(out[1][train_mask], y)) / 2

@@ -61,6 +61,13 @@ def test_a_models_loss_trains_it_and_the_tasks_loss_validates_it(name, loss, run
             assert found[:2] == pytest.approx([expected.item(), validated.item()], rel=1e-4)
 
 
+@pytest.mark.parametrize("task", ["node", "graph"])
+def test_the_train_mask_of_a_loss_picks_the_rows_of_its_labels(task):
+    assert_alike(outcome_of("MasksItsLoss", task), outcome_of("Plain", task))
+    pack = entry_plan("MasksItsLoss", task, runs=2, folds=1)
+    assert_as_alone(pack, train(pack)[0])
+
+
 def test_a_models_own_loss_refuses_the_options_of_the_tasks():
     with pytest.raises(InputError, match="label_smoothing would change nothing"):
         entry_plan("OwnLoss", "node", label_smoothing=0.1)
