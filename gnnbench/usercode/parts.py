@@ -9,13 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
+from torch.utils._pytree import tree_leaves
 from torch_geometric.nn import GAE, VGAE
 
 from gnnbench.tasks.base import CPU
 from gnnbench.tasks.targets import Target
+from gnnbench.usercode.outputs import is_loss_term
 from gnnbench.usercode.signatures import Signature, parameters
 
-_LOSS = re.compile(r"(?!_)(\w+_)?(loss(_fn|_func|_function)?|criterion)")
+_LOSS = re.compile(
+    r"(?!_)(\w+_)?(loss(es|_(?!weight|scale|coef)\w+)?|criterion|regulari[sz](e|er|ation)|penalty|kl_div(ergence)?)"
+)
 _TRAINING = re.compile(r"configure_optimizers|training_step|fit|pre_?train")
 _DECODER = re.compile(r"decoder|(link_?|edge_?)?predictor")
 # Only these names show that a method takes the labels or the pairs, and not, say, a second view of the graph.
@@ -27,6 +32,10 @@ def methods_of(module: nn.Module) -> dict[str, Callable[..., Any]]:
     """Find the methods that would change how the model trains."""
     names = (name for name in dir(module) if _LOSS.fullmatch(name) or _TRAINING.fullmatch(name) or name == "decode")
     return {name: method for name in names if callable(method := getattr(module, name, None))}
+
+
+def optimisers_of(module: nn.Module) -> dict[str, torch.optim.Optimizer]:
+    return {name: value for name, value in vars(module).items() if isinstance(value, torch.optim.Optimizer)}
 
 
 def _as_written(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -89,14 +98,38 @@ def unused_methods(module: nn.Module, called: Collection[str], target: Target, i
         fix = f"Stack the layer in a whole model. {fix}" if is_layer else fix
         without = f"To train without it, remove it or set `{name} = None` in a subclass"
         yield f"`{name}` would never be called. {fix}. {without}"
+    for name in sorted(optimisers_of(module).keys() - called):
+        yield (
+            f"`{name}` would never take a step. Remove it and use the training options, such as `lr`, or to train the "
+            "model yourself, give it `fit(data)` and `predict(data)`"
+        )
 
 
-def unused_terms(module: nn.Module, loss: Tensor, target: Target) -> Iterator[str]:
+def unused_outputs(returned: Any) -> Iterator[str]:
+    """Describe each item after the output that is a collection with a loss in it."""
+    for number, item in enumerate(returned[1:], 1) if isinstance(returned, tuple | list) else ():
+        if not isinstance(item, Tensor) and any(
+            is_loss_term(leaf) and leaf.requires_grad for leaf in tree_leaves(item)
+        ):
+            yield (
+                f"the losses in the {type(item).__name__} that forward returns as item {number} would be dropped. "
+                "Return their sum or use them in `loss(out, y)`, or to train without them, detach them"
+            )
+
+
+def unused_terms(module: nn.Module, loss: Tensor, target: Target, is_layer: bool) -> Iterator[str]:
     """Describe what the module holds after a training step, and what has no part in that step's `loss`."""
 
     def counts(*tensors: Tensor) -> bool:
-        return any(g is not None for g in torch.autograd.grad(loss, tensors, retain_graph=True, allow_unused=True))
+        found = torch.autograd.grad(loss, tensors, retain_graph=True, allow_unused=True) if loss.requires_grad else ()
+        return any(gradient is not None for gradient in found)
 
+    trained = [weight for weight in module.parameters() if weight.requires_grad and not is_lazy(weight)]
+    if trained and not is_layer and not counts(*trained):
+        yield (
+            "no gradient would reach any of its parameters. Look for `.item()`, `.detach()` or `torch.tensor(...)` "
+            "on the way to the loss"
+        )
     for part in module.modules():
         for name, value in vars(part).items():
             if _LOSS.fullmatch(name) and isinstance(value, Tensor) and value.requires_grad and not counts(value):

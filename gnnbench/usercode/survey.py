@@ -23,7 +23,7 @@ from gnnbench.usercode.isolation import separate_randomness
 from gnnbench.usercode.model import UserCode
 from gnnbench.usercode.network import UserNetwork
 from gnnbench.usercode.outputs import ending_of, is_loss_term
-from gnnbench.usercode.parts import methods_of, unused_methods, unused_terms
+from gnnbench.usercode.parts import methods_of, optimisers_of, unused_methods, unused_outputs, unused_terms
 from gnnbench.usercode.rehearsal import Rehearsal
 from gnnbench.usercode.signatures import PYG_NAMES, parameters
 from gnnbench.usercode.whole import UserModel
@@ -88,7 +88,9 @@ def _surveyed(model: UserCode, rehearsal: Rehearsal, params: Hyper) -> Survey:
         if step.loss is None:  # So small a graph has stopped it, perhaps before it reached a part that it does use.
             step.called |= {name for name in ("loss", "decode") if getattr(wiring, name) is not None}
         else:
-            unused += unused_terms(step.module, step.loss, target)
+            unused += unused_terms(step.module, step.loss, target, is_layer)
+        if wiring.loss is None:
+            unused += unused_outputs(step.seen.get("returned"))
         if step.loss is not None or wiring.loss is None:
             unused += unused_methods(step.module, step.called, target, is_layer)
     if isinstance(model, UserModel) and "scores" in step.seen:
@@ -138,6 +140,8 @@ def _noting_calls(module: nn.Module, called: set[str]) -> Iterator[None]:
         for name, method in methods_of(module).items():
             owner, key = (method, "forward") if isinstance(method, nn.Module) else (module, name)
             stack.enter_context(patch.dict(vars(owner), {key: noted(name, getattr(owner, key))}))
+        for name, optimiser in optimisers_of(module).items():
+            stack.enter_context(patch.dict(vars(optimiser), step=noted(name, optimiser.step)))
         yield
 
 

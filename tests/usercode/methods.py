@@ -243,3 +243,34 @@ class MasksItsLoss(Plain):
 
     def loss(self, out, y, train_mask):
         return (F.cross_entropy(out[0], y) + F.cross_entropy(out[1][train_mask], y)) / 2
+
+
+class ListsLosses(Plain):
+    def forward(self, x, edge_index):
+        return (out := self.run(x, edge_index)), [out.square().mean(), out.abs().mean()]
+
+
+class NamesLosses(Plain):
+    def forward(self, x, edge_index):
+        return (out := self.run(x, edge_index)), {"size": out.square().mean()}
+
+
+class Regularised(Plain):
+    def regularizer(self):
+        return self.head.weight.abs().sum()
+
+
+class HasSecondLoss(Plain):
+    def loss_smooth(self, out):
+        return out.var()
+
+
+class HasOptimiser(Plain):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        self.sgd = torch.optim.SGD(self.parameters(), 0.1)
+
+
+class CutsGradients(Plain):
+    def loss(self, out, y):
+        return torch.tensor(F.cross_entropy(out, y).item(), requires_grad=True)

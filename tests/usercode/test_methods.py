@@ -68,6 +68,22 @@ def test_the_train_mask_of_a_loss_picks_the_rows_of_its_labels(task):
     assert_as_alone(pack, train(pack)[0])
 
 
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("ListsLosses", "the list that forward returns as item 1"),
+        ("NamesLosses", "the dict that forward returns as item 1"),
+        ("Regularised", "`regularizer` would never be called"),
+        ("HasSecondLoss", "`loss_smooth` would never be called"),
+        ("HasOptimiser", "`sgd` would never take a step"),
+        ("CutsGradients", "no gradient would reach"),
+    ],
+)
+def test_a_part_that_would_not_shape_training_is_refused(name, said):
+    with pytest.raises(InputError, match=said):
+        entry_plan(name, "node")
+
+
 def test_a_models_own_loss_refuses_the_options_of_the_tasks():
     with pytest.raises(InputError, match="label_smoothing would change nothing"):
         entry_plan("OwnLoss", "node", label_smoothing=0.1)
