@@ -26,6 +26,7 @@ _DECODER = re.compile(r"decoder|(link_?|edge_?)?predictor")
 # Only these names show that a method takes the labels or the pairs, and not, say, a second view of the graph.
 _LABELS = re.compile(r"(?i)^(y|t|gt|gold)(_|$)|_y$|label|target|true|truth")
 _PAIRS = re.compile(r"(?i)pair|edge|link|index|idx")
+_NON_LINKS = re.compile(r"(?i)neg(ative)?(_\w+)?")
 
 
 def methods_of(module: nn.Module) -> dict[str, Callable[..., Any]]:
@@ -74,7 +75,10 @@ def loss_signature(module: nn.Module) -> Signature | None:
 
 def decode_signature(module: nn.Module) -> Signature | None:
     """Return the further arguments of the module's `decode(z, pairs, ...)`, or None if it has no such method."""
-    return _beyond_two(_decoder(module), _PAIRS) if callable(getattr(module, "decode", None)) else None
+    found = _beyond_two(_decoder(module), _PAIRS) if callable(getattr(module, "decode", None)) else None
+    # To give the links and the non-links apart would tell the decoder their labels.
+    takes_apart = found and any(required and _NON_LINKS.fullmatch(name) for name, required in found.takes.items())
+    return None if takes_apart else found
 
 
 def _beyond_two(method: Callable[..., Any], second: re.Pattern[str]) -> Signature | None:
@@ -90,11 +94,15 @@ def unused_methods(module: nn.Module, called: Collection[str], target: Target, i
         if _TRAINING.fullmatch(name):
             fix = "To train the model yourself, give it `fit(data)` and `predict(data)`"
         elif name == "decode":
-            fix = "A decoder is a whole model's `decode(z, pairs)`, whose further arguments are the data's"
+            fix = (
+                "A decoder is a whole model's `decode(z, pairs)`. Its second argument has a name such as `pairs` or "
+                "`edge_label_index` and holds both links and non-links, and its further arguments are the data's"
+            )
         elif "loss" not in called and _is_task_loss(method, target):
             continue
         else:
             fix = "A whole model's loss is `loss(out, y)`, which may call others"
+            fix += ", and whose second argument has a name such as `y`, `labels` or `target`" * (name == "loss")
         fix = f"Stack the layer in a whole model. {fix}" if is_layer else fix
         without = f"To train without it, remove it or set `{name} = None` in a subclass"
         yield f"`{name}` would never be called. {fix}. {without}"

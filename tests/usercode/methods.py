@@ -274,3 +274,18 @@ class HasOptimiser(Plain):
 class CutsGradients(Plain):
     def loss(self, out, y):
         return torch.tensor(F.cross_entropy(out, y).item(), requires_grad=True)
+
+
+class DecodesApart(Plain):
+    def decode(self, z, pos_edge_index, neg_edge_index):
+        return DotDecoder.decode(self, z, torch.cat([pos_edge_index, neg_edge_index], 1))
+
+
+class DecodesUnnamed(Plain):
+    def decode(self, z, e):
+        return DotDecoder.decode(self, z, e)
+
+
+class LossUnnamed(Plain):
+    def loss(self, a, b):
+        return F.mse_loss(a, b)

@@ -84,6 +84,19 @@ def test_a_part_that_would_not_shape_training_is_refused(name, said):
         entry_plan(name, "node")
 
 
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("DecodesApart", "holds both links and non-links"),
+        ("DecodesUnnamed", "a name such as `pairs`"),
+        ("LossUnnamed", "a name such as `y`"),
+    ],
+)
+def test_a_refused_loss_or_decoder_is_told_what_its_second_argument_must_be(name, said):
+    with pytest.raises(InputError, match=said):
+        entry_plan(name, "link")
+
+
 def test_a_models_own_loss_refuses_the_options_of_the_tasks():
     with pytest.raises(InputError, match="label_smoothing would change nothing"):
         entry_plan("OwnLoss", "node", label_smoothing=0.1)
