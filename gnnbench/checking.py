@@ -24,6 +24,7 @@ from gnnbench.spec.catalog import load_benchmark
 from gnnbench.spec.settings import Budget
 from gnnbench.tasks.base import CPU
 from gnnbench.usercode.model import UserCode
+from gnnbench.usercode.parts import unregistered
 from gnnbench.usercode.tracebacks import explain
 
 Level = Literal["ok", "note", "problem"]
@@ -143,8 +144,16 @@ def _behaviour(sample: Sample, model: Trained, params: Hyper) -> Iterator[Remark
     yield "ok", "shapes", f"{shapes}, with {count:,} parameters"
     if idle:
         yield "note", "gradients", f"zero for {', '.join(idle)}"
-    else:
+    with open_trainer(plan, CPU) as trainer:
+        loose = unregistered(trainer.pack.module)
+        first, second = (trainer.predict(trainer.pack, trainer.val_batches)[0] for _ in range(2))
+    if loose:
+        yield "note", "gradients", f"{', '.join(loose)} will not train: use nn.ModuleList, nn.ParameterList or the like"
+    elif not idle:
         yield "ok", "gradients", "reach every parameter"
+    if not close(first, second, 1e-3):  # The remaining tests compare outputs, and would blame the wrong cause.
+        yield "note", "evaluation", "its outputs differ between calls, as with F.dropout that is not given `training`"
+        return
     if close(_outputs(sample.renumbered().plan(model, params)), outputs, 1e-3):
         yield "ok", "permutation", "renumbering the nodes changes nothing"
     else:

@@ -158,6 +158,22 @@ def unused_terms(module: nn.Module, loss: Tensor, target: Target, is_layer: bool
             yield f"`{name}` would never be used. Call it in `decode(z, pairs)`, or to train without it, remove it"
 
 
+def unregistered(module: nn.Module) -> list[str]:
+    """Name the plain lists and dictionaries that hold parameters which no optimiser would find."""
+
+    def is_loose(item: Any) -> bool:
+        weights = item.parameters() if isinstance(item, nn.Module) else [item] * isinstance(item, nn.Parameter)
+        return any(weight.requires_grad and weight not in known for weight in weights)
+
+    known = set(module.parameters())
+    return [
+        f"{prefix}.{name}"
+        for prefix, part in module.named_modules()
+        for name, value in vars(part).items()
+        if any(map(is_loose, tree_leaves(value)))
+    ]
+
+
 def _is_task_loss(loss: Callable[..., Tensor], target: Target) -> bool:
     out = torch.randn(4, target.outputs)
     if target.kind == "links":

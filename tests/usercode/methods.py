@@ -289,3 +289,17 @@ class DecodesUnnamed(Plain):
 class LossUnnamed(Plain):
     def loss(self, a, b):
         return F.mse_loss(a, b)
+
+
+class ListsLayers(Plain):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        self.more, self.again = [nn.Linear(in_channels, in_channels)], [self.head]
+
+    def forward(self, x, edge_index):
+        return self.run(self.more[0](x), edge_index)
+
+
+class AlwaysDrops(Plain):
+    def forward(self, x, edge_index):
+        return self.run(F.dropout(x), edge_index)

@@ -187,6 +187,15 @@ def test_check_says_how_each_part_is_used(name, task, said):
     assert any(said in finding.text for finding in findings)
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("Plain", []), ("ListsLayers", ["model.more will not train"]), ("AlwaysDrops", ["F.dropout"])],
+)
+def test_check_notes_layers_that_never_train_and_dropout_that_never_stops(name, expected):
+    notes = [finding.text for finding in check(f"{METHODS}:{name}", {}, ["node"]) if finding.level != "ok"]
+    assert len(notes) == len(expected) and all(said in note for said, note in zip(expected, notes, strict=True))
+
+
 def test_check_excuses_a_whole_model_on_the_tasks_that_it_is_not_for():
     def levels(*tasks):
         return {finding.level for finding in check(f"{METHODS}:OwnLoss", {}, tasks)}
