@@ -15,7 +15,7 @@ from gnnbench.ops.dropout import Dropout
 from gnnbench.ops.graph import inner_products
 from gnnbench.ops.runs import across_runs
 from gnnbench.tasks.problem import Shape
-from gnnbench.usercode.inputs import Named, WatchedData, in_pygs_names
+from gnnbench.usercode.inputs import PAIRS, Named, WatchedData, in_pygs_names
 from gnnbench.usercode.outputs import Ending, as_logits, first_and_rest, is_loss_term
 from gnnbench.usercode.parts import autoencoder_loss, decoder_of
 from gnnbench.usercode.stacking import stacked
@@ -220,9 +220,13 @@ class LinkAdapter(ModelAdapter):
         return scores.flatten()[places]
 
     def _loss(self, scores: Tensor, rest: tuple[Any, ...] | None, named: Named, inputs: Mapping[str, Any]) -> Tensor:
-        if callable(getattr(self.model, "loss", None)):
-            return super()._loss(scores, rest, named, inputs)
-        return autoencoder_loss(self.model, named["z"], *named["pairs"][:, inputs["pair_places"]].chunk(2, 1))
+        if "sorted_pairs" in inputs:  # A loss gets the pairs in the order of its scores and labels.
+            named = named | dict.fromkeys(PAIRS, inputs["sorted_pairs"][:, inputs["pair_places"]])
+        if not callable(getattr(self.model, "loss", None)):
+            return autoencoder_loss(self.model, named["z"], *named["pairs"].chunk(2, 1))
+        if "z" in (self.wiring.loss or ()) and "z" not in named:
+            raise ModelError("its loss takes `z`, but forward gives scores. Return the embeddings after the scores.")
+        return super()._loss(scores, rest, named, inputs)
 
     def _checked(self, out: Tensor, inputs: Mapping[str, Any]) -> Tensor:
         return out

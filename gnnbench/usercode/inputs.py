@@ -14,6 +14,7 @@ from gnnbench.tasks.labels import is_given
 from gnnbench.tasks.problem import Shape
 
 LABELS = ("y", "train_mask")
+PAIRS = ("pairs", "edge_label_index")
 # Taking one of these changes how a model is trained, so `data` holds them only for a model that is known to read them.
 ON_REQUEST = (*LABELS, "edge_label_index")
 _FROM_BATCH = {"x_codes": "x", "edge_codes": "edge_attr", "sorted_pairs": "edge_label_index"}

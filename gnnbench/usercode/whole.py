@@ -14,7 +14,7 @@ from gnnbench.tasks.base import Needs
 from gnnbench.tasks.problem import Shape
 from gnnbench.usercode.adapters import LinkAdapter, ModelAdapter, Wiring
 from gnnbench.usercode.code import Code
-from gnnbench.usercode.inputs import LABELS, ON_REQUEST, batch_inputs
+from gnnbench.usercode.inputs import LABELS, ON_REQUEST, PAIRS, batch_inputs
 from gnnbench.usercode.interface import Interface
 from gnnbench.usercode.network import UserNetwork
 from gnnbench.usercode.rehearsal import Rehearsal
@@ -63,8 +63,8 @@ class UserModel(UserNetwork):
             else None
             for name, signature in (("loss", interface.loss), ("decode", interface.decode if is_link else None))
         )
-        # The `train_mask` of a loss marks the scored nodes, and is made from those.
-        of_loss = [name for name in loss or () if name != "train_mask" or is_link]
+        # The adapter makes these for the loss from the items that the step scores.
+        of_loss = [name for name in loss or () if name != ("edge_label_index" if is_link else "train_mask")]
         wanted = [*roles.values(), *of_loss, *(decode or ())]
         on_request = [name for name in has if name in ON_REQUEST and "data" in wanted]
         in_data = [*usual, *LABELS * (shape.task == "graph"), *self.requested] if "data" in wanted else []
@@ -111,7 +111,10 @@ class UserModel(UserNetwork):
         names = batch_inputs(wiring.names, shape, shape.code_columns > 0, shape.edge_code_columns > 0)
         sees_pairs = wiring.square or wiring.decode is not None or "edge_label_index" in wiring.names
         if shape.task == "link":
-            names += ("pairs", *("sorted_pairs", "pair_places") * (sees_pairs or "pairs" in (wiring.loss or ())))
+            names += (
+                "pairs",
+                *("sorted_pairs", "pair_places") * (sees_pairs or not {*PAIRS}.isdisjoint(wiring.loss or ())),
+            )
         return (*names, "scored_labels", "scored_rows")
 
     def build(self, shape: Shape, params: Hyper) -> ModelAdapter:

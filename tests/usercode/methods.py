@@ -303,3 +303,21 @@ class ListsLayers(Plain):
 class AlwaysDrops(Plain):
     def forward(self, x, edge_index):
         return self.run(F.dropout(x), edge_index)
+
+
+class RescoresPairs(Plain):
+    def loss(self, out, y, z, pairs):
+        return F.binary_cross_entropy_with_logits(DotDecoder.decode(self, z, pairs), y)
+
+
+class RescoresDecoded(RescoresPairs):
+    decode = DotDecoder.decode
+
+
+class RescoresLabelIndex(RescoresPairs):
+    def loss(self, out, y, z, edge_label_index):
+        return super().loss(out, y, z, edge_label_index)
+
+
+class LacksEmbeddings(RescoresPairs):
+    forward = ScoresAllPairs.forward

@@ -129,6 +129,16 @@ def test_a_link_models_loss_gets_links_and_as_many_non_links(name, hide, monkeyp
     assert found.item() == pytest.approx(expected.item(), rel=1e-4)
 
 
+@pytest.mark.parametrize("name", ["RescoresPairs", "RescoresDecoded", "RescoresLabelIndex"])
+def test_the_pairs_of_a_loss_line_up_with_its_labels(name):
+    assert_alike(outcome_of(name, "link"), outcome_of("RestatesLoss", "link"))
+    assert train(entry_plan(name, "link", runs=3))[1:] == ("packed", "")
+
+
+def test_a_loss_is_told_when_there_are_no_embeddings():
+    assert "Return the embeddings" in train(entry_plan("LacksEmbeddings", "link"))[0][0].reason
+
+
 @pytest.mark.parametrize("name", ["autoencoder", "OnlyEncodes"])
 def test_an_autoencoder_is_for_links_alone(name):
     with pytest.raises(UnfitError, match="link tasks"):
