@@ -140,13 +140,19 @@ class _Stacked(TorchFunctionMode):
         return _for_each_run(made) if is_batchedtensor(self.edge_index) else made
 
     def blank(self, func: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
-        """An empty tensor is made to be filled, perhaps with each run's own states."""
-        return _for_each_run(func(*args, **kwargs))
+        """An empty tensor is made to be filled, perhaps with each run's own states. Indices follow the edges."""
+        made = func(*args, **kwargs)
+        return _for_each_run(made) if made.is_floating_point() or is_batchedtensor(self.edge_index) else made
 
     def repeat(self, func: Callable[..., Tensor], tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         """PyG's `to_dense_batch` repeats one number, and writes each run's own states into the result."""
         made = func(tensor, *args, **kwargs)
         return _for_each_run(made) if not tensor.ndim else made
+
+    def cumsum(self, func: Callable[..., Tensor], *args: Any, out: Tensor | None = None, **kwargs: Any) -> Tensor:
+        """PyG's `cumsum` writes into `out`, which `vmap` cannot do."""
+        sums = func(*args, **kwargs)
+        return sums if out is None else out.copy_(sums)
 
     def product(self, func: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
         """`vmap` knows no sparse matrices, so one that the runs share multiplies all their columns side by side."""
@@ -184,6 +190,7 @@ _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys(_PRODUCTS, _Stacked.product),
     **{getattr(owner, form.format("empty")): _Stacked.blank for owner, form in _FORMS},
     Tensor.repeat: _Stacked.repeat,
+    torch.cumsum: _Stacked.cumsum,
     F.dropout: _Stacked.dropout,
     F.batch_norm: _Stacked.norm,
 }
