@@ -15,7 +15,7 @@ from gnnbench.ops.dropout import Dropout
 from gnnbench.ops.graph import inner_products
 from gnnbench.ops.runs import across_runs
 from gnnbench.tasks.problem import Shape
-from gnnbench.usercode.inputs import Named, WatchedData, in_pygs_names
+from gnnbench.usercode.inputs import PAIRS, Named, WatchedData, in_pygs_names
 from gnnbench.usercode.outputs import Ending, as_logits, first_and_rest, is_loss_term
 from gnnbench.usercode.parts import autoencoder_loss, decoder_of
 from gnnbench.usercode.stacking import stacked
@@ -162,10 +162,15 @@ class ModelAdapter(Adapter):
 
     def _loss(self, scores: Tensor, rest: tuple[Any, ...] | None, named: Named, inputs: Mapping[str, Any]) -> Tensor:
         y, rows = inputs["scored_labels"], inputs["scored_rows"]
+        assert self.wiring.loss is not None
+        if "train_mask" in self.wiring.loss:
+            # The items are sorted, so that whatever the loss picks with the mask lines up with `y`.
+            places = torch.arange(len(scores), device=scores.device)
+            rows, order = (places if rows is None else rows).sort()
+            y, named = y[order], named | {"train_mask": torch.isin(places, rows)}
         scores = scores if rows is None else scores[rows]
         # A column of labels beside a row of outputs would be broadcast to a square without a word.
         y = y.reshape(scores.shape) if y.is_floating_point() and y.numel() == scores.numel() else y.clone()
-        assert self.wiring.loss is not None
         loss = call(self.model.loss, self.wiring.loss, named, scores if rest is None else (scores, *rest), y)  # type: ignore[arg-type]
         loss = first_and_rest(loss, "loss")[0]
         if loss.numel() != 1:
@@ -215,9 +220,13 @@ class LinkAdapter(ModelAdapter):
         return scores.flatten()[places]
 
     def _loss(self, scores: Tensor, rest: tuple[Any, ...] | None, named: Named, inputs: Mapping[str, Any]) -> Tensor:
-        if callable(getattr(self.model, "loss", None)):
-            return super()._loss(scores, rest, named, inputs)
-        return autoencoder_loss(self.model, named["z"], *named["pairs"][:, inputs["pair_places"]].chunk(2, 1))
+        if "sorted_pairs" in inputs:  # A loss gets the pairs in the order of its scores and labels.
+            named = named | dict.fromkeys(PAIRS, inputs["sorted_pairs"][:, inputs["pair_places"]])
+        if not callable(getattr(self.model, "loss", None)):
+            return autoencoder_loss(self.model, named["z"], *named["pairs"].chunk(2, 1))
+        if "z" in (self.wiring.loss or ()) and "z" not in named:
+            raise ModelError("its loss takes `z`, but forward gives scores. Return the embeddings after the scores.")
+        return super()._loss(scores, rest, named, inputs)
 
     def _checked(self, out: Tensor, inputs: Mapping[str, Any]) -> Tensor:
         return out

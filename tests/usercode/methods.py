@@ -235,3 +235,89 @@ class Guesses:
 
     def predict(self, data):
         return torch.randn(data.num_nodes, self.classes)
+
+
+class MasksItsLoss(Plain):
+    def forward(self, x, edge_index, batch=None):
+        return (out := self.run(x, edge_index, batch)), out
+
+    def loss(self, out, y, train_mask):
+        return (F.cross_entropy(out[0], y) + F.cross_entropy(out[1][train_mask], y)) / 2
+
+
+class ListsLosses(Plain):
+    def forward(self, x, edge_index):
+        return (out := self.run(x, edge_index)), [out.square().mean(), out.abs().mean()]
+
+
+class NamesLosses(Plain):
+    def forward(self, x, edge_index):
+        return (out := self.run(x, edge_index)), {"size": out.square().mean()}
+
+
+class Regularised(Plain):
+    def regularizer(self):
+        return self.head.weight.abs().sum()
+
+
+class HasSecondLoss(Plain):
+    def loss_smooth(self, out):
+        return out.var()
+
+
+class HasOptimiser(Plain):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        self.sgd = torch.optim.SGD(self.parameters(), 0.1)
+
+
+class CutsGradients(Plain):
+    def loss(self, out, y):
+        return torch.tensor(F.cross_entropy(out, y).item(), requires_grad=True)
+
+
+class DecodesApart(Plain):
+    def decode(self, z, pos_edge_index, neg_edge_index):
+        return DotDecoder.decode(self, z, torch.cat([pos_edge_index, neg_edge_index], 1))
+
+
+class DecodesUnnamed(Plain):
+    def decode(self, z, e):
+        return DotDecoder.decode(self, z, e)
+
+
+class LossUnnamed(Plain):
+    def loss(self, a, b):
+        return F.mse_loss(a, b)
+
+
+class ListsLayers(Plain):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        self.more, self.again = [nn.Linear(in_channels, in_channels)], [self.head]
+
+    def forward(self, x, edge_index):
+        return self.run(self.more[0](x), edge_index)
+
+
+class AlwaysDrops(Plain):
+    def forward(self, x, edge_index):
+        return self.run(F.dropout(x), edge_index)
+
+
+class RescoresPairs(Plain):
+    def loss(self, out, y, z, pairs):
+        return F.binary_cross_entropy_with_logits(DotDecoder.decode(self, z, pairs), y)
+
+
+class RescoresDecoded(RescoresPairs):
+    decode = DotDecoder.decode
+
+
+class RescoresLabelIndex(RescoresPairs):
+    def loss(self, out, y, z, edge_label_index):
+        return super().loss(out, y, z, edge_label_index)
+
+
+class LacksEmbeddings(RescoresPairs):
+    forward = ScoresAllPairs.forward

@@ -61,6 +61,42 @@ def test_a_models_loss_trains_it_and_the_tasks_loss_validates_it(name, loss, run
             assert found[:2] == pytest.approx([expected.item(), validated.item()], rel=1e-4)
 
 
+@pytest.mark.parametrize("task", ["node", "graph"])
+def test_the_train_mask_of_a_loss_picks_the_rows_of_its_labels(task):
+    assert_alike(outcome_of("MasksItsLoss", task), outcome_of("Plain", task))
+    pack = entry_plan("MasksItsLoss", task, runs=2, folds=1)
+    assert_as_alone(pack, train(pack)[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("ListsLosses", "the list that forward returns as item 1"),
+        ("NamesLosses", "the dict that forward returns as item 1"),
+        ("Regularised", "`regularizer` would never be called"),
+        ("HasSecondLoss", "`loss_smooth` would never be called"),
+        ("HasOptimiser", "`sgd` would never take a step"),
+        ("CutsGradients", "no gradient would reach"),
+    ],
+)
+def test_a_part_that_would_not_shape_training_is_refused(name, said):
+    with pytest.raises(InputError, match=said):
+        entry_plan(name, "node")
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("DecodesApart", "holds both links and non-links"),
+        ("DecodesUnnamed", "a name such as `pairs`"),
+        ("LossUnnamed", "a name such as `y`"),
+    ],
+)
+def test_a_refused_loss_or_decoder_is_told_what_its_second_argument_must_be(name, said):
+    with pytest.raises(InputError, match=said):
+        entry_plan(name, "link")
+
+
 def test_a_models_own_loss_refuses_the_options_of_the_tasks():
     with pytest.raises(InputError, match="label_smoothing would change nothing"):
         entry_plan("OwnLoss", "node", label_smoothing=0.1)
@@ -91,6 +127,16 @@ def test_a_link_models_loss_gets_links_and_as_many_non_links(name, hide, monkeyp
     expected = F.softplus(-true).mean() + F.softplus(false).mean()
     expected = {"RestatesLoss": expected / 2, "autoencoder": expected}.get(name) or expected + net.kl_loss() / len(z)
     assert found.item() == pytest.approx(expected.item(), rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["RescoresPairs", "RescoresDecoded", "RescoresLabelIndex"])
+def test_the_pairs_of_a_loss_line_up_with_its_labels(name):
+    assert_alike(outcome_of(name, "link"), outcome_of("RestatesLoss", "link"))
+    assert train(entry_plan(name, "link", runs=3))[1:] == ("packed", "")
+
+
+def test_a_loss_is_told_when_there_are_no_embeddings():
+    assert "Return the embeddings" in train(entry_plan("LacksEmbeddings", "link"))[0][0].reason
 
 
 @pytest.mark.parametrize("name", ["autoencoder", "OnlyEncodes"])
@@ -149,6 +195,15 @@ def test_check_says_how_each_part_is_used(name, task, said):
     findings = check(f"{METHODS}:{name}", {}, [task])
     assert all(finding.level != "problem" for finding in findings)
     assert any(said in finding.text for finding in findings)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("Plain", []), ("ListsLayers", ["model.more will not train"]), ("AlwaysDrops", ["F.dropout"])],
+)
+def test_check_notes_layers_that_never_train_and_dropout_that_never_stops(name, expected):
+    notes = [finding.text for finding in check(f"{METHODS}:{name}", {}, ["node"]) if finding.level != "ok"]
+    assert len(notes) == len(expected) and all(said in note for said, note in zip(expected, notes, strict=True))
 
 
 def test_check_excuses_a_whole_model_on_the_tasks_that_it_is_not_for():
