@@ -83,10 +83,11 @@ def _with_fitting_data(sample: Sample, spec: ModelSpec, variant: Variant) -> lis
         "it works only on integer codes, such as the types of atoms and bonds": replace(sample, codes=(1, 1)),
         "it works only on OGB's codes of atoms and bonds": replace(sample, codes=(9, 3)),
         "it works only on data with positions": Sample.of(sample.task, positioned=True),
+        "it works only with two classes": replace(sample, classes=2),
     }
     for note, other in others.items():
         if _works(remarks := list(_remarks(other, spec, variant))):
-            return [("note", "features", note), *remarks]
+            return [("note", "data", note), *remarks]
     return on_numbers
 
 

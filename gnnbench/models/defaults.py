@@ -51,6 +51,7 @@ def _start(lr: float, decay: float, dropout: float, word_scaling: str = "given")
 
 
 _PLAIN_INPUT: Params = {"drop_input": False, "head": "linear"}
+_GNN_PLUS: Params = {"optimizer": "adamw", "schedule": "cosine", "warmup": 5, "clip": 1.0}  # Luo et al. 2025
 _RESIDUAL = _PLAIN_INPUT | {"residual": True}
 SKELETON = {
     "hidden": number(64, ge=1, le=8192),
@@ -90,12 +91,12 @@ _GRAPH = TaskDefaults(
     },
     architectures=(
         {"layers": 2},
-        {"layers": 2, "ffn": True},
-        {"layers": 2, "pooling": "sum"},
-        {"layers": 2, "pooling": "max", "hidden": 128},
-        {"layers": 3, "ffn": True},
-        {"layers": 3, "pooling": "mean", "head": "jumping"},
-        {"layers": 4},
+        {"layers": 2, "ffn": True} | _GNN_PLUS | _start(0.002, 1e-3, 0.15),
+        {"layers": 2, "pooling": "sum", "batch_size": 64} | _start(0.005, 1e-6, 0.1),
+        {"layers": 2, "hidden": 32, "batch_size": 64} | _start(0.01, 1e-5, 0.05),
+        {"layers": 2, "label_smoothing": 0.1, "batch_size": 64} | _start(0.005, 1e-5, 0.25),
+        {"layers": 3, "pooling": "mean", "head": "jumping", "batch_size": 64},
+        {"layers": 4, "hidden": 32, "batch_size": 64},
     ),
 )
 _LINK = TaskDefaults(
@@ -113,12 +114,11 @@ _LINK = TaskDefaults(
     },
     architectures=(
         {"layers": 1},
-        {"layers": 1, "embedding": 128, "self_links": True},
-        {"layers": 1, "embedding": 128, "decoder": "mlp"},
+        {"layers": 1, "embedding": 128, "self_links": True} | _start(0.02, 1e-7, 0.5, "sum"),
+        {"layers": 1, "embedding": 128, "decoder": "mlp"} | _start(0.01, 1e-7, 0.5, "max"),  # after Li et al. 2023
         {"layers": 1, "hide_targets": False},
-        {"hidden": 128, "residual": True, "self_links": True},
         {"decoder": "mlp", "activation": "relu"},
-        {"decoder": "mlp", "residual": True, "norm": "layer"},
+        {"decoder": "mlp", "residual": True, "norm": "layer"} | _start(0.01, 1e-7, 0.5, "max"),
     ),
 )
 TASK_DEFAULTS: dict[TaskName, TaskDefaults] = {"node": _NODE, "graph": _GRAPH, "link": _LINK}

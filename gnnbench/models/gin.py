@@ -6,7 +6,7 @@ from torch_geometric.nn import GINConv
 from gnnbench.models.base import Hyper
 from gnnbench.models.skeleton import ACTIVATIONS, Context, Slot
 from gnnbench.models.stack import Stack
-from gnnbench.ops.graph import Edges
+from gnnbench.ops.graph import Edges, spreads_first
 from gnnbench.ops.norm import NORMS
 
 
@@ -15,9 +15,11 @@ class Layer(GINConv):
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         first, norm, activation, second = self.nn
-        # The sum is linear, so applying the first map before it gives the same result and keeps sparse features sparse.
-        mapped = nn.functional.linear(x, first.weight, None)
-        summed = (self.propagate(context.graph.edges, mapped) + mapped).add_(first.bias)
+        if spreads_first(x, first.weight):
+            summed = first(self.propagate(context.graph.edges, x) + x)
+        else:
+            mapped = nn.functional.linear(x, first.weight, None)
+            summed = (self.propagate(context.graph.edges, mapped) + mapped).add_(first.bias)
         return second(activation(norm(summed, context.graph)))
 
     def propagate(self, edges: Edges, x: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gnnbench.ops import sparse
+from gnnbench.ops.features import SparseFeatures
 from gnnbench.ops.pattern import Index, Pattern, count_to
 from gnnbench.ops.pooling import Pooling, pool
 from gnnbench.ops.runs import across_runs
@@ -22,6 +23,11 @@ def take(index: Index, x: Tensor) -> Tensor:
 def inner_products(pairs: Index, x: Tensor) -> Tensor:
     """Score pairs of nodes from one run's embeddings. `pairs` lists all sources, and then all targets."""
     return across_runs(partial(sparse.pair_dots, pairs), x)
+
+
+def spreads_first(x: Tensor, weight: Tensor) -> bool:
+    """Spreading commutes with a linear map, so it is done where the rows are narrower. Sparse ones are mapped first."""
+    return weight.shape[1] < weight.shape[0] and not isinstance(x, SparseFeatures)
 
 
 class Edges:

@@ -16,7 +16,7 @@ from gnnbench.spec.benchmark import TaskName
 from gnnbench.tasks.problem import Part, Problem, Split
 from gnnbench.tasks.targets import Classes, Links
 
-FEATURES, CLASSES = 40, 3
+FEATURES = 40
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Sample:
     node_ptr: np.ndarray
     numbers: np.ndarray  # what each node is called
     codes: tuple[int, int] = (0, 0)  # Nodes and edges may have so many columns of codes, in place of the features.
+    classes: int = 3
 
     @classmethod
     def of(cls, task: TaskName, positioned: bool = False) -> Self:
@@ -58,9 +59,9 @@ class Sample:
         x = (self.x[order, :atoms] > 0).astype(np.float32) if atoms else self.x[order]
         edge_attr = np.ones((edges.shape[1], bonds), np.float32) if bonds and self.task != "link" else None
         graphs = build_graphs(x, edges, self.node_ptr, undirected=True, pos=pos, edge_attr=edge_attr)[0]
-        metric, target = ("roc_auc", Links()) if self.task == "link" else ("accuracy", Classes(CLASSES))
+        metric, target = ("roc_auc", Links()) if self.task == "link" else ("accuracy", Classes(self.classes))
         kinds: tuple[ColumnKind, ...] = ("code",)
-        key = digest(self.task, links.tolist(), content_digest(graphs), self.codes)
+        key = digest(self.task, links.tolist(), content_digest(graphs), self.codes, self.classes)
         return Problem(key, self.task, metric, graphs, target, kinds * atoms, kinds * bonds)
 
     def plan(self, model: Model, params: Hyper, runs: int = 1, epochs: int = 2) -> Plan:
@@ -69,7 +70,7 @@ class Sample:
             links, pairs = self.numbers[self.links], self.numbers[np.arange(24).reshape(2, -1).T]
             parts = Part(links, np.ones(len(links), np.int8)), Part(pairs, (np.arange(12) < 6).astype(np.int8))
         else:
-            items, labels = np.arange(24) if self.task == "graph" else self.numbers[:24], np.arange(24) % CLASSES
+            items, labels = np.arange(24) if self.task == "graph" else self.numbers[:24], np.arange(24) % self.classes
             parts = Part(items[:15], labels[:15]), Part(items[15:], labels[15:])
         problem = (
             model.transform.applied(self.problem(), parts[0], None, quiet=True) if model.transform else self.problem()
