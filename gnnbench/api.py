@@ -69,14 +69,12 @@ def plan(
 ) -> "pd.DataFrame":
     """Tell the runs, packs and rough seconds that `run` would take for each result, and write nothing to `out`."""
     with _resolved(benchmarks, data, settings) as (rows, workers, pack):
-        from gnnbench.scheduling.command import preview, resumed
+        from gnnbench.scheduling.command import preview
         from gnnbench.store import ledger
 
         folder = Path(out).expanduser()
-        if (folder / ledger.FILE).is_file():
-            with ledger.read(folder) as book:
-                rows = resumed(rows, book)
-        return preview(rows, workers, pack).assign(reason=[row.record.reason for row in rows])
+        with ledger.read(folder) if (folder / ledger.FILE).is_file() else nullcontext() as book:
+            return preview(rows, book, workers, pack).assign(reason=[row.record.reason for row in rows])
 
 
 def verify(

@@ -17,7 +17,7 @@ FEWEST_TERMS = 2**18  # A smaller product gains less than the detour costs.
 
 @cache
 def use_numpy_products() -> torch.library.Library:
-    """Replace torch's CPU kernels of `mm` and `addmm`. The cache keeps the library alive, and so keeps them replaced."""
+    """Replace torch's CPU kernels of `mm` and `addmm`. They stay replaced while the cache holds the result."""
     library = torch.library.Library("aten", "IMPL")
     with warnings.catch_warnings(action="ignore"):
         library.impl("mm", _mm, "CPU")

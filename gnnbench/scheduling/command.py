@@ -1,17 +1,19 @@
 """One command's work on an output folder: finding what is left of it, and doing that."""
 
+import math
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict
 
 import pandas as pd
 
-from gnnbench.planning.experiments import Row
+from gnnbench.planning.experiments import Experiment, Row
 from gnnbench.scheduling.coordinator import Coordinator
-from gnnbench.scheduling.forecast import Forecast, forecast, forecast_by_rung
+from gnnbench.scheduling.forecast import forecast_by_rung
+from gnnbench.scheduling.outlook import Account, seconds_left
 from gnnbench.scheduling.packing import Packer
 from gnnbench.scheduling.progress import metered
 from gnnbench.scheduling.states import States
+from gnnbench.search.selection import waves
 from gnnbench.store.ledger import Ledger, WritableLedger
 from gnnbench.workers.pool import Workers
 
@@ -40,16 +42,34 @@ def train(rows: Sequence[Row], ledger: WritableLedger, workers: Workers, pack: i
     if experiments:
         packer = Packer(workers.machine, pack)
         forecasts = {key: forecast_by_rung(experiment, packer) for key, experiment in experiments.items()}
-        with metered(forecasts) as meter, closing(States(ledger.folder)) as states:
+        with metered(forecasts, workers.count) as meter, closing(States(ledger.folder)) as states:
             Coordinator(ledger, states, workers, packer, meter).run([row for row in rows if row.experiment])
 
 
-def preview(rows: Sequence[Row], workers: Workers, pack: int | None) -> pd.DataFrame:
-    """Tell what `train` would do. `seconds` is a rough wall time."""
-    table = []
-    for row in rows:
-        cost = forecast(row.experiment, Packer(workers.machine, pack)) if row.experiment else Forecast(0, 0, 0)
-        line = {"benchmark": row.record.benchmark, "model": row.record.model, **asdict(cost)}
-        status = "to run" if row.experiment else row.record.state
-        table.append(line | {"seconds": cost.seconds / workers.count(), "status": status})
+def preview(rows: Sequence[Row], ledger: Ledger | None, workers: Workers, pack: int | None) -> pd.DataFrame:
+    """Tell what `train` would do. `seconds` is a rough wall time, at the pace of the runs that the ledger has."""
+    packer, table = Packer(workers.machine, pack), []
+    accounts = {row.record.key: _account(row.experiment, packer, ledger) for row in rows if row.experiment}
+    seconds = seconds_left(accounts)
+    for row in resumed(rows, ledger) if ledger else rows:
+        line = {"benchmark": row.record.benchmark, "model": row.record.model, "runs": 0, "packs": 0, "seconds": 0.0}
+        if row.experiment:
+            account = accounts[row.record.key]
+            runs, packs = (sum(getattr(part, name) for part in account.parts) for name in ("runs", "packs"))
+            line |= {"runs": runs - account.runs, "packs": math.ceil(packs * (1 - account.runs / runs))}
+            line |= {"seconds": seconds[row.record.key] / workers.count()}
+        table.append(line | {"status": "to run" if row.experiment else row.record.state})
     return pd.DataFrame(table)
+
+
+def _account(experiment: Experiment, packer: Packer, ledger: Ledger | None) -> Account:
+    """Follow the experiment's waves as far as the ledger has them."""
+    account, search, records = Account(forecast_by_rung(experiment, packer)), waves(experiment), None
+    while ledger:
+        wave = search.send(records)  # type: ignore[arg-type]
+        records = [record for run in wave.runs if (record := ledger.settled(run.key))]
+        account.begin(wave)
+        account.add(records)
+        if wave.stage == "final" or len(records) < len(wave.runs):
+            break
+    return account

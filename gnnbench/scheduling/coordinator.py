@@ -85,7 +85,7 @@ class Coordinator:
             self.states.drop(study.paused - needed)
             study.paused = needed
         self.meter.begin(study.record, wave)
-        self.meter.advance(study.record, len(study.done), trained=False)
+        self.meter.advance(study.record, study.done.values())
         # The wave is packed and regrouped as if nothing were done, so a resumed command makes an unbroken one's packs.
         plans = self.packer.packs(study.experiment, self._with_origins(study, wave))
         unvetted = [plan for plan in plans if plan.is_user_code and len(plan.runs) > 1]
@@ -128,7 +128,7 @@ class Coordinator:
             self.states.put(pack.key, states)
             study.paused |= states.keys()
             study.done |= {run.key: self.ledger.settled(run.key) or run for run in pack.runs}
-            self.meter.advance(study.record, len(pack.runs), trained=True)
+            self.meter.advance(study.record, pack.runs)
             if pack.note and pack.note not in study.notes:
                 study.notes.add(pack.note)
                 say(f"{study.title} runs {pack.path}: {pack.note}.")

@@ -12,6 +12,7 @@ from gnnbench.search.halving import HALVING
 from gnnbench.search.selection import rungs_of
 
 PATIENCES = 2.5  # A run that stops early lasts about so many times its patience.
+SET_UP = 0.01  # A pack takes so many seconds besides its epochs, and so does a control's run.
 SPARED = 0.1  # About this share of the trials passes a rung for another reason than its score.
 
 
@@ -20,11 +21,6 @@ class Forecast:
     runs: int  # A survivor is no new run.
     packs: int
     seconds: float  # on one worker
-
-
-def forecast(experiment: Experiment, packer: Packer) -> Forecast:
-    parts = forecast_by_rung(experiment, packer)
-    return Forecast(sum(p.runs for p in parts), sum(p.packs for p in parts), sum(p.seconds for p in parts))
 
 
 def forecast_by_rung(experiment: Experiment, packer: Packer) -> list[Forecast]:
@@ -53,6 +49,6 @@ def _of_waves(experiment: Experiment, packer: Packer, waves: Sequence[Sequence[i
 
     def seconds(plan: Plan) -> float:
         epochs = end if plan.starts_anew else end - start
-        return cost_of(plan).seconds(len(plan.runs), epochs, packer.machine.cuda)
+        return SET_UP + cost_of(plan).seconds(len(plan.runs), epochs, packer.machine.cuda)
 
     return Forecast(sum(len(plan.runs) for plan in plans), len(plans), sum(map(seconds, plans)))

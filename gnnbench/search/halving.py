@@ -18,9 +18,9 @@ RECENT_SHARE = 0.25  # A loss is still falling if so much of its fall came in th
 
 @dataclass(frozen=True)
 class Halving:
-    """The defaults were chosen on inner hold-outs, with benchmarks/pruning.py."""
+    """Optuna's pruners judge a trial by those that happen to have finished, so their choice would follow the workers."""
 
-    multiples: tuple[int, ...] = (1, 3)  # of a twentieth of the epochs, or of ten epochs if that is more
+    multiples: tuple[int, ...] = (1, 3, 6)  # of a twentieth of the epochs, or of ten epochs if that is more
     one_in: int = 4  # One in so many trials passes a rung for its score.
     climbers: int = 1  # So many more pass because their validation loss falls fastest.
     slow: float = 0.25  # A slow starter's training loss has fallen less than this share of the upper quartile's.
