@@ -79,7 +79,7 @@ class InnerSearch:
 
 def record_one(folder: Path, benchmark: str, model: str, number: int) -> None:
     if not (file := folder / f"{Path(benchmark).stem}:{model}:{number}.pkl").exists():
-        file.write_bytes(pickle.dumps(InnerSearch(benchmark, model, number).trials()))
+        file.write_bytes(pickle.dumps(list(map(tuple, InnerSearch(benchmark, model, number).trials()))))
 
 
 def record(folder: Path, *cases: str) -> None:
@@ -115,7 +115,7 @@ def judge(folder: Path) -> None:
     """Show the mean gain over the recipe, in points, for each benchmark and over all of them."""
     rows = []
     for file in sorted(folder.glob("*.pkl")):
-        trials = pickle.loads(file.read_bytes())
+        trials = [Trial(*trial) for trial in pickle.loads(file.read_bytes())]
         gains = {name: rule(trials).held - trials[0].held for name, rule in RULES.items()}
         rows.append({"benchmark": file.stem.rpartition(":")[0]} | gains)
     groups = pd.DataFrame(rows).groupby("benchmark")

@@ -51,10 +51,9 @@ class Result:
 
     @property
     def had_other_rules(self) -> bool:
-        """Whether today's rules could train it otherwise. They leave a built-in model with no fixed key as it was."""
+        """Whether today's rules could train it otherwise. They leave a built-in model's recipe as it was."""
         record = self.record
-        is_plain = record.model_reference in BUILT_IN and (record.model == record.model_reference or not record.trials)
-        return record.rules < RULES and not is_plain
+        return record.rules < RULES and (record.model_reference not in BUILT_IN or record.trials > 0)
 
     @property
     def folds(self) -> int:

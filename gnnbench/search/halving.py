@@ -14,6 +14,7 @@ import numpy as np
 from gnnbench.store.records import CURVES, RunRecord
 
 RECENT_SHARE = 0.25  # A loss is still falling if so much of its fall came in the second half of its epochs.
+FLAT = 0.01  # A loss that has fallen by less than this share of itself has not begun to fall.
 
 
 @dataclass(frozen=True)
@@ -39,20 +40,22 @@ class Halving:
         if not paused:
             return []
         ranked = sorted(paused, key=lambda trial: _recent_merit(paused[trial], sign), reverse=True)
-        passed = {0, *ranked[: self.places(trials, rung)], *self._slow_starters(paused)}
+        passed = {0, *ranked[: self.places(trials, rung)], *self._slow_starters(paused, rung == 0)}
         others = sorted((trial for trial in ranked if trial not in passed), key=lambda trial: -_falls(paused[trial])[1])
         return sorted(paused.keys() & {*passed, *others[: self.climbers]})
 
-    def _slow_starters(self, paused: Mapping[int, RunRecord]) -> Iterator[int]:
+    def _slow_starters(self, paused: Mapping[int, RunRecord], is_first: bool) -> Iterator[int]:
         """Yield the trials that it is too early to judge."""
         losses = {trial: _curve(record, "train_loss") for trial, record in paused.items()}
-        # All are measured from one start, since a deep stack may begin far above it.
-        start = median(curve[0] for curve in losses.values())
-        brisk = np.quantile([start - min(curve) for curve in losses.values()], 0.75)
+        # A deep stack may begin far above the usual loss, and has learnt nothing by coming down to it.
+        usual = median(curve[0] for curve in losses.values())
+        gains = {trial: min(curve[0], usual) - min(curve) for trial, curve in losses.items()}
+        brisk = np.quantile(list(gains.values()), 0.75)
         for trial, record in paused.items():
             warmup, (whole, recent) = record.params.get("warmup"), _falls(record)
-            lags = self.slow and start - min(losses[trial]) < self.slow * brisk
-            if (lags and recent >= RECENT_SHARE * whole) or (isinstance(warmup, int) and record.epochs <= 2 * warmup):
+            may_gain = recent >= RECENT_SHARE * whole or (is_first and whole < FLAT * abs(usual))
+            is_warming = isinstance(warmup, int) and record.epochs <= 2 * warmup
+            if (gains[trial] < self.slow * brisk and may_gain) or is_warming:
                 yield trial
 
 

@@ -14,8 +14,8 @@ from gnnbench.spec.base import Frozen, Params
 from gnnbench.spec.benchmark import Published, TaskName
 
 Stage = Literal["search", "final"]
-# The rules by which users' models are trained and fixed keys are searched. Under rules 1, a final softmax got a second
-# one, and a search could undo a fixed value.
+# The rules by which users' models are trained and all are searched. Under rules 1, a final softmax got a second one,
+# a search could undo a fixed value, and the spaces were narrower.
 RULES = 2
 CURVES = ("train_loss", "val_loss", "val")
 

@@ -22,7 +22,7 @@ def survivors(changed=None, rung=0, sign=1):
 
 
 @pytest.mark.parametrize(
-    ("epochs", "rungs"), [(19, ()), (20, (10,)), (200, (10, 30)), (300, (15, 45)), (1500, (75, 225))]
+    ("epochs", "rungs"), [(19, ()), (20, (10,)), (200, (10, 30, 60)), (300, (15, 45, 90)), (1500, (75, 225, 450))]
 )
 def test_the_rungs_follow_the_limit_on_epochs(epochs, rungs):
     assert HALVING.rungs(epochs) == rungs

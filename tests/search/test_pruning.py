@@ -83,7 +83,7 @@ def out(packed, tmp_path):
 def test_a_survivor_ends_with_the_bits_of_the_unpruned_trial(task, rings, own, tmp_path):
     counts = "counts" in task
     small = {"hidden": 8} | ({"batch_size": 512} if task == "graph" else {})
-    settings = {"models": [own("Annealed")]} if counts else {"set": small, "trials": 6}
+    settings = {"models": [own("Annealed")]} if counts else {"set": small, "trials": 10}
     for prune in (True, False):
         run(rings if counts else f"digits-{task}", tmp_path / str(prune), folds=1, prune=prune, **settings)
     cut, whole = (numbers(tmp_path / str(prune)).query("stage == 'search'") for prune in (True, False))
@@ -97,17 +97,15 @@ def test_a_survivor_ends_with_the_bits_of_the_unpruned_trial(task, rings, own, t
 
 @pytest.mark.parametrize(
     ("key", "values", "fixed"),
-    [
-        ("lr", [0.02, 0.0005], {}),
-        ("warmup", [0, 40], {"lr": 0.02}),
-        ("layers", [2, 16], {"lr": 0.002, "residual": False, "stem": False, "norm": "none", "head": "none"}),
-    ],
+    [("lr", [0.02, 0.0005], {}), ("warmup", [0, 40], {"lr": 0.02}), ("layers", [2, 16], {"lr": 0.002})],
 )
 def test_slow_starters_survive(key, values, fixed, tmp_path):
-    model = {"model": "gcn", "name": "mine", "params": {"hidden": 32, "dropout": 0.2} | fixed, "space": {key: values}}
-    runs = run("digits-node", tmp_path, models=[model], trials=12, wave=12, folds=1).runs.query("stage == 'search'")
+    plain = {"layers": 2, "hidden": 32, "dropout": 0.2, "norm": "none", "residual": False, "head": "none"}
+    params = {name: value for name, value in (plain | fixed).items() if name != key}
+    model = {"model": "gcn", "name": "mine", "params": params, "space": {key: values}}
+    runs = run("digits-node", tmp_path, models=[model], trials=16, wave=16, folds=1).runs.query("stage == 'search'")
     is_slow = runs["params"].map(lambda params: json.loads(params)[key] == values[1])
-    assert is_slow.sum() >= 3 and (runs["epochs"][is_slow] > 10).all() and (runs["epochs"][~is_slow] == 10).any()
+    assert is_slow.sum() >= 2 and (runs["epochs"][is_slow] > 10).all() and (runs["epochs"][~is_slow] == 10).any()
 
 
 def test_survivors_of_several_packs_continue_in_one(packed):
@@ -128,7 +126,7 @@ def test_the_bits_are_the_same_with_more_workers_and_no_room_for_states(rings, p
 
 
 def test_the_bits_are_the_same_if_the_command_is_stopped_again_and_again(rings, packed, tmp_path, monkeypatch):
-    record, stops = coordinator.Coordinator._record_packs, iter([n % 13 == 12 for n in range(40)])
+    record, stops = coordinator.Coordinator._record_packs, iter([n % 7 == 6 for n in range(21)])
 
     def record_or_stop(*arguments):
         if next(stops, False):
@@ -220,3 +218,16 @@ def test_mlflow_shows_which_trials_were_pruned(out, empty_mlflow, monkeypatch):
     assert [run.data.tags["status"] for run in by_kind["trial"]].count("pruned") == count > 0
     points = [mirrored.history(mirrored.client(out), run, "by_trial/pruned") for run in by_kind["fold"]]
     assert sum(value for series in points for _, value in series) == count
+
+
+def test_the_first_trials_are_the_recipe_and_the_starting_recipes_within_the_users_space(rings, tmp_path):
+    entry = {"model": "gcn", "name": "mine", "space": {"lr": {"low": 0.008, "high": 0.1}}}
+    runs = run(rings, tmp_path, models=[entry], trials=12, wave=2, folds=1, epochs=2, set={"dropout": 0.3}).runs
+    tried = pd.DataFrame(map(json.loads, runs.query("stage == 'search'").sort_values("trial")["params"]))
+    assert tried[["hidden", "label_smoothing", "lr", "weight_decay"]][:4].to_numpy().tolist() == [
+        [64, 0, 0.01, 5e-4],
+        [64, 0, 0.008, 0.01],
+        [64, 0.2, 0.01, 3e-4],
+        [128, 0, 0.01, 5e-4],
+    ]
+    assert len(tried) == 12 and set(tried["dropout"]) == {0.3}

@@ -217,16 +217,16 @@ class Reader(torch.nn.Module):
         super().__init__()
         self.linear = torch.nn.Linear(2, out_channels)
 
-    def forward(self, x, edge_index, pe, tag, batch=None):
+    def forward(self, x, edge_index, side, tag, batch=None):
         # Each edge's tag was made from its own ends, so any other order of the rows would spoil the scores.
-        misplaced = (tag - pe[edge_index].sum(0)).abs().sum()
-        out = self.linear(pe + 100 * misplaced)
+        misplaced = (tag - side[edge_index].sum(0)).abs().sum()
+        out = self.linear(side + 100 * misplaced)
         return out if batch is None or not batch.any() else global_mean_pool(out, batch)
 
 
 def test_a_model_that_needs_the_attributes_gets_them(tmp_path):
-    def with_tags(pe, edges, **more):
-        return Data(noise(len(pe), 3), edges, pe=pe, tag=pe[edges].sum(0), **more)
+    def with_tags(side, edges, **more):
+        return Data(noise(len(side), 3), edges, side=side, tag=side[edges].sum(0), **more)
 
     sides = torch.eye(2)[NODES % 2] * 2 - 1 + noise(120, 2, seed=1) / 4
     one_way = EDGES[:, EDGES[0] < EDGES[1]].flip(1)
@@ -236,7 +236,7 @@ def test_a_model_that_needs_the_attributes_gets_them(tmp_path):
         "graph": [with_tags(sides[n] + noise(3, 2, seed=n) / 9, path, y=n % 2) for n in range(120)],
         "link": with_tags(sides, one_way[:, one_way.sum(0) % 2 == 0]),
     }
-    options = {"attributes": ["pe", "tag"], "directed": False, "folds": 2}
+    options = {"attributes": ["side", "tag"], "directed": False, "folds": 2}
     benchmarks = [from_pyg(data, name=task, **options) for task, data in given.items()]
     results = gnnbench.run(benchmarks, models=[Reader], trials=0, seeds=1, epochs=100, mlflow=False, out=tmp_path)
     scores = results.leaderboard().set_index("benchmark")["mean"]
