@@ -4,7 +4,7 @@ python -m benchmarks.selection record DIR BENCHMARK:MODEL:SEARCHES ...
 python -m benchmarks.selection judge DIR
 
 `record` runs default searches, and trains each trial that ends again with fresh seeds, as final runs are. `judge` shows
-what each rule's choice then scores on the hold-out. Every benchmark must have a metric of which more is better.
+what each rule's choice then scores on the hold-out. Every benchmark must be scored by a share, such as accuracy.
 """
 
 import pickle
@@ -24,9 +24,11 @@ from gnnbench.api import data_folder
 from gnnbench.digest import seed_for
 from gnnbench.engine.jobs import run_job
 from gnnbench.engine.plans import Origin, Outcome, Plan, Run
+from gnnbench.metrics import metric_named
 from gnnbench.planning.evaluator import Evaluator
 from gnnbench.planning.experiments import resolve_rows
 from gnnbench.planning.requests import expand
+from gnnbench.search.choice import chosen
 from gnnbench.search.selection import waves
 from gnnbench.spec.settings import Budget
 from gnnbench.store.records import RunRecord
@@ -38,6 +40,7 @@ class Trial(NamedTuple):
     position: int
     record: RunRecord
     held: float  # the mean hold-out score of its fresh runs
+    validated: int  # the size of the validation part
 
 
 class InnerSearch:
@@ -62,7 +65,11 @@ class InnerSearch:
             records = [RunRecord(run.key, run.seed, run.params, **vars(self.train(run))) for run in runs]
             last |= dict(zip(wave.positions, records, strict=True))
             wave = search.send(records)
-        return [Trial(at, record, self.held(record)) for at, record in sorted(last.items()) if record.status == "ok"]
+        ended, size = (
+            {at: last[at] for at in sorted(last) if last[at].status == "ok"},
+            self.experiment.evaluator.validated(0),
+        )
+        return [Trial(at, record, self.held(record), size) for at, record in ended.items()]
 
     def train(self, run: Run) -> Outcome:
         plan = Plan(self.experiment.problem, self.experiment.model, self.experiment.variant.stopping, [run])
@@ -89,26 +96,16 @@ def record(folder: Path, *cases: str) -> None:
     joblib.Parallel(-1, batch_size=1)(joblib.delayed(record_one)(folder, *case, number) for number, *case in searches)
 
 
-def smoothed(record: RunRecord, epochs: int) -> float:
-    return pd.Series(record.curves[:, 2]).rolling(min(epochs, record.epochs)).mean().max()
+def by_score(epochs: int, errors: float, trials: list[Trial]) -> Trial:
+    best = chosen([trial.record for trial in trials], metric_named("accuracy"), trials[0].validated, epochs, errors)
+    return next(trial for trial in trials if trial.record is best)
 
 
-def best_by(score: Callable[[RunRecord], float], trials: list[Trial], margin: float = 0) -> Trial:
-    """The recipe stays unless it is beaten by more than the margin."""
-    best = max(trials, key=lambda trial: (score(trial.record), -trial.record.val_loss))
-    return best if trials[0].position or score(best.record) > score(trials[0].record) + margin else trials[0]
-
-
-SCORES: dict[str, Callable[[RunRecord], float]] = {
-    "best epoch": lambda record: record.val,
-    "best 5 epochs in a row": partial(smoothed, epochs=5),
-    "best 20 epochs in a row": partial(smoothed, epochs=20),
-}
 RULES: dict[str, Callable[[list[Trial]], Trial]] = {
-    f"{name}, margin {100 * margin:g}": partial(best_by, score, margin=margin)
-    for name, score in SCORES.items()
-    for margin in (0, 0.01, 0.02)
-} | {"lowest validation loss": partial(best_by, lambda record: -record.curves[:, 1].min())}
+    f"{epochs} epochs in a row, {errors:g} errors": partial(by_score, epochs, errors)
+    for epochs in (1, 5, 20)
+    for errors in (0, 0.5, 1)
+} | {"lowest validation loss": partial(min, key=lambda trial: trial.record.curves[:, 1].min())}
 
 
 def judge(folder: Path) -> None:

@@ -34,6 +34,11 @@ class Evaluator:
         train, val, test = self._parts[fold]
         return Split(fold, train, val, test.items if stage == "final" else None)
 
+    def validated(self, fold: int) -> int:
+        """Count the items on which a validation score rests. More non-links than links add little to its precision."""
+        val = self._parts[fold][1]
+        return min(len(val.items), 2 * self.task.size(val))
+
     def test(self, fold: int) -> Part:
         return self._parts[fold][2]
 
@@ -66,5 +71,6 @@ class Evaluator:
             standardised=bool(self.problem.columns.standardised.any()),
             preprocessing=self.task.steps_of_preprocessing([train for train, *_ in used]),
             test_size=float(test),
+            validated=list(map(self.validated, range(len(used)))),
             class_names=list(prepared.dataset.class_names),
         )

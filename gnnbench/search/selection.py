@@ -10,6 +10,7 @@ from gnnbench.engine.plans import Run
 from gnnbench.metrics import metric_named
 from gnnbench.models.base import Hyper
 from gnnbench.planning.experiments import Experiment
+from gnnbench.search.choice import chosen
 from gnnbench.search.halving import HALVING
 from gnnbench.store.records import RunRecord, Stage
 
@@ -33,11 +34,9 @@ def waves(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], None]:
     yield _wave(experiment, "final", [[choice] * experiment.seeds for choice in choices], 0)
 
 
-def merit(record: RunRecord, sign: int) -> tuple[float, float]:
-    """Rank a trial by its validation score, and then by its loss. One without a score ranks last."""
-    if record.val is None or record.val_loss is None:
-        return -math.inf, -math.inf
-    return sign * record.val, -record.val_loss
+def _merit(record: RunRecord, sign: int) -> float:
+    """TPE ignores failed trials, so one without a score is told as the worst."""
+    return -math.inf if record.val is None else sign * record.val
 
 
 def rungs_of(experiment: Experiment) -> tuple[int, ...]:
@@ -46,14 +45,14 @@ def rungs_of(experiment: Experiment) -> tuple[int, ...]:
 
 def _search(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], list[Hyper]]:
     """Train all trials up to the first rung, and then each rung's survivors up to the next."""
-    sign, stops = metric_named(experiment.problem.metric).sign, [*rungs_of(experiment), None]
-    records = yield from _first_rung(experiment, stops[0], sign)
+    metric, stops = metric_named(experiment.problem.metric), [*rungs_of(experiment), None]
+    records = yield from _first_rung(experiment, stops[0], metric.sign)
     reached = [dict(enumerate(of_fold)) for of_fold in records]
     for rung, until in enumerate(stops[1:]):
         going = [
             (fold, trial, of_fold[trial])
             for fold, of_fold in enumerate(reached)
-            for trial in HALVING.survivors(of_fold, experiment.trials, rung, sign)
+            for trial in HALVING.survivors(of_fold, experiment.trials, rung, metric.sign)
         ]
         if not going:
             break
@@ -62,8 +61,7 @@ def _search(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], list
         finished, reached = (yield Wave("search", runs, list(trials), rung + 1, earlier)), [{} for _ in records]
         for (fold, trial, _), record in zip(going, finished, strict=True):
             reached[fold][trial] = records[fold][trial] = record
-    # Of equal trials, `max` keeps the earliest. A pruned one is chosen only if no other has a score.
-    return [max(done, key=lambda each: (each.status == "ok", merit(each, sign))).params for done in records]
+    return [chosen(done, metric, experiment.evaluator.validated(fold)).params for fold, done in enumerate(records)]
 
 
 def _first_rung(
@@ -85,7 +83,7 @@ def _first_rung(
     for first in range(0, experiment.trials, experiment.wave):
         end, proposed = min(first + experiment.wave, experiment.trials), []
         for fold, (tried, done) in enumerate(zip(points, records, strict=True)):
-            history = [(point, merit(record, sign)[0]) for point, record in zip(tried, done, strict=False)]
+            history = [(point, _merit(record, sign)) for point, record in zip(tried, done, strict=False)]
             seed = seed_for(experiment.seed, "sampler", fold, first)
             tried += propose(variant, history, end - len(tried), seed, limit)
             searched = [params_of(point) for point in tried[max(first, 1) : end]]

@@ -101,13 +101,13 @@ class Ledger:
         return {result for (result,) in rows}
 
     def settled(self, run: str) -> RunRecord | None:
-        """Return what a search needs of a run, or None if it must be trained (again). Only a pruned one has curves."""
-        names = "seed", "params", "status", "epochs", "best_epoch", "val", "val_loss", "seconds", "pack"
+        """Return what a search needs of a run, or None if it must be trained (again). A final run comes with no curves."""
+        names = "seed", "params", "status", "epochs", "best_epoch", "val", "val_loss", "seconds", "pack", "test"
         query = f"SELECT {', '.join(names)} FROM runs WHERE key = ? AND status != 'failed'"
         if not (row := self._db.execute(query, [run]).fetchone()):
             return None
         found = dict(zip(names, row, strict=True))
-        curves = self.curves(run) if found["status"] == "pruned" else None
+        curves = self.curves(run) if found.pop("test") is None else None
         return RunRecord(run, curves=curves, **found | {"params": json.loads(found["params"])})
 
     def manifest(self, pack: str) -> dict[str, Any]:

@@ -40,6 +40,7 @@ class DataRecord(Frozen):
     # Short phrases, such as "weights divided by their mean", for the steps that the digest does not show.
     preprocessing: list[str] = []
     test_size: float | None = None  # the mean number of test items or true test links in a fold; None in format 1
+    validated: list[int] = []  # the number of items that validate in each fold; empty in format 1
 
     @model_validator(mode="before")
     @classmethod

@@ -12,25 +12,33 @@ from gnnbench.digest import seed_for
 from gnnbench.metrics import metric_named
 from gnnbench.planning.evaluator import Evaluator
 from gnnbench.scheduling.manifests import Manifest
+from gnnbench.search.choice import chosen
+from gnnbench.spec.base import Params
 from gnnbench.store.ledger import Ledger
-from gnnbench.store.records import CURVES, ResultRecord
+from gnnbench.store.records import CURVES, ResultRecord, RunRecord
 from gnnbench.verification.rungs import mispruned
 
 ROUNDING = 1e-9  # Another version of scikit-learn may sum in another order.
 
 
-def _best_validation_score(trials: pd.DataFrame, sign: int) -> str:
-    return trials.assign(val=-sign * trials["val"]).sort_values(["val", "val_loss", "position"])["params"].iloc[0]
+def _best_validation_score(ledger: Ledger, record: ResultRecord, trials: pd.DataFrame) -> Params:
+    ranked = trials.assign(val=-metric_named(record.metric).sign * trials["val"])
+    return json.loads(ranked.sort_values(["val", "val_loss", "position"])["params"].iloc[0])
 
 
-def _best_survivor(trials: pd.DataFrame, sign: int) -> str:
-    ended = trials[trials["status"] == "ok"]
-    return _best_validation_score(ended if len(ended) else trials, sign)
+def _clear_winner(ledger: Ledger, record: ResultRecord, trials: pd.DataFrame) -> Params:
+    assert record.data is not None
+    runs = trials.sort_values("position").itertuples()
+    records = [ledger.settled(run.key) or RunRecord(run.key, 0, json.loads(run.params), "failed") for run in runs]
+    return chosen(records, metric_named(record.metric), record.data.validated[trials["fold"].iloc[0]]).params
 
 
 # A selection rule returns the `params` that a fold's trials choose. Each is listed under the first engine version that
 # used it. When the search gets a new rule, add it here and keep the old ones, by which older results are audited.
-SELECTION_RULES: dict[int, Callable[[pd.DataFrame, int], str]] = {1: _best_validation_score, 2: _best_survivor}
+SELECTION_RULES: dict[int, Callable[[Ledger, ResultRecord, pd.DataFrame], Params]] = {
+    1: _best_validation_score,
+    3: _clear_winner,
+}
 
 
 def run_name(run: Any) -> str:
@@ -67,7 +75,7 @@ def audit(
         yield from (f"{run_name(run)}: {fault}" for fault in faults if fault)
     if record.state == "finished":
         versions = [manifests[pack]["engine"] for pack in set(runs["pack"]) if pack in manifests]
-        yield from _misselected(record, runs[~runs["continued"]], max(versions, default=1))
+        yield from _misselected(ledger, record, runs[~runs["continued"]], max(versions, default=1))
         if is_sound:  # The rungs can be judged only from intact curves and manifests.
             yield from mispruned(ledger, record, runs, manifests)
     if evaluator:
@@ -119,16 +127,15 @@ def _misscored(evaluator: Evaluator, run: Any, predictions: np.ndarray | None) -
     return None
 
 
-def _misselected(record: ResultRecord, runs: pd.DataFrame, engine_version: int) -> Iterator[str]:
+def _misselected(ledger: Ledger, record: ResultRecord, runs: pd.DataFrame, engine_version: int) -> Iterator[str]:
     assert record.data is not None
-    chosen = SELECTION_RULES[max(first for first in SELECTION_RULES if first <= engine_version)]
-    sign = metric_named(record.metric).sign
+    rule = SELECTION_RULES[max(first for first in SELECTION_RULES if first <= engine_version)]
     budget = record.trials if (runs["stage"] == "search").any() else 0  # The model may have had nothing to tune.
     for fold in range(len(record.data.split_digests)):
         trials, finals = (runs[(runs["fold"] == fold) & (runs["stage"] == stage)] for stage in ("search", "final"))
         if (len(trials), len(finals)) != (budget, record.seeds):
             yield f"fold {fold} has {len(trials)} trials and {len(finals)} final runs, not {budget} and {record.seeds}"
-        elif budget and (finals["params"] != chosen(trials, sign)).any():
+        elif budget and any(json.loads(params) != rule(ledger, record, trials) for params in {*finals["params"]}):
             yield f"fold {fold}'s final runs do not have the hyperparameters of its best trial"
 
 

@@ -1,0 +1,38 @@
+"""Which of a fold's trials the final runs repeat. The rule was chosen on inner hold-outs, by benchmarks/selection.py."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gnnbench.metrics import Metric
+from gnnbench.store.records import CURVES, RunRecord
+
+EPOCHS_IN_A_ROW, STANDARD_ERRORS = 5, 1.0
+
+
+def chosen(
+    trials: Sequence[RunRecord],
+    metric: Metric,
+    validated: int,
+    epochs: int = EPOCHS_IN_A_ROW,
+    errors: float = STANDARD_ERRORS,
+) -> RunRecord:
+    """The first trial is the recipe, which stays unless another beats it by more than `validated` items can resolve."""
+    recipe, scored = trials[0], [trial for trial in trials if trial.val is not None]
+    if not scored:
+        return recipe
+    # A pruned trial is chosen only if none has ended, and of equal ones `max` keeps the earliest.
+    best = max(scored, key=lambda t: (t.status == "ok", _steady_score(t, metric, epochs), -(t.val_loss or 0)))
+    if recipe.status != "ok" or recipe.val is None:
+        return best
+    variance = recipe.val * (1 - recipe.val) if metric.percent else recipe.val**2
+    gain = _steady_score(best, metric, epochs) - _steady_score(recipe, metric, epochs)
+    return best if gain > errors * math.sqrt(max(variance, 0) / validated) else recipe
+
+
+def _steady_score(trial: RunRecord, metric: Metric, epochs: int) -> float:
+    """Return the best mean of so many epochs in a row, signed so that more is better. A control has only one score."""
+    scores = np.array([trial.val]) if trial.curves is None else trial.curves[:, CURVES.index("val")]
+    windows = np.lib.stride_tricks.sliding_window_view(metric.sign * scores.astype(float), min(epochs, len(scores)))
+    return float(windows.mean(1).max())
