@@ -108,7 +108,7 @@ def comparison(gpu: Path, cpu: Path) -> Check:
 
 
 def speed(deadline: float) -> Check:
-    cases = sorted(CASES, key=lambda name: "search" in name or "mnist" in name)  # The long ones go last.
+    cases = sorted(CASES, key=lambda name: CASES[name].cuda.trials > 0 or "mnist" in name)  # The long ones go last.
     passed, output = python(["-m", "benchmarks.speed", *cases, "--device", "cuda", "--peers", "plain"], deadline)
     rows = [json.loads(line) for line in output.splitlines() if line.startswith('{"case"')]
     text = markdown(pd.DataFrame(rows)) if rows else ""

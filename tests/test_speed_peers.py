@@ -18,7 +18,7 @@ TIMED = [("gcn", "node"), ("gat", "node"), ("gin", "graph")]
     ("name", "task", "changes"), [(n, task, own) for n, task in TIMED for own in ({}, *MODELS[n].architectures(task))]
 )
 def test_the_plain_loops_network_is_the_skeleton(name, task, changes):
-    plan = toys.plan(name, task, [{}], **changes)
+    plan = toys.plan(name, task, [{}], **changes | {"dropout": 0.0})
     solo = Solo(plan, plan.runs[0], torch.float32)
     peer, data = PeerNet(name, plan.problem.shape.features, 3, solo.p), solo.data(range(3, 20))
     for theirs, ours in zip(peer.parameters(), solo.net.parameters(), strict=True):

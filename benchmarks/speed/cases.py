@@ -25,9 +25,10 @@ class Case:
     model: str
     epochs: int
     cuda: Size
-    cpu: Size
+    cpu: Size | None  # On a CPU, searches.py times the pruned searches.
     settings: dict[str, Any] = field(default_factory=dict)
     against: str = "plain"  # the peer that the target is for
+    prune: bool = False  # The peer then trains the same trials, but each to its end.
 
 
 CASES = {
@@ -38,6 +39,8 @@ CASES = {
     "enzymes-search": Case("enzymes", "gin", 100, Size(50, 3, 10, 32), Size(2, 1, 2, 8)),
     "imdb-search": Case("imdb-binary", "gin", 100, Size(50, 3, 10, 32), Size(2, 1, 2, 8)),
     "cora-cv-search": Case("cora-cv", "gcn", 200, Size(50, 3, 10, 32), Size(15, 1, 2, 8)),
+    "enzymes-pruned": Case("enzymes", "gin", 300, Size(200, 3, 10, 32), None, prune=True),
+    "cora-cv-pruned": Case("cora-cv", "gcn", 200, Size(200, 3, 10, 32), None, prune=True),
     "mnist-75": Case("mnist-75", "gin", 3, Size(20, 16), Size(2, 2, benchmark="mnist-75-10k"), GIN),
     "users-gcn": Case("cora", f"{USERS}:UsersGCN", 200, Size(25, 100), Size(10, 10)),
     "users-gin-search": Case("enzymes", f"{USERS}:UsersGIN", 100, Size(20, 3, 10, 32), Size(2, 1, 2, 8)),

@@ -81,7 +81,7 @@ def time_gnnbench(case: Case, device: str, mlflow: bool) -> tuple[Timing, str, l
     benchmark = size.benchmark or case.benchmark
     settings = {"trials": size.trials, "seeds": size.seeds, "folds": size.folds, "set": case.settings}
     prepared(benchmark)
-    settings |= {"models": [case.model], "patience": 0, "prune": False, "device": device.replace("cuda", "cuda:0")}
+    settings |= {"models": [case.model], "patience": 0, "prune": case.prune, "device": device.replace("cuda", "cuda:0")}
     with tempfile.TemporaryDirectory() as out, peak_memory(device) as peak, lasting_gpu_worker(device):
         planned = gnnbench.plan(benchmark, epochs=case.epochs, out=out, **settings)["seconds"].sum()
         if device == "cuda":  # Triton's compilation is warm-up too.
@@ -91,7 +91,7 @@ def time_gnnbench(case: Case, device: str, mlflow: bool) -> tuple[Timing, str, l
         results = gnnbench.run(benchmark, epochs=case.epochs, out=out, mlflow=mlflow, **settings)
         seconds, table = time.perf_counter() - start, results.runs
     runs = [
-        plain.Run(row.fold, row.seed, json.loads(row.params), row.stage == "final", row.seconds, row.test)
+        plain.Run(row.fold, row.seed, json.loads(row.params), row.stage == "final", row.seconds / row.epochs, row.test)
         for row in table.itertuples()
     ]
     return Timing(seconds, peak(), planned=planned), benchmark, runs
@@ -112,7 +112,7 @@ def time_peer(peer: str, case: Case, benchmark: str, runs: list[plain.Run], devi
         if peer == "plain" and searching:  # A score needs a final run at its full length.
             scored = [next(run for run in runs if run.final)]
             scores = (pool.submit(task, case.epochs, scored[0]).result()[1],)
-    # A search's runs differ in size, so the sample counts by its share of gnnbench's own time.
+    # A search's runs differ in size, so the sample counts by its share of gnnbench's own time for an epoch.
     weight = (lambda some: sum(run.our_seconds for run in some)) if searching else len
     whole = sum(seconds) * case.epochs / epochs * weight(runs) / weight(chosen) / processes
     return Timing(whole, peak(), np.mean(scores), np.mean([run.our_score for run in scored]))
@@ -144,7 +144,8 @@ def main(
     with tempfile.TemporaryDirectory() as out:
         gnnbench.run("digits-node", models="gcn", trials=2, epochs=1, seeds=1, device=device, out=out, mlflow=False)
     start_up = time.time() - psutil.Process().create_time()
-    table = pd.DataFrame([measure(name, device, peers.split(","), sample, mlflow) for name in cases or CASES])
+    names = [name for name in cases or CASES if getattr(CASES[name], device)]
+    table = pd.DataFrame([measure(name, device, peers.split(","), sample, mlflow) for name in names])
     ratios = [column for column in table if column.startswith("×")]
     print(table[["case", "runs", "seconds", "planned", "target", *ratios]].round(1).to_string(index=False, na_rep="-"))
     print(

@@ -40,8 +40,8 @@ USERS_SEARCHES = ("users-gin-search", "users-link-search")
 H100 = Packer(Machine(True, 80 * 2**30, {}))
 
 
-def experiment_of(benchmark: str, model: str) -> Experiment:
-    flags = Budget.parse({"models": model, "prune": False})
+def experiment_of(benchmark: str, model: str, prune: bool = False) -> Experiment:
+    flags = Budget.parse({"models": model, "prune": prune})
     (row,) = resolve_rows(expand([benchmark], flags), flags, data_folder(None))
     assert row.experiment is not None
     return row.experiment
@@ -60,9 +60,13 @@ def packs_of(experiment: Experiment) -> Iterator[Plan]:
         )
 
 
-def runs_a_pack() -> pd.DataFrame:
+def runs_a_pack(prune: bool) -> pd.DataFrame:
+    """With pruning, only the packs of the first rung are counted, since the later ones follow real curves."""
+
     def mean_size(benchmark: str, model: str) -> float:
-        return np.mean([len(plan.runs) for plan in packs_of(experiment_of(benchmark, model))])
+        experiment = experiment_of(benchmark, model, prune)
+        plans = H100.packs(experiment, next(waves(experiment)).runs) if prune else packs_of(experiment)
+        return np.mean([len(plan.runs) for plan in plans])
 
     return pd.DataFrame({model: {name: mean_size(name, model) for name in TEN_FOLDS} for model in DEFAULT_MODELS})
 
@@ -141,7 +145,8 @@ if __name__ == "__main__":
         table = pd.DataFrame({f"{name} {model}": device_counts(name, model) for name, model in SEARCHES.items()})
         print(table.round(1).to_string())
     else:
-        print(f"Runs a pack\n{runs_a_pack().round(1).to_string()}\n", flush=True)
+        for title, prune in (("with no pruning", False), ("up to the first rung", True)):
+            print(f"Runs a pack, {title}\n{runs_a_pack(prune).round(1).to_string()}\n", flush=True)
         users = {name: users_counts(CASES[name].benchmark, CASES[name].model) for name in USERS_SEARCHES}
         print(f"{pd.DataFrame(users).round(1).to_string()}\n", flush=True)
         if not torch.version.cuda:

@@ -23,6 +23,7 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.utils import negative_sampling, to_undirected
 
 from gnnbench.data.dataset import Prepared
+from gnnbench.engine.schedules import planned_rates
 
 Params = dict[str, Any]
 ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU}
@@ -96,15 +97,22 @@ class Net(nn.Module):
         return self.last(x, edge_index) if p["head"] == "none" else self.last(x)
 
 
+def node_features(prepared: Prepared, p: Params, device: str, sparse: bool) -> Tensor:
+    x = torch.tensor(prepared.dataset.graphs.x, device=device)
+    if p["word_scaling"] != "given":
+        x = F.normalize(x, 1 if p["word_scaling"] == "sum" else torch.inf)
+    return x.to_sparse_csr() if sparse else x
+
+
 class NodeTask:
     def __init__(self, prepared: Prepared, fold: int, p: Params, device: str, sparse: bool) -> None:
         graphs, parts = prepared.dataset.graphs, prepared.folds[fold]
-        self.x, self.y = torch.tensor(graphs.x, device=device), torch.tensor(prepared.dataset.y, device=device)
-        self.x, self.edges = self.x.to_sparse_csr() if sparse else self.x, torch.tensor(graphs.edges).long().to(device)
+        self.x, self.y = node_features(prepared, p, device, sparse), torch.tensor(prepared.dataset.y, device=device)
+        self.edges, self.smoothing = torch.tensor(graphs.edges).long().to(device), p["label_smoothing"]
         self.train, self.val, self.test = (torch.tensor(ids, device=device) for ids in vars(parts).values())
 
     def losses(self, net: Any) -> Any:
-        yield F.cross_entropy(net(self.x, self.edges)[self.train], self.y[self.train])
+        yield F.cross_entropy(net(self.x, self.edges)[self.train], self.y[self.train], label_smoothing=self.smoothing)
 
     def scorer(self, net: Any) -> Any:
         hit = (net(self.x, self.edges).argmax(1) == self.y).float()
@@ -114,8 +122,8 @@ class NodeTask:
 class LinkTask:
     def __init__(self, prepared: Prepared, fold: int, p: Params, device: str, sparse: bool) -> None:
         parts: Any = prepared.folds[fold]
-        self.x, self.links = (torch.tensor(a, device=device) for a in (prepared.dataset.graphs.x, parts.train.T))
-        self.x, self.edges = self.x.to_sparse_csr() if sparse else self.x, to_undirected(self.links)
+        self.x, self.links = node_features(prepared, p, device, sparse), torch.tensor(parts.train.T, device=device)
+        self.edges = to_undirected(self.links)
         self.val, self.test = (
             torch.tensor(np.vstack([part.positive, part.negative]).T, device=device) for part in (parts.val, parts.test)
         )
@@ -151,7 +159,7 @@ class GraphTask:
         xs = x.split(graphs.node_counts.tolist())
         edges = torch.tensor(graphs.edges).long().split(graphs.edge_counts.tolist(), 1)
         train, val, test = ([Data(xs[i], edges[i], y=y[i]) for i in ids] for ids in vars(parts).values())
-        self.loader = DataLoader(train, p["batch_size"], shuffle=True)
+        self.loader, self.smoothing = DataLoader(train, p["batch_size"], shuffle=True), p["label_smoothing"]
         self.val, self.test = ([batch.to(device) for batch in DataLoader(part, 128)] for part in (val, test))
 
     def outputs(self, net: Any, batch: Batch) -> Tensor:
@@ -160,7 +168,7 @@ class GraphTask:
     def losses(self, net: Any) -> Any:
         for batch in self.loader:
             batch = batch.to(self.device)
-            yield F.cross_entropy(self.outputs(net, batch), batch.y)
+            yield F.cross_entropy(self.outputs(net, batch), batch.y, label_smoothing=self.smoothing)
 
     def scorer(self, net: Any) -> Any:
         return lambda part: torch.cat([self.outputs(net, b).argmax(1) == b.y for b in part]).float().mean().item()
@@ -172,7 +180,7 @@ class Run:
     seed: int
     params: Params
     final: bool
-    our_seconds: float
+    our_seconds: float  # for an epoch
     our_score: float
 
 
@@ -184,14 +192,19 @@ def train(prepared: Prepared, model: str, run: Run, epochs: int, device: str, st
     start = time.perf_counter()
     outputs = p.get("embedding") or len(prepared.dataset.class_names)
     net = _built(model, prepared.dataset.graphs.x.shape[1], outputs, p).to(device)
-    adam = torch.optim.Adam(_groups(net, p), p["lr"], weight_decay=p["weight_decay"], fused=True)
+    optimizer = torch.optim.AdamW if p["optimizer"] == "adamw" else torch.optim.Adam
+    adam = optimizer(_groups(net, p), p["lr"], weight_decay=p["weight_decay"], fused=True)
     call = torch.compile(net, dynamic=kind is GraphTask) if style == "compiled" else net
     best, kept, ticks = -1.0, float("nan"), []
-    for _ in range(epochs):
+    for rate in planned_rates(p, epochs).tolist():
         net.train()
+        for group in adam.param_groups:
+            group["lr"] = rate
         for loss in task.losses(call):
             adam.zero_grad()
             loss.backward()
+            if p["clip"]:
+                nn.utils.clip_grad_norm_(net.parameters(), p["clip"])
             adam.step()
         net.eval()
         with torch.no_grad():

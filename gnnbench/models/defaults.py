@@ -45,9 +45,10 @@ def _dropout(default: float, low: float, high: float) -> Hyperparameter:
     return number(default, Range(low=low, high=high), ge=0, lt=1)
 
 
-def _start(lr: float, decay: float, dropout: float, word_scaling: str = "given") -> Params:
+def _start(lr: float, decay: float, dropout: float, word_scaling: str | None = None) -> Params:
     """Give an architecture the values of its first trial."""
-    return {"lr": lr, "weight_decay": decay, "dropout": dropout, "word_scaling": word_scaling}
+    values: Params = {"lr": lr, "weight_decay": decay, "dropout": dropout}
+    return values | {"word_scaling": word_scaling} if word_scaling else values
 
 
 _PLAIN_INPUT: Params = {"drop_input": False, "head": "linear"}

@@ -1,4 +1,4 @@
-"""Which of a fold's trials the final runs repeat. The rule was chosen on inner hold-outs, by benchmarks/selection.py."""
+"""Which of a fold's trials the final runs repeat. benchmarks/selection.py compares this rule with others."""
 
 import math
 from collections.abc import Sequence

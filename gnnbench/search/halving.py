@@ -19,7 +19,7 @@ FLAT = 0.01  # A loss that has fallen by less than this share of itself has not 
 
 @dataclass(frozen=True)
 class Halving:
-    """Optuna's pruners judge a trial by those that happen to have finished, so their choice would follow the workers."""
+    """Optuna's pruners judge a trial by those that happen to have finished, which depends on the workers."""
 
     multiples: tuple[int, ...] = (1, 3, 6)  # of a twentieth of the epochs, or of ten epochs if that is more
     one_in: int = 4  # One in so many trials passes a rung for its score.

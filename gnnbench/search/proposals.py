@@ -36,11 +36,11 @@ def propose(
     return [_fitting_point(study, distributions, variant, limit) for _ in range(count)]
 
 
-def first_points(variant: Variant, trials: int) -> list[Point]:
-    """Return the recipe's point, and those of the starting recipes, which may take a quarter of the trials."""
+def fixed_points(variant: Variant) -> dict[int, Point]:
+    """Return the recipe and the starting recipes by their trials' numbers. Even a small search draws between them."""
     recipe = recipe_point(variant)
-    starts = [recipe | _nearest(variant, values) | {ARCHITECTURE: at} for at, values in variant.starts]
-    return [recipe, *[point for point in starts if point != recipe][: trials // 4]]
+    starts = (recipe | _nearest(variant, values) | {ARCHITECTURE: at} for at, values in variant.starts)
+    return {0: recipe} | {2 * at + 1: point for at, point in enumerate(point for point in starts if point != recipe)}
 
 
 def recipe_point(variant: Variant) -> Point:

@@ -68,7 +68,7 @@ def _first_rung(
     experiment: Experiment, until: int | None, sign: int
 ) -> Generator[Wave, Sequence[RunRecord], list[list[RunRecord]]]:
     """Propose the trials wave by wave, and return each fold's records."""
-    from gnnbench.search.proposals import Point, first_points, params_at, propose  # Optuna is slow to import.
+    from gnnbench.search.proposals import Point, fixed_points, params_at, propose  # Optuna is slow to import.
 
     variant, task, limit = experiment.variant, experiment.problem.task, experiment.limit
 
@@ -78,15 +78,17 @@ def _first_rung(
         assert fitted is not None, "only points that fit are proposed"
         return fitted
 
-    points = [first_points(variant, experiment.trials) for _ in range(experiment.folds)]
+    fixed = fixed_points(variant)
+    points: list[list[Point]] = [[] for _ in range(experiment.folds)]
     records: list[list[RunRecord]] = [[] for _ in range(experiment.folds)]
     for first in range(0, experiment.trials, experiment.wave):
         end, proposed = min(first + experiment.wave, experiment.trials), []
         for fold, (tried, done) in enumerate(zip(points, records, strict=True)):
             history = [(point, _merit(record, sign)) for point, record in zip(tried, done, strict=False)]
             seed = seed_for(experiment.seed, "sampler", fold, first)
-            tried += propose(variant, history, end - len(tried), seed, limit)
-            searched = [params_of(point) for point in tried[max(first, 1) : end]]
+            drawn = iter(propose(variant, history, len({*range(first, end)} - fixed.keys()), seed, limit))
+            tried += [fixed[trial] if trial in fixed else next(drawn) for trial in range(first, end)]
+            searched = [params_of(point) for point in tried[max(first, 1) :]]
             proposed.append(searched if first else [variant.recipe, *searched])
         wave = _wave(experiment, "search", proposed, first)
         if until:

@@ -101,7 +101,7 @@ class Ledger:
         return {result for (result,) in rows}
 
     def settled(self, run: str) -> RunRecord | None:
-        """Return what a search needs of a run, or None if it must be trained (again). A final run comes with no curves."""
+        """Return what a search needs of a run, or None if it must be trained (again). Only trials have curves."""
         names = "seed", "params", "status", "epochs", "best_epoch", "val", "val_loss", "seconds", "pack", "test"
         query = f"SELECT {', '.join(names)} FROM runs WHERE key = ? AND status != 'failed'"
         if not (row := self._db.execute(query, [run]).fetchone()):

@@ -251,4 +251,9 @@ def test_results_that_earlier_rules_may_have_moved_are_not_ranked_with_new_ones(
     assert load(tmp_path).leaderboard()["table"].nunique() == 1
     write(tmp_path, tuned("New", "my.py:New", rules=2))
     tables = load(tmp_path).leaderboard().groupby("table")["model"].agg(set).to_dict()
-    assert tables == {"toy": {"gcn", "New"}, "toy (earlier rules)": {"gcn[hidden=8]", "Old"}}
+    assert tables == {"toy": {"New"}, "toy (earlier rules)": {"gcn", "gcn[hidden=8]", "Old"}}
+
+
+def test_an_old_recipe_of_a_built_in_model_is_ranked_with_new_ones(tmp_path):
+    write(tmp_path, result("gcn", model_reference="gcn", trials=0), result("New", trials=0, rules=2))
+    assert load(tmp_path).leaderboard()["table"].nunique() == 1

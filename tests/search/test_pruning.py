@@ -224,7 +224,7 @@ def test_the_first_trials_are_the_recipe_and_the_starting_recipes_within_the_use
     entry = {"model": "gcn", "name": "mine", "space": {"lr": {"low": 0.008, "high": 0.1}}}
     runs = run(rings, tmp_path, models=[entry], trials=12, wave=2, folds=1, epochs=2, set={"dropout": 0.3}).runs
     tried = pd.DataFrame(map(json.loads, runs.query("stage == 'search'").sort_values("trial")["params"]))
-    assert tried[["hidden", "label_smoothing", "lr", "weight_decay"]][:4].to_numpy().tolist() == [
+    assert tried[["hidden", "label_smoothing", "lr", "weight_decay"]].iloc[[0, 1, 3, 5]].to_numpy().tolist() == [
         [64, 0, 0.01, 5e-4],
         [64, 0, 0.008, 0.01],
         [64, 0.2, 0.01, 3e-4],

@@ -130,11 +130,11 @@ def test_a_raised_version_makes_a_replay_statistical(out, monkeypatch, owner, na
 
 
 def test_a_result_is_audited_under_the_selection_rule_of_its_engine(out, monkeypatch):
-    monkeypatch.setitem(audit.SELECTION_RULES, engine.VERSION + 1, lambda trials, sign: "another choice")
+    monkeypatch.setitem(audit.SELECTION_RULES, engine.VERSION + 1, lambda *_: "another choice")
     with monkeypatch.context() as later:
         later.setattr(engine, "VERSION", engine.VERSION + 1)
         assert gnnbench.verify(out, sample=0).ok
-    monkeypatch.setitem(audit.SELECTION_RULES, engine.VERSION, lambda trials, sign: "another choice")
+    monkeypatch.setitem(audit.SELECTION_RULES, engine.VERSION, lambda *_: "another choice")
     assert "best trial" in gnnbench.verify(out, sample=0).problems[0]
 
 
