@@ -102,7 +102,7 @@ _GRAPH = TaskDefaults(
 )
 _LINK = TaskDefaults(
     training={
-        **_adam(lr=0.01, lrs=(1e-3, 2e-2), decay=0.0, decays=(1e-7, 1e-3)),
+        **_adam(lr=0.01, lrs=(3e-3, 3e-2), decay=0.0, decays=(1e-7, 1e-3)),
         **{key: each for key, each in OPTIONS.items() if key not in LOSS},
     },
     skeleton={
@@ -115,11 +115,12 @@ _LINK = TaskDefaults(
     },
     architectures=(
         {"layers": 1},
-        {"layers": 1, "embedding": 128, "self_links": True} | _start(0.02, 1e-7, 0.5, "sum"),
-        {"layers": 1, "embedding": 128, "decoder": "mlp"} | _start(0.01, 1e-7, 0.5, "max"),  # after Li et al. 2023
+        {"layers": 1, "embedding": 128, "self_links": True} | _start(0.005, 3e-4, 0.7, "max"),
+        {"layers": 1, "embedding": 128, "self_links": True} | _start(0.03, 1e-7, 0.6, "sum"),
+        {"layers": 1, "embedding": 128, "decoder": "mlp"} | _start(0.008, 1e-5, 0.75, "max"),  # after Li et al. 2023
         {"layers": 1, "hide_targets": False},
         {"decoder": "mlp", "activation": "relu"},
-        {"decoder": "mlp", "residual": True, "norm": "layer"} | _start(0.01, 1e-7, 0.5, "max"),
+        {"decoder": "mlp", "residual": True, "norm": "layer"} | _start(0.015, 5e-5, 0.55, "max"),
     ),
 )
 TASK_DEFAULTS: dict[TaskName, TaskDefaults] = {"node": _NODE, "graph": _GRAPH, "link": _LINK}

@@ -27,6 +27,7 @@ def chosen(
     if recipe.status != "ok" or recipe.val is None:
         return best
     variance = recipe.val * (1 - recipe.val) if metric.percent else recipe.val**2
+    errors /= 2 if metric.needs_two_classes else 1  # Two models' rankings err on much the same items.
     gain = _steady_score(best, metric, epochs) - _steady_score(recipe, metric, epochs)
     return best if gain > errors * math.sqrt(max(variance, 0) / validated) else recipe
 

@@ -23,7 +23,7 @@ class Halving:
 
     multiples: tuple[int, ...] = (1, 3, 6)  # of a twentieth of the epochs, or of ten epochs if that is more
     one_in: int = 4  # One in so many trials passes a rung for its score.
-    climbers: int = 1  # So many more pass because their validation loss falls fastest.
+    climbers: int = 1  # So many more pass because they are on course for the best scores.
     slow: float = 0.25  # A slow starter's training loss has fallen less than this share of the upper quartile's.
 
     def rungs(self, epochs: int) -> tuple[int, ...]:
@@ -41,7 +41,7 @@ class Halving:
             return []
         ranked = sorted(paused, key=lambda trial: _recent_merit(paused[trial], sign), reverse=True)
         passed = {0, *ranked[: self.places(trials, rung)], *self._slow_starters(paused, rung == 0)}
-        others = sorted((trial for trial in ranked if trial not in passed), key=lambda trial: -_falls(paused[trial])[1])
+        others = sorted((trial for trial in ranked if trial not in passed), key=lambda t: -_outlook(paused[t], sign))
         return sorted(paused.keys() & {*passed, *others[: self.climbers]})
 
     def _slow_starters(self, paused: Mapping[int, RunRecord], is_first: bool) -> Iterator[int]:
@@ -67,6 +67,13 @@ def _curve(record: RunRecord, name: str) -> list[float]:
 def _recent_merit(record: RunRecord, sign: int) -> tuple[float, float]:
     """Rank a trial by its mean score in the last third of its epochs, since its best score is partly luck."""
     return sign * fmean(_curve(record, "val")[-(record.epochs // 3) :]), -min(_curve(record, "val_loss"))
+
+
+def _outlook(record: RunRecord, sign: int) -> float:
+    """Return the score that a trial would reach in as many epochs again, if it went on rising as in its last third."""
+    scores, third = _curve(record, "val"), record.epochs // 3
+    before, recent = fmean(scores[-2 * third : -third]), fmean(scores[-third:])
+    return sign * (recent + 3 * (recent - before))
 
 
 def _falls(record: RunRecord) -> tuple[float, float]:

@@ -25,6 +25,10 @@ def test_the_recipe_stays_unless_it_is_beaten_by_a_standard_error(rival, validat
     assert choice(trial(0.8), trial(rival), validated=validated) == wins
 
 
+def test_an_auc_must_rise_by_half_as_much():
+    assert [choice(trial(0.8), trial(rival), metric="roc_auc") for rival in (0.809, 0.811)] == [0, 1]
+
+
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
 def test_an_error_must_fall_by_a_share_whatever_its_unit(unit):
     assert choice(trial(unit), trial(0.96 * unit), trial(2 * unit), metric="mae") == 0

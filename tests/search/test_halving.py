@@ -13,7 +13,7 @@ def trial(val, losses=None, status="pruned", **params):
     """By default its loss has fallen early, and now stands still."""
     losses = np.maximum(2 - EPOCHS, 0.5) if losses is None else losses
     curves = np.stack([losses, losses, np.full(10, val)], 1).astype("f")
-    return RunRecord("", 0, params, status, epochs=10, val=val, val_loss=float(losses[-1]), curves=curves)
+    return RunRecord("", 0, params, status, epochs=10, val=np.max(val), val_loss=float(losses[-1]), curves=curves)
 
 
 def survivors(changed=None, rung=0, sign=1):
@@ -34,8 +34,9 @@ def test_the_recipe_the_best_quarter_and_one_more_go_on():
     assert survivors(sign=-1) == [0, 1, 2, 3]
 
 
-def test_the_one_more_is_the_trial_whose_loss_falls_fastest():
-    assert survivors({3: trial(0, 2 - 0.15 * EPOCHS)}) == [0, 3, 9, 10, 11]
+def test_the_one_more_is_the_trial_that_is_on_course_for_the_best_score():
+    assert survivors({3: trial(0.05 * EPOCHS)}) == [0, 3, 9, 10, 11]
+    assert survivors({3: trial(0.02 * EPOCHS)}) == [0, 8, 9, 10, 11]
 
 
 @pytest.mark.parametrize(
