@@ -72,7 +72,11 @@ def test_units_origins_ids_and_constant_columns_move_no_score(task, scores):
         ),
         "constant": (edges, nodes.assign(year=2024.0)),
     }
-    table = scores([benchmark(name, task, *tables) for name, tables in changes.items()], "gcn,gatedgcn")
+    table = scores(
+        [benchmark(name, task, *tables) for name, tables in changes.items()],
+        "gcn,gatedgcn",
+        epochs=60 if task == "link" else 30,
+    )
     gaps = (table - table.loc["plain"]).abs().max(axis=1)
     assert table.loc["plain"].min() > (0.55 if task == "link" else 0.7)
     assert gaps.drop("constant").max() < 0.02, table

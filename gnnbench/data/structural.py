@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gnnbench.data.edges import adjacency
-from gnnbench.data.splits.sampling import stream
+from gnnbench.digest import seed_for
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -33,7 +33,7 @@ class Encodings:
 
     def __init__(self, edge_index: np.ndarray, nodes: int) -> None:
         self.edge_index, self.nodes = edge_index, nodes
-        self.sample = stream("encodings").permutation(nodes)[:SAMPLE]
+        self.sample = np.random.RandomState(seed_for("encodings")).permutation(nodes)[:SAMPLE]
 
     @cached_property
     def _graph(self) -> tuple["csr_array", np.ndarray]:

@@ -45,15 +45,15 @@ def _dropout(default: float, low: float, high: float) -> Hyperparameter:
     return number(default, Range(low=low, high=high), ge=0, lt=1)
 
 
-def _start(lr: float, decay: float, dropout: float, word_scaling: str | None = None) -> Params:
+def _start(changes: Params, lr: float, decay: float, dropout: float, word_scaling: str | None = None) -> Params:
     """Give an architecture the values of its first trial."""
-    values: Params = {"lr": lr, "weight_decay": decay, "dropout": dropout}
+    values = changes | {"lr": lr, "weight_decay": decay, "dropout": dropout}
     return values | {"word_scaling": word_scaling} if word_scaling else values
 
 
 _PLAIN_INPUT: Params = {"drop_input": False, "head": "linear"}
 _GNN_PLUS: Params = {"optimizer": "adamw", "schedule": "cosine", "warmup": 5, "clip": 1.0}  # Luo et al. 2025
-_RESIDUAL = _PLAIN_INPUT | {"residual": True}
+_RESIDUAL: Params = {**_PLAIN_INPUT, "residual": True}
 SKELETON = {
     "hidden": number(64, ge=1, le=8192),
     "layers": number(2, ge=1, le=256),
@@ -70,13 +70,13 @@ _NODE = TaskDefaults(
     training=_adam(lr=0.01, lrs=(2e-3, 5e-2), decay=5e-4, decays=(1e-6, 1e-2)) | OPTIONS,
     skeleton=SKELETON | {"dropout": _dropout(0.5, low=0.1, high=0.9)},
     architectures=(
-        {"hidden": 64} | _start(0.005, 0.01, 0.5, "max"),  # after Luo et al. on CiteSeer
-        {"hidden": 64, "label_smoothing": 0.2} | _start(0.01, 3e-4, 0.7, "sum"),
-        {"hidden": 128} | _start(0.01, 5e-4, 0.8, "sum"),  # after Shchur et al.
-        _PLAIN_INPUT | {"hidden": 64, "layers": 3} | _start(0.005, 5e-4, 0.7, "max"),  # after Luo et al. on Cora
-        _RESIDUAL | {"hidden": 64, "layers": 3, "norm": "batch"} | _start(0.01, 1e-5, 0.4, "max"),
-        _RESIDUAL | {"hidden": 64, "layers": 6, "norm": "layer"} | _start(0.003, 5e-5, 0.2, "sum"),  # on Photo
-        _RESIDUAL | {"hidden": 32, "layers": 8, "norm": "batch"} | _start(0.02, 1e-6, 0.1, "max"),  # on Minesweeper
+        _start({"hidden": 64}, 0.005, 0.01, 0.5, "max"),  # after Luo et al. on CiteSeer
+        _start({"hidden": 64, "label_smoothing": 0.2}, 0.01, 3e-4, 0.7, "sum"),
+        _start({"hidden": 128}, 0.01, 5e-4, 0.8, "sum"),  # after Shchur et al.
+        _start({**_PLAIN_INPUT, "hidden": 64, "layers": 3}, 0.005, 5e-4, 0.7, "max"),  # after Luo et al. on Cora
+        _start({**_RESIDUAL, "hidden": 64, "layers": 3, "norm": "batch"}, 0.01, 1e-5, 0.4, "max"),
+        _start({**_RESIDUAL, "hidden": 64, "layers": 6, "norm": "layer"}, 0.003, 5e-5, 0.2, "sum"),  # on Photo
+        _start({**_RESIDUAL, "hidden": 32, "layers": 8, "norm": "batch"}, 0.02, 1e-6, 0.1, "max"),  # on Minesweeper
     ),
 )
 _GRAPH = TaskDefaults(
@@ -92,10 +92,10 @@ _GRAPH = TaskDefaults(
     },
     architectures=(
         {"layers": 2},
-        {"layers": 2, "ffn": True} | _GNN_PLUS | _start(0.002, 1e-3, 0.15),
-        {"layers": 2, "pooling": "sum", "batch_size": 64} | _start(0.005, 1e-6, 0.1),
-        {"layers": 2, "hidden": 32, "batch_size": 64} | _start(0.01, 1e-5, 0.05),
-        {"layers": 2, "label_smoothing": 0.1, "batch_size": 64} | _start(0.005, 1e-5, 0.25),
+        _start({**_GNN_PLUS, "layers": 2, "ffn": True}, 0.002, 1e-3, 0.15),
+        _start({"layers": 2, "pooling": "sum", "batch_size": 64}, 0.005, 1e-6, 0.1),
+        _start({"layers": 2, "hidden": 32, "batch_size": 64}, 0.01, 1e-5, 0.05),
+        _start({"layers": 2, "label_smoothing": 0.1, "batch_size": 64}, 0.005, 1e-5, 0.25),
         {"layers": 3, "pooling": "mean", "head": "jumping", "batch_size": 64},
         {"layers": 4, "hidden": 32, "batch_size": 64},
     ),
@@ -115,12 +115,12 @@ _LINK = TaskDefaults(
     },
     architectures=(
         {"layers": 1},
-        {"layers": 1, "embedding": 128, "self_links": True} | _start(0.005, 3e-4, 0.7, "max"),
-        {"layers": 1, "embedding": 128, "self_links": True} | _start(0.03, 1e-7, 0.6, "sum"),
-        {"layers": 1, "embedding": 128, "decoder": "mlp"} | _start(0.008, 1e-5, 0.75, "max"),  # after Li et al. 2023
+        _start({"layers": 1, "embedding": 128, "self_links": True}, 0.005, 3e-4, 0.7, "max"),
+        _start({"layers": 1, "embedding": 128, "self_links": True}, 0.03, 1e-7, 0.6, "sum"),
+        _start({"layers": 1, "embedding": 128, "decoder": "mlp"}, 0.008, 1e-5, 0.75, "max"),  # after Li et al. 2023
         {"layers": 1, "hide_targets": False},
         {"decoder": "mlp", "activation": "relu"},
-        {"decoder": "mlp", "residual": True, "norm": "layer"} | _start(0.015, 5e-5, 0.55, "max"),
+        _start({"decoder": "mlp", "residual": True, "norm": "layer"}, 0.015, 5e-5, 0.55, "max"),
     ),
 )
 TASK_DEFAULTS: dict[TaskName, TaskDefaults] = {"node": _NODE, "graph": _GRAPH, "link": _LINK}

@@ -12,7 +12,7 @@ from gnnbench.planning.resolve import ModelSpec, first_value
 from gnnbench.spec.base import Params, Value
 from gnnbench.spec.benchmark import Benchmark, TaskName
 from gnnbench.spec.catalog import load_benchmark, shipped
-from gnnbench.spec.hyperparameters import LOSS
+from gnnbench.spec.hyperparameters import LOSS, OPTIMISER
 from gnnbench.spec.models import BUILT_IN
 from gnnbench.spec.settings import Budget
 from gnnbench.spec.space import Dimension, Range
@@ -104,12 +104,14 @@ def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
     space = model.space(task)
     pinned = {*fixed, *(key for key in spec.params if key not in declared)}
     dimensions = {key: values for key, values in (space.dimensions | declared).items() if key not in pinned}
+    # No architecture may undo a recipe's way of training, such as a batch size that fits in memory.
+    held = recipe.keys() & {*OPTIMISER, "batch_size"}
     unset = _starts(model, space.dimensions | declared, task) | defaults | recipe
     recipe = model.validated(unset | fixed, task)
     # Even without trials, a recipe above --max-params is replaced from the space.
     architectures, needs_space = [recipe], budget.trials or budget.max_params
     drawn, starts = {*dimensions, "word_scaling"}, []
-    settable = defaults.keys() - pinned - drawn - {*LOSS * benchmark.regression}
+    settable = defaults.keys() - pinned - held - drawn - {*LOSS * benchmark.regression}
     for changes in space.architectures if needs_space else ():
         architecture = model.validated(recipe | {key: changes[key] for key in changes if key in settable}, task)
         architectures += [architecture] * (architecture not in architectures)

@@ -107,10 +107,10 @@ def test_gpu_jobs_group_packs_and_change_no_number(study, tmp_path, monkeypatch)
 
     monkeypatch.setattr(pool, "machine", trials.fake_gpu)
     monkeypatch.setattr(local.LocalWorkers, "submit", spy)
-    monkeypatch.setattr(queue, "SIDE_BY_SIDE", 3)
+    monkeypatch.setattr(queue, "SIDE_BY_SIDE", 4)
     models = f"mlp,{study.settings['models']}"
     study.run(tmp_path / "grouped", models=models, workers=1)
-    assert max(map(len, jobs)) == 3
+    assert max(map(len, jobs)) == 4
     assert max(len(plan.runs) for job in jobs for plan in job) > 1
     assert any(len({plan.model.name for plan in job}) > 1 for job in jobs)
     assert all(len(job) == 1 for job in jobs if any(plan.is_user_code for plan in job))

@@ -61,4 +61,4 @@ def test_trials_that_have_ended_take_no_place():
 def test_one_lucky_epoch_does_not_save_a_trial():
     lucky = trial(0)
     lucky.curves[8, 2] = 1
-    assert 2 not in survivors({2: lucky})
+    assert 2 not in survivors({2: lucky, 3: trial(0.15 * np.maximum(EPOCHS - 4, 0))})

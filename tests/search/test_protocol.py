@@ -19,6 +19,7 @@ from gnnbench.planning.experiments import resolve_rows
 from gnnbench.planning.requests import expand
 from gnnbench.scheduling.packing import Packer
 from gnnbench.search.selection import waves
+from gnnbench.spec.catalog import locate, read_yaml
 from gnnbench.spec.settings import Budget
 from gnnbench.store import ledger
 from gnnbench.store.records import RunRecord
@@ -220,3 +221,16 @@ def test_no_two_models_share_a_run(tmp_path):
     assert len({model.digest for model in MODELS.values()}) == len(MODELS)
     results = run("digits-link", tmp_path, models="cn,aa,ra,gae,vgae,gat,gatv2", trials=0, seeds=1, folds=1, epochs=2)
     assert results.runs["val_loss"].nunique() == 7
+
+
+def test_no_architecture_undoes_a_recipes_way_of_training(tmp_path):
+    file, recipe = tmp_path / "small.yaml", {"batch_size": 4, "optimizer": "adam"}
+    file.write_text(json.dumps(read_yaml(locate("digits-graph")) | {"recipes": {"gcn": recipe}}))
+    usual, held = (experiment(benchmark).variant.architectures for benchmark in ("digits-graph", file))
+    assert {each["optimizer"] for each in usual} == {"adam", "adamw"} and len(held) == len(usual)
+    assert all(recipe.items() <= each.items() for each in held)
+
+
+def test_a_regression_is_searched_with_no_label_smoothing():
+    data = Data(torch.randn(60, 3), torch.arange(120).view(2, -1) * 7 % 59, y=torch.randn(60))
+    assert {each["label_smoothing"] for each in experiment(gnnbench.from_pyg(data)).variant.architectures} == {0}
