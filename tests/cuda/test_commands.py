@@ -55,7 +55,9 @@ def assert_trained(done, folder, kernels="triton", device="Null GPU"):
     assert "one at a time" not in done.stderr and "could not be timed" not in done.stderr
     with ledger.read(folder / "gnnbench-out") as book:
         packs, results = book.packs(), book.results()
-        assert set(book.runs()["status"]) == {"ok"} and {result.state for result in results} == {"finished"}
+        assert set(book.runs()["status"]) - {"pruned"} == {"ok"} and {result.state for result in results} == {
+            "finished"
+        }
     assert set(packs["note"]) == {""}
     for environment in map(json.loads, packs["environment"]):
         assert environment["kernels"].startswith(kernels) and environment["device"].startswith(device)
@@ -101,7 +103,9 @@ def test_a_users_runs_share_one_gpu_and_one_that_lacks_memory_starts_again(gnnbe
     done = gnnbench(f"{line} --workers 3", NULL_GPUS="1")
     assert done.returncode == 0 and "died" not in done.stderr, done.stderr
     assert len(list(tmp_path.glob("*.pid"))) >= 3 and counted().kernels
-    assert done.stderr.count("ran out of memory on a shared GPU") == done.stderr.count("runs alone: in a pack") == 1
+    assert (
+        done.stderr.count("ran out of memory on a shared GPU") == done.stderr.count("runs alone: it keeps state") == 1
+    )
     assert trials.sql(tmp_path / "gnnbench-out", "SELECT status FROM runs") == [("ok",)] * 5
 
 

@@ -51,6 +51,10 @@ class Ordered(Fine):
 class Idle(Fine):
     def forward(self, x, edge_index):
         return self.conv.lin(x) / torch.bincount(edge_index[1], minlength=len(x))[:, None]
+
+class OneLogit(Fine):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, 1)
 """
 SCRIPT = """
 import gnnbench, torch
@@ -137,6 +141,7 @@ def remarks(model, task, **assignments):
         ("./my.py:Ordered", "node", "permutation", "note", "changes its outputs"),
         ("./my.py:Idle", "node", "gradients", "note", "conv.bias"),
         ("./my.py:Idle", "node", "isolated nodes", "note", "NaN"),
+        ("./my.py:OneLogit", "node", "data", "note", "only with two classes"),
         ("./my.py:Crashes", "node", "training", "problem", "x[:, 1:]"),
         ("./my.py:Unbuilt", "node", "building", "problem", "line 15"),
         (f"{TRAPS}:MaximumLayer", "graph", "leakage", "note", "depends on the others"),
