@@ -5,12 +5,12 @@ from torch_geometric.nn import GCNConv
 
 from gnnbench.models.skeleton import Context, Slot
 from gnnbench.models.stack import Stack
-from gnnbench.ops.graph import Edges, spreads_first
+from gnnbench.ops.graph import Edges
 
 
 class Layer(GCNConv):
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        if spreads_first(x, self.lin.weight):
+        if context.graph.normalized.spreads_first(x, self.lin.weight):
             out = self.lin(self.propagate(context.graph.normalized, x, None))
             return out if self.bias is None else out + self.bias
         return super().forward(x, context.graph.normalized)

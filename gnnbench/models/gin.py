@@ -6,7 +6,7 @@ from torch_geometric.nn import GINConv
 from gnnbench.models.base import Hyper
 from gnnbench.models.skeleton import ACTIVATIONS, Context, Slot
 from gnnbench.models.stack import Stack
-from gnnbench.ops.graph import Edges, spreads_first
+from gnnbench.ops.graph import Edges
 from gnnbench.ops.norm import NORMS
 
 
@@ -15,7 +15,7 @@ class Layer(GINConv):
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         first, norm, activation, second = self.nn
-        if spreads_first(x, first.weight):
+        if context.graph.edges.spreads_first(x, first.weight):
             summed = first(self.propagate(context.graph.edges, x) + x)
         else:
             mapped = nn.functional.linear(x, first.weight, None)

@@ -5,12 +5,12 @@ from torch_geometric.nn import SAGEConv
 
 from gnnbench.models.skeleton import Context, Slot
 from gnnbench.models.stack import Stack
-from gnnbench.ops.graph import Edges, spreads_first
+from gnnbench.ops.graph import Edges
 
 
 class Layer(SAGEConv):
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        if spreads_first(x, self.lin_l.weight):
+        if context.graph.averaging.spreads_first(x, self.lin_l.weight):
             return self.lin_l(self.propagate(context.graph.averaging, x)) + self.lin_r(x)
         mapped = nn.functional.linear(x, self.lin_l.weight, None)
         return self.propagate(context.graph.averaging, mapped) + self.lin_l.bias + self.lin_r(x)

@@ -25,11 +25,6 @@ def inner_products(pairs: Index, x: Tensor) -> Tensor:
     return across_runs(partial(sparse.pair_dots, pairs), x)
 
 
-def spreads_first(x: Tensor, weight: Tensor) -> bool:
-    """Spreading commutes with a linear map, so it is done where the rows are narrower. Sparse ones are mapped first."""
-    return weight.shape[1] < weight.shape[0] and not isinstance(x, SparseFeatures)
-
-
 class Edges:
     """Weighted edges, sorted by target. An edge of weight 0 is absent, and no weights means all ones."""
 
@@ -40,6 +35,13 @@ class Edges:
     def spread(self, x: Tensor) -> Tensor:
         """Give each node the weighted sum of its sources' rows of x [nodes, channels]."""
         return across_runs(partial(sparse.product, self.pattern, self.weights), x)
+
+    def spreads_first(self, x: Tensor, weight: Tensor) -> bool:
+        """Tell whether to spread x before its linear map, which gives the same and pays if its rows are narrower."""
+        is_per_run = self.targets.blocks > 1 or (self.weights is not None and len(self.weights) > 1)
+        # Features that the runs share can enter their own graphs only once a run's weights have mapped them.
+        is_ready = not isinstance(x, SparseFeatures) and (not is_per_run or torch._C._functorch.is_batchedtensor(x))
+        return weight.shape[1] < weight.shape[0] and is_ready
 
     def spread_heads(self, x: Tensor, scores: Tensor) -> Tensor:
         """Spread x [nodes, heads, channels], with `scores` [edges, heads] as further weights."""

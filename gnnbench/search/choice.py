@@ -34,6 +34,7 @@ def chosen(
 
 def _steady_score(trial: RunRecord, metric: Metric, epochs: int) -> float:
     """Return the best mean of so many epochs in a row, signed so that more is better. A control has only one score."""
-    scores = np.array([trial.val]) if trial.curves is None else trial.curves[:, CURVES.index("val")]
+    curves = trial.curves
+    scores = curves[:, CURVES.index("val")] if curves is not None and len(curves) else np.array([trial.val])
     windows = np.lib.stride_tricks.sliding_window_view(metric.sign * scores.astype(float), min(epochs, len(scores)))
     return float(windows.mean(1).max())

@@ -107,6 +107,16 @@ def test_weights_after_several_steps_in_float64(name, task, changes, runs):
     assert_trains_as_plain(toys.plan(name, task, [{}] * runs, **changes))
 
 
+@pytest.mark.parametrize("runs", [1, 3])
+@pytest.mark.parametrize("task", ["node", "link"])
+@pytest.mark.parametrize("name", ["gcn", "sage", "gin"])
+def test_features_that_are_narrower_than_the_layer(name, task, runs):
+    """These are spread before their map, unless the runs share them and have graphs of their own."""
+    plan = toys.plan(name, task, [{}] * runs)
+    graphs = replace(plan.problem.graphs, x=np.random.default_rng(0).random((40, 5), "f"))
+    assert_trains_as_plain(replace(plan, problem=replace(plan.problem, key="narrow", graphs=graphs)))
+
+
 def test_each_run_has_its_own_schedule_and_decay():
     each = [
         {"schedule": "step", "lr_step": 2, "lr_decay": 0.3, "weight_decay": 0.1},
