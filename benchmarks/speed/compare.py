@@ -91,7 +91,9 @@ def time_gnnbench(case: Case, device: str, mlflow: bool) -> tuple[Timing, str, l
         results = gnnbench.run(benchmark, epochs=case.epochs, out=out, mlflow=mlflow, **settings)
         seconds, table = time.perf_counter() - start, results.runs
     runs = [
-        plain.Run(row.fold, row.seed, json.loads(row.params), row.stage == "final", row.seconds / row.epochs, row.test)
+        plain.Run(
+            row.fold, row.seed, json.loads(row.params), row.stage == "final", row.seconds / (row.epochs or 1), row.test
+        )
         for row in table.itertuples()
     ]
     return Timing(seconds, peak(), planned=planned), benchmark, runs
