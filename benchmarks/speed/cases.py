@@ -32,16 +32,16 @@ class Case:
 
 
 CASES = {
-    "cora-gcn": Case("cora", "gcn", 200, Size(150, 100), Size(30, 20)),
+    "cora-gcn": Case("cora", "gcn", 200, Size(150, 100), Size(70, 20)),
     "cora-gat": Case("cora", "gat", 200, Size(60, 100), Size(10, 20)),
     "cora-link": Case("cora-link", "gcn", 200, Size(60, 10), Size(5, 1), LINK_GCN),
-    "enzymes": Case("enzymes", "gin", 100, Size(120, 10), Size(2.5, 1), GIN),
+    "enzymes": Case("enzymes", "gin", 100, Size(120, 10), Size(3.5, 1), GIN),
     "enzymes-search": Case("enzymes", "gin", 100, Size(50, 3, 10, 32), Size(2, 1, 2, 8)),
     "imdb-search": Case("imdb-binary", "gin", 100, Size(50, 3, 10, 32), Size(2, 1, 2, 8)),
     "cora-cv-search": Case("cora-cv", "gcn", 200, Size(50, 3, 10, 32), Size(15, 1, 2, 8)),
     "enzymes-pruned": Case("enzymes", "gin", 300, Size(200, 3, 10, 32), None, prune=True),
     "cora-cv-pruned": Case("cora-cv", "gcn", 200, Size(200, 3, 10, 32), None, prune=True),
-    "mnist-75": Case("mnist-75", "gin", 3, Size(20, 16), Size(2, 2, benchmark="mnist-75-10k"), GIN),
+    "mnist-75": Case("mnist-75", "gin", 3, Size(20, 16), Size(3.5, 2, benchmark="mnist-75-10k"), GIN),
     "users-gcn": Case("cora", f"{USERS}:UsersGCN", 200, Size(25, 100), Size(10, 10)),
     "users-gin-search": Case("enzymes", f"{USERS}:UsersGIN", 100, Size(20, 3, 10, 32), Size(2, 1, 2, 8)),
     "users-link-search": Case("cora-link", "pyg:GATv2Conv", 200, Size(20, 3, 10, 32), Size(8, 1, 2, 8)),
@@ -49,5 +49,5 @@ CASES = {
         "enzymes", f"{USERS}:UsersTopK", 100, Size(1, 3, 2, 32), Size(1, 1, 2, 8), against="processes"
     ),
     "one-cora": Case("cora", "gcn", 200, Size(3), Size(1)),
-    "one-enzymes": Case("enzymes", "gin", 100, Size(3, 1, 1), Size(1, 1, 1), GIN),
+    "one-enzymes": Case("enzymes", "gin", 100, Size(3, 1, 1), Size(1.3, 1, 1), GIN),
 }
