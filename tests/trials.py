@@ -136,6 +136,15 @@ def fault_once(fuse):
     return os.getpid()
 
 
+def in_thirds(plan, device):
+    """These pieces depend on the whole pack: its last four runs alone would be cut otherwise."""
+    return [list(range(first, len(plan.runs), 3)) for first in range(3)], "in thirds"
+
+
+def hang(plan, device):
+    time.sleep(3600)
+
+
 def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 

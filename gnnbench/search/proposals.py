@@ -8,7 +8,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from gnnbench.models.base import Hyper
 from gnnbench.planning.sizes import SizeLimit
-from gnnbench.planning.variants import Variant
+from gnnbench.planning.variants import Variant, ends
 from gnnbench.quiet import quiet_optuna
 from gnnbench.spec.space import Dimension, Range
 
@@ -39,7 +39,9 @@ def propose(
 def fixed_points(variant: Variant) -> dict[int, Point]:
     """Return the recipe and the starting recipes by their trials' numbers. Even a small search draws between them."""
     recipe = recipe_point(variant)
-    starts = (recipe | _nearest(variant, values) | {ARCHITECTURE: at} for at, values in variant.starts)
+    # The recipe's own value may lie outside a user's choices, which every other trial must keep to.
+    base = {key: ends(dimension)[0] for key, dimension in variant.dimensions.items()} | recipe
+    starts = (base | _nearest(variant, values) | {ARCHITECTURE: at} for at, values in variant.starts)
     return {0: recipe} | {2 * at + 1: point for at, point in enumerate(point for point in starts if point != recipe)}
 
 

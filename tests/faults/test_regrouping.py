@@ -1,7 +1,5 @@
 """A user's pack that cannot train whole becomes several jobs."""
 
-import time
-
 import pytest
 import trials
 
@@ -52,14 +50,9 @@ def test_a_pack_that_passes_stays_whole(run, trained, tmp_path):
     assert [pack[1:] for pack in packs(tmp_path / "out")] == [("packed", "")]
 
 
-def in_thirds(plan, device):
-    """These pieces depend on the whole pack: its last four runs alone would be cut otherwise."""
-    return [list(range(first, len(plan.runs), 3)) for first in range(3)], "in thirds"
-
-
 def test_a_resumed_command_makes_the_pieces_of_an_unbroken_one(run, trained, tmp_path, monkeypatch):
     (tmp_path / "net.py").write_text(trials.NET.replace("self.steps += self.training", "pass"))
-    monkeypatch.setattr(queue, "regroup", in_thirds)
+    monkeypatch.setattr(queue, "regroup", trials.in_thirds)
     run("unbroken")
     commit = ledger.WritableLedger.commit
 
@@ -86,12 +79,8 @@ def test_a_vetting_that_kills_its_worker_fails_the_runs_and_is_tried_again_later
     assert run("out").complete
 
 
-def hang(plan, device):
-    time.sleep(3600)
-
-
 def test_a_vetting_that_hangs_reaches_the_timeout(run, trained, monkeypatch):
-    monkeypatch.setattr(queue, "regroup", hang)
+    monkeypatch.setattr(queue, "regroup", trials.hang)
     results = run("out", timeout=3)
     assert results.runs["status"].tolist() == ["failed"] * 6 and not trained
     assert "no progress for 3 s" in results.problems()[0]

@@ -83,7 +83,7 @@ def out(packed, tmp_path):
 def test_a_survivor_ends_with_the_bits_of_the_unpruned_trial(task, rings, own, tmp_path):
     counts = "counts" in task
     small = {"hidden": 8} | ({"batch_size": 512} if task == "graph" else {})
-    settings = {"models": [own("Annealed")]} if counts else {"set": small, "trials": 10}
+    settings = {"models": [own("Annealed")]} if counts else {"set": small, "trials": 10, "wave": 10}
     for prune in (True, False):
         run(rings if counts else f"digits-{task}", tmp_path / str(prune), folds=1, prune=prune, **settings)
     cut, whole = (numbers(tmp_path / str(prune)).query("stage == 'search'") for prune in (True, False))
