@@ -55,7 +55,7 @@ def preview(rows: Sequence[Row], ledger: Ledger | None, workers: Workers, pack: 
         line = {"benchmark": row.record.benchmark, "model": row.record.model, "runs": 0, "packs": 0, "seconds": 0.0}
         if row.experiment:
             account = accounts[row.record.key]
-            runs, packs = (sum(getattr(part, name) for part in account.parts) for name in ("runs", "packs"))
+            runs, packs = sum(part.runs for part in account.parts), sum(part.packs for part in account.parts)
             line |= {"runs": runs - account.runs, "packs": math.ceil(packs * (1 - account.runs / runs))}
             line |= {"seconds": seconds[row.record.key] / workers.count()}
         table.append(line | {"status": "to run" if row.experiment else row.record.state})

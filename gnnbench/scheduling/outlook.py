@@ -41,12 +41,14 @@ class Account:
 
 def seconds_left(accounts: Mapping[str, Account]) -> dict[str, float]:
     """Return each result's seconds on one worker."""
-    done, spent = (sum(getattr(account, name) for account in accounts.values()) for name in ("done", "spent"))
+    done = sum(account.done for account in accounts.values())
+    spent = sum(account.spent for account in accounts.values())
     usual = spent / done if done and spent else 1
 
     def left(account: Account) -> float:
-        prior = TRUST * account.total
+        total = account.total
+        prior = TRUST * total
         pace = (account.spent + usual * prior) / (account.done + prior) if prior else usual
-        return max(account.total - account.done, 0) * pace
+        return max(total - account.done, 0) * pace
 
     return {key: left(account) for key, account in accounts.items()}

@@ -1,6 +1,6 @@
 """A progress bar with an estimate of the time left, or a line for each result where there is no terminal."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -23,21 +23,23 @@ class Meter:
     def begin(self, result: ResultRecord, wave: Wave) -> None:
         self.accounts[result.key].begin(wave)
 
-    def advance(self, result: ResultRecord, records: Collection[RunRecord]) -> None:
+    def advance(self, result: ResultRecord, records: Iterable[RunRecord]) -> None:
         """Count finished runs, whether they were trained just now or found in the ledger."""
         self.accounts[result.key].add(records)
-        runs, spent = (sum(getattr(each, name) for each in self.accounts.values()) for name in ("runs", "spent"))
+        runs = sum(account.runs for account in self.accounts.values())
+        spent = sum(account.spent for account in self.accounts.values())
         left = sum(seconds_left(self.accounts).values())
-        status = f"{runs:,}/{self.runs:,} runs{self._time_left()}"
+        status = f"{runs:,}/{self.runs:,} runs{self._time_left(left)}"
         self.bar.update(self.task, completed=spent, total=spent + left or 1, status=status)
 
     def finish(self, result: ResultRecord) -> None:
         self.finished += 1
-        left = "" if console().is_terminal or self.finished == len(self.accounts) else self._time_left()
+        is_silent = console().is_terminal or self.finished == len(self.accounts)
+        left = "" if is_silent else self._time_left(sum(seconds_left(self.accounts).values()))
         say(f"[{self.finished}/{len(self.accounts)}] {result.model} on {result.benchmark} done{left}")
 
-    def _time_left(self) -> str:
-        seconds = sum(seconds_left(self.accounts).values()) / self.workers()
+    def _time_left(self, on_one_worker: float) -> str:
+        seconds = on_one_worker / self.workers()
         return f", about {duration(seconds)} left" if seconds >= 1 else ""
 
 

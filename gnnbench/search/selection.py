@@ -84,7 +84,7 @@ def _first_rung(
     for first in range(0, experiment.trials, experiment.wave):
         end, proposed = min(first + experiment.wave, experiment.trials), []
         for fold, (tried, done) in enumerate(zip(points, records, strict=True)):
-            history = [(point, _merit(record, sign)) for point, record in zip(tried, done, strict=False)]
+            history = [(point, _merit(record, sign)) for point, record in zip(tried, done, strict=True)]
             seed = seed_for(experiment.seed, "sampler", fold, first)
             drawn = iter(propose(variant, history, len({*range(first, end)} - fixed.keys()), seed, limit))
             tried += [fixed[trial] if trial in fixed else next(drawn) for trial in range(first, end)]
