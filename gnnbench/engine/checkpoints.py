@@ -26,6 +26,7 @@ class Checkpoint:
     adam: Adam
     progress: Progress
     random_state: tuple[Any, ...]
+    is_whole: bool = True  # It is not if training has changed anything else in a user's module.
 
     def of_run(self, row: int) -> Self:
         rows = torch.tensor([row])

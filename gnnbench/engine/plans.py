@@ -65,15 +65,10 @@ class Plan:
         return isinstance(self.model, Trained) and self.model.is_user_code
 
     @property
-    def starts_anew(self) -> bool:
-        """A user's module that runs alone may keep anything in its attributes, which no saved state holds."""
-        return self.is_user_code and len(self.runs) == 1
-
-    @property
     def start(self) -> int:
         """The number of epochs that its runs have behind them."""
         origin = self.runs[0].origin
-        return 0 if origin is None or self.starts_anew else origin.plan.end
+        return 0 if origin is None else origin.plan.end
 
     @property
     def end(self) -> int:

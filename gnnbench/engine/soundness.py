@@ -37,27 +37,27 @@ def try_a_step(plan: Plan, prober: Prober) -> None:
 
 
 def refuse_stale_graphs(plan: Plan, prober: Prober) -> None:
-    def first_step_after(seen: int) -> Tensor | None:
+    def first_step_after(*seen: int) -> Tensor | None:
         with plan.model.loaded():
             trainer = prober.trainer(plan)
             batches = [*(first_step(trainer, epoch)[0] for epoch in range(2)), trainer.val_batches[0]]
-            trainer.predict(trainer.pack, [batches[seen]])
+            trainer.predict(trainer.pack, [batches[at] for at in seen])
             trainer.stream.begin()
             try:
                 return trainer.predict(trainer.pack, batches[:1])
             except (IndexError, RuntimeError, ValueError) as error:  # It took this step before without an error.
-                if "memory" in str(error) or not seen:
+                if "memory" in str(error) or not any(seen):
                     raise
                 return None
 
-    def is_same(seen: int) -> bool:
-        found = first_step_after(seen)
+    def is_same(*seen: int) -> bool:
+        found = first_step_after(*seen)
         return found is not None and expected is not None and probes.close(found, expected)
 
     expected = first_step_after(0)
     # Both graphs are tried, since a cache may notice a change in the number of nodes and no other.
-    # A model with random outputs differs even on the same graph, so it passes.
-    if not (is_same(1) and is_same(2)) and is_same(0):
+    # A model with random outputs differs even after more calls on the same graph, so it passes.
+    if not (is_same(1) and is_same(2)) and is_same(0, 0):
         remedy = {"graph": "", "node": ", or set drop_edge=0", "link": ", or set hide_targets=false"}[plan.problem.task]
         raise ModelError(
             "its output depends on the graph that it saw before, and here the graph changes from step to step. "

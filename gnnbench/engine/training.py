@@ -71,8 +71,9 @@ class Trainer:
         self.stream.set_random_state(saved.random_state)
 
     def resume(self, runs: Sequence[Checkpoint]) -> None:
-        """Continue each run from its own state, whichever pack it has paused in."""
-        self.restore(self.checkpoint().filled_from(runs))
+        """Continue each run from its own state, whichever pack it has paused in. Without whole ones, all start anew."""
+        if all(run.is_whole for run in runs):
+            self.restore(self.checkpoint().filled_from(runs))
 
     def still_training(self) -> list[bool]:
         """Read the stop flags, which makes the host wait for the device."""

@@ -1,7 +1,9 @@
 """What the training loop must look after when the module is a user's."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 
+from gnnbench.engine.checkpoints import Checkpoint
 from gnnbench.engine.plans import Plan, Run
 from gnnbench.engine.stopping import Progress
 from gnnbench.engine.streams import Stream
@@ -9,7 +11,7 @@ from gnnbench.engine.training import Trainer
 from gnnbench.tasks.base import Task
 from gnnbench.tasks.batch import NotPackableError
 from gnnbench.usercode.stacking import HostReads
-from gnnbench.usercode.state import plain_state, set_plain_state
+from gnnbench.usercode.state import plain_state, set_plain_state, unsaved_state
 
 
 class UsersTrainer(Trainer):
@@ -20,6 +22,13 @@ class UsersTrainer(Trainer):
         self.keeps_state = len(plan.runs) == 1 and not stream.captures and plan.runs[0].split.test_items is not None
         self.best_state: Sequence[dict[str, object]] = ()
         super().__init__(plan, task, stream, sparse, shared_seed)
+        # Vetting has found that the runs of a larger pack keep nothing besides their tensors.
+        self.pauses_alone = len(plan.runs) == 1 and plan.end < plan.stopping.epochs
+        self.unsaved = unsaved_state(self.pack.module) if self.pauses_alone else None
+
+    def checkpoint(self) -> Checkpoint:
+        is_whole = not self.pauses_alone or self.unsaved == unsaved_state(self.pack.module)
+        return replace(super().checkpoint(), is_whole=is_whole)
 
     def call(self, key: Hashable, step: Callable[[], None]) -> None:
         if self.reads:

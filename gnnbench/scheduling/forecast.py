@@ -48,7 +48,6 @@ def _of_waves(experiment: Experiment, packer: Packer, waves: Sequence[Sequence[i
     end = min(end, start + round(PATIENCES * patience)) if patience else end
 
     def seconds(plan: Plan) -> float:
-        epochs = end if plan.starts_anew else end - start
-        return SET_UP + cost_of(plan).seconds(len(plan.runs), epochs, packer.machine.cuda)
+        return SET_UP + cost_of(plan).seconds(len(plan.runs), end - start, packer.machine.cuda)
 
     return Forecast(sum(len(plan.runs) for plan in plans), len(plans), sum(map(seconds, plans)))

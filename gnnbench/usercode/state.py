@@ -54,6 +54,15 @@ def surroundings(module: nn.Module) -> dict[str, object]:
     return {f"{kind.__name__} or a global": describe(kind) for kind in map(type, module.modules())}
 
 
+def unsaved_state(module: nn.Module) -> object:
+    """Describe all that the values of the module's tensors leave out. What cannot be described equals nothing else."""
+    layout = {name: (tensor.shape, tensor.dtype, tensor.requires_grad) for name, tensor in tensors(module).items()}
+    try:
+        return attributes(module), surroundings(module), layout
+    except Exception:
+        return object()
+
+
 def difference(one: Mapping[str, object], other: Mapping[str, object]) -> str:
     """Return the short name of the first entry that differs, or an empty string if none does."""
     return next((name.rpartition(".")[2] for name in (*one, *other) if one.get(name) != other.get(name)), "")

@@ -4,11 +4,14 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
+import own_models
 import pytest
 import torch
 import toys
+from torch_geometric.nn import GCNConv, global_mean_pool
 
 from gnnbench.engine import jobs
+from gnnbench.engine.adam import Adam
 from gnnbench.engine.plans import Origin
 
 
@@ -87,3 +90,50 @@ def test_a_job_brings_back_only_so_many_bytes_of_states(monkeypatch):
     plan = until(toys.plan("gcn", "node", epochs=8), 4)
     monkeypatch.setattr(jobs, "JOB_STATE_BYTES", 1.5 * sum(map(len, train(plan).states.values())))
     assert [len(finished.states) for (finished,) in jobs.run_job([plan, plan], "cpu")[0]] == [3, 0]
+
+
+class Stateless(torch.nn.Module):
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.conv, self.norm = GCNConv(in_channels, out_channels), torch.nn.BatchNorm1d(out_channels)
+
+    def forward(self, x, edge_index, batch=None):
+        x = self.norm(self.conv(torch.nn.functional.dropout(x, 0.3, self.training), edge_index))
+        return x if batch is None else global_mean_pool(x, batch)
+
+
+class Counting(Stateless):
+    steps = 0
+
+    def forward(self, x, edge_index, batch=None):
+        self.steps += self.training
+        return super().forward(x, edge_index, batch) * self.steps
+
+
+class CountingInItsClass(Stateless):
+    steps = 0
+
+    def forward(self, x, edge_index, batch=None):
+        type(self).steps += self.training
+        return super().forward(x, edge_index, batch) * self.steps
+
+
+class DrawingItsOwn(Stateless):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        self.generator = torch.Generator().manual_seed(0)
+
+    def forward(self, x, edge_index, batch=None):
+        return super().forward(x + torch.randn(x.shape, generator=self.generator), edge_index, batch)
+
+
+@pytest.mark.parametrize("task", ["node", "graph", "link"])
+@pytest.mark.parametrize(
+    ("model", "epochs"), [(Stateless, 4), (Counting, 7), (CountingInItsClass, 7), (DrawingItsOwn, 7)]
+)
+def test_a_users_lone_model_continues_unless_it_keeps_more_than_tensors(model, epochs, task, monkeypatch):
+    plan = own_models.entry_plan(model, task, epochs=7)
+    whole, paused, begun, begin = train(plan), train(first := until(plan, 3)), [], Adam.begin
+    monkeypatch.setattr(Adam, "begin", lambda self, epoch: begun.append(epoch) or begin(self, epoch))
+    assert curves(train(continued(plan, first, paused.states))) == curves(whole)
+    assert len(begun) == epochs
