@@ -1,5 +1,6 @@
 """Settles a model's recipe and search space on one benchmark, once for each combination of `--set` values."""
 
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
@@ -87,6 +88,36 @@ def recipe_names(spec: ModelSpec) -> list[str]:
 
 def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget, fixed: Params) -> Variant:
     task, defaults = benchmark.task, model.defaults(benchmark.task)
+    written, stopping = _written_recipe(spec, model, benchmark, budget)
+    declared = {key: values for key, values in spec.space.items() if model.accepts(key, task, named=True)}
+    space = model.space(task).dimensions | declared
+    pinned = frozenset({*fixed, *(key for key in spec.params if key not in declared)})
+    unset = _starts(model, space, task) | defaults | written
+    recipe = model.validated(unset | fixed, task)
+    # Even without trials, a recipe above --max-params is replaced from the space.
+    needs_space = budget.trials or budget.max_params
+    offered = {key: values for key, values in space.items() if needs_space and key not in pinned}
+    searched = offered if budget.trials else {}
+    # No architecture may undo a recipe's way of training, such as a batch size that fits in memory.
+    held = pinned | (written.keys() & {*OPTIMISER, "batch_size"}) | {*LOSS * benchmark.regression}
+    others = _architectures(model, task, recipe, held, offered) if needs_space else []
+    _refuse_bad_values(spec.name, model, benchmark, recipe, searched)
+    # A key that only repeats what the model would have anyway, as in a full row of hyperparameters, is no mistake.
+    changed = [key for key in fixed if recipe[key] != unset.get(key)]
+    inert = _inert(model, recipe, searched)
+    asked = [key for key in (*changed, *spec.params, *(key for key in declared if key in searched)) if key in inert]
+    _refuse_inert(spec.name, {key: inert[key] for key in asked if key in searched or recipe[key] != defaults[key]})
+    # The search would undo a fixed key if it chose an architecture in which that key has no effect.
+    effective = pinned - inert.keys()
+    others = [(each, values) for each, values in others if effective.isdisjoint(_inert(model, each, searched))]
+    name = _row_name(spec.name, {key: recipe[key] for key in _shown(fixed, changed, defaults)})
+    architectures, starts = _numbered(recipe, others)
+    return Variant(name, recipe, architectures, offered, stopping, pinned, starts)
+
+
+def _written_recipe(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget) -> tuple[Params, Stopping]:
+    """Return the values that the benchmark and the model's entry give for this task, and the rule for stopping."""
+    task = benchmark.task
     recipe = {key: value for name in recipe_names(spec) for key, value in benchmark.recipes.get(name, {}).items()}
     for key in recipe:
         if key not in STOPPING_KEYS and not model.accepts(key, task, named=True):
@@ -100,47 +131,41 @@ def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
             raise unknown(f"hyperparameter of {spec.name}:", key, model.keys(task))
     # One declaration serves all tasks, so `pooling` is passed over on a node task.
     recipe = {key: value for key, value in recipe.items() if model.accepts(key, task, named=True)}
-    declared = {key: values for key, values in spec.space.items() if model.accepts(key, task, named=True)}
-    space = model.space(task)
-    pinned = {*fixed, *(key for key in spec.params if key not in declared)}
-    dimensions = {key: values for key, values in (space.dimensions | declared).items() if key not in pinned}
-    # No architecture may undo a recipe's way of training, such as a batch size that fits in memory.
-    held = recipe.keys() & {*OPTIMISER, "batch_size"}
-    unset = _starts(model, space.dimensions | declared, task) | defaults | recipe
-    recipe = model.validated(unset | fixed, task)
-    # Even without trials, a recipe above --max-params is replaced from the space.
-    architectures, needs_space = [recipe], budget.trials or budget.max_params
-    drawn, starts = {*dimensions, "word_scaling"}, []
-    settable = defaults.keys() - pinned - held - drawn - {*LOSS * benchmark.regression}
-    for changes in space.architectures if needs_space else ():
-        architecture = model.validated(recipe | {key: changes[key] for key in changes if key in settable}, task)
-        architectures += [architecture] * (architecture not in architectures)
-        if values := {key: changes[key] for key in changes if key in drawn}:
-            starts.append((architecture, values))
-    offered, dimensions = dimensions if needs_space else {}, dimensions if budget.trials else {}
-    extremes = [model.validated(recipe | {key: value}, task) for key in dimensions for value in ends(dimensions[key])]
-    if benchmark.regression and isinstance(model, Trained):
-        _refuse_loss_options(spec.name, benchmark.name, [model.training_options(each) for each in (recipe, *extremes)])
-    # A key that only repeats what the model would have anyway, as in a full row of hyperparameters, is no mistake.
-    changed = [key for key in fixed if recipe[key] != unset.get(key)]
-    inert = _inert(model, recipe, dimensions)
-    for key in (*changed, *spec.params, *(key for key in declared if key in dimensions)):
-        # A key that only repeats its default, as in a full row of hyperparameters, is no mistake.
-        if key in inert and (key in dimensions or recipe[key] != defaults[key]):
-            raise InputError(
-                f"{key} would change nothing for {spec.name}: it needs {inert[key]}. Set that too, or drop {key}."
-            )
-    # The search would undo an ablation if it chose an architecture in which the fixed key has no effect.
-    effective = pinned - inert.keys()
-    architectures = [each for each in architectures if effective.isdisjoint(_inert(model, each, dimensions))]
-    # A network's full row is named by what it changes, and by its learning rate in case that is nothing.
+    return recipe, Stopping(settled.epochs, settled.patience, settled.monitor)
+
+
+def _architectures(
+    model: Model, task: TaskName, recipe: Hyper, held: Set[str], dimensions: Iterable[str]
+) -> list[tuple[Hyper, Params]]:
+    """Apply each of the model's architectures to the recipe, and pair it with the values of its first trial."""
+    drawn = {*dimensions, "word_scaling"}
+    settable = model.defaults(task).keys() - held - drawn
+    return [
+        (
+            model.validated(recipe | {key: changes[key] for key in changes if key in settable}, task),
+            {key: changes[key] for key in changes if key in drawn},
+        )
+        for changes in model.space(task).architectures
+    ]
+
+
+def _numbered(recipe: Hyper, others: list[tuple[Hyper, Params]]) -> tuple[list[Hyper], tuple[tuple[int, Params], ...]]:
+    """List each architecture once, after the recipe, and give each first trial its architecture's number."""
+    architectures = [recipe]
+    for each, _ in others:
+        architectures += [each] * (each not in architectures)
+    return architectures, tuple((architectures.index(each), values) for each, values in others if values)
+
+
+def _shown(fixed: Params, changed: list[str], defaults: Params) -> list[str]:
+    """A network's full row is named by what it changes, and by its learning rate in case that is nothing."""
     is_full = "lr" in defaults and defaults.keys() - OPTIONS.keys() <= fixed.keys()
-    shown = [key for key in fixed if not is_full or key in ("lr", *changed)]
-    settings = ",".join(f"{key}={_spelling(recipe[key])}" for key in shown)
-    name = f"{spec.name}[{settings}]" if fixed else spec.name
-    stopping = Stopping(settled.epochs, settled.patience, settled.monitor)
-    numbered = tuple((architectures.index(each), values) for each, values in starts if each in architectures)
-    return Variant(name, recipe, architectures, offered, stopping, frozenset(pinned), numbered)
+    return [key for key in fixed if not is_full or key in ("lr", *changed)]
+
+
+def _row_name(model: str, settings: Params) -> str:
+    listed = ",".join(f"{key}={_spelling(settings[key])}" for key in sorted(settings))
+    return f"{model}[{listed}]" if settings else model
 
 
 def ends(dimension: Dimension) -> tuple[Value, ...]:
@@ -148,13 +173,25 @@ def ends(dimension: Dimension) -> tuple[Value, ...]:
     return (dimension.low, dimension.high) if isinstance(dimension, Range) else dimension
 
 
-def _refuse_loss_options(model: str, regression: str, runs: list[Hyper]) -> None:
+def _refuse_bad_values(
+    name: str, model: Model, benchmark: Benchmark, recipe: Hyper, searched: dict[str, Dimension]
+) -> None:
+    """Refuse a search that reaches values which the model does not allow, and a classifier's loss on a regression."""
+    drawn = (recipe | {key: value} for key in searched for value in ends(searched[key]))
+    runs = [recipe, *(model.validated(params, benchmark.task) for params in drawn)]
+    if not (benchmark.regression and isinstance(model, Trained)):
+        return
     for key in LOSS:
-        if any(options[key] != OPTIONS[key].default for options in runs):
+        if any(model.training_options(params)[key] != OPTIONS[key].default for params in runs):
             raise InputError(
-                f"{key} would change nothing for {model}: {regression} is a regression. "
+                f"{key} would change nothing for {name}: {benchmark.name} is a regression. "
                 f"Drop {key}, or in a suite set it for the other benchmarks alone."
             )
+
+
+def _refuse_inert(name: str, needs: dict[str, str]) -> None:
+    for key, need in needs.items():
+        raise InputError(f"{key} would change nothing for {name}: it needs {need}. Set that too, or drop {key}.")
 
 
 def _starts(model: Model, searched: dict[str, Dimension], task: TaskName) -> Params:
