@@ -9,12 +9,13 @@ from gnnbench.errors import InputError
 from gnnbench.spec.base import Value, explain
 from gnnbench.spec.space import Dimension
 
-# The runs of one pack may differ in these, because the engine keeps one value of each for every run.
 RATES = ("dropout", "attention_dropout")
 DECAYS = ("weight_decay", "conv_decay")
 LOSS = ("label_smoothing", "class_weight")
 SCHEDULE = ("lr", "schedule", "lr_decay", "lr_step", "lr_patience", "warmup")
-OPTIMISER = ("optimizer", "weight_decay", "decay_on", "clip", "word_scaling", *SCHEDULE, *LOSS)
+OPTIMISER = ("optimizer", "weight_decay", "decay_on", "clip", *SCHEDULE, *LOSS)
+# The runs of one pack may differ in these and in their rates, because the engine keeps one value of each for every run.
+PER_RUN = (*OPTIMISER, "word_scaling")
 
 
 @dataclass(frozen=True)
