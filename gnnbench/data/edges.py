@@ -119,6 +119,14 @@ def link_pairs(graphs: Graphs) -> np.ndarray:
     return np.stack(np.divmod(sorted_distinct(pair_keys(graphs.edges.T, nodes)), nodes), axis=1)
 
 
+def weight_columns(graphs: Graphs) -> list[int]:
+    """Return the columns of `edge_attr` that repeat the weights, in any unit."""
+    if graphs.edge_attr is None or (weights := graphs.edge_weight) is None:
+        return []
+    columns = enumerate(graphs.edge_attr.T)
+    return [at for at, column in columns if np.allclose(column * weights.sum(), weights * column.sum(), 1e-3, 0)]
+
+
 def pair_keys(pairs: np.ndarray, nodes: int) -> np.ndarray:
     """Return one integer for each of [..., 2] node pairs, which is the same for both directions."""
     first, second = pairs[..., 0].astype(np.int64), pairs[..., 1]

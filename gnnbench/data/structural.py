@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gnnbench.data.edges import adjacency
+from gnnbench.data.dataset import Graphs
+from gnnbench.data.edges import adjacency, global_edges
 from gnnbench.digest import seed_for
 
 if TYPE_CHECKING:
@@ -75,6 +76,18 @@ class Encodings:
         degrees = np.bincount(self.edge_index[1].astype(np.int64), minlength=self.nodes).clip(min=1)
         expected = degrees[self.edge_index].prod(axis=0) ** -0.5
         return len(np.unique(expected[:SAMPLE])) >= FEWEST_VALUES and _is_multiple(weights.astype(np.float64), expected)
+
+
+def encodings_in(graphs: Graphs) -> list[str]:
+    """Name the nodes' arrays that hold an encoding of the edges, as far as their names or values show it."""
+    nodes = graphs.node_ptr[len(graphs.edge_ptr) - 1]  # Of graphs that share their edges, the first stands for all.
+    encodings = Encodings(global_edges(graphs), nodes)
+
+    def is_encoding(name: str, values: np.ndarray) -> bool:
+        columns = values[:nodes].reshape(nodes, -1).T if values.dtype.kind == "f" else ()
+        return is_named_like_encoding(name) or is_named_like_sign(name) or any(map(encodings.name_of, columns))
+
+    return [name for name, values in graphs.per_node.items() if is_encoding(name, values)]
 
 
 def _is_multiple(first: np.ndarray, second: np.ndarray) -> bool:

@@ -1,12 +1,17 @@
 """A prepared benchmark as the search sees it. Its test labels go no further than `score`."""
 
+from copy import copy
+
 import numpy as np
 
 from gnnbench.data.dataset import Prepared, labels_vary
+from gnnbench.digest import digest
 from gnnbench.errors import InputError
 from gnnbench.metrics import metric_named
 from gnnbench.models.base import Model
-from gnnbench.store.records import DataRecord, Stage
+from gnnbench.planning.ablations import Ablation
+from gnnbench.spec.base import Params
+from gnnbench.store.records import AblationRecord, DataRecord, Stage
 from gnnbench.tasks.problem import Part, Problem, Split
 from gnnbench.tasks.registry import TASKS
 
@@ -19,6 +24,20 @@ class Evaluator:
         self.prepared, self.problem = prepared, kind.problem_of(prepared)
         self.task, self._parts = kind(self.problem), list(kind.parts_of(prepared))
         self._transformed: dict[tuple[str, int | None], Problem] = {}
+        self._ablated: dict[str, Evaluator] = {}
+        self.ablation: AblationRecord | None = None
+
+    def ablated(self, settings: Params, seed: int, folds: int) -> "Evaluator":
+        """Return the evaluator of the first so many folds with other edges or features. It scores and records alike."""
+        if not settings:
+            return self
+        if (key := digest(settings, seed, folds)) not in self._ablated:
+            ablation, twin = Ablation(settings, seed, self.prepared, self.problem), copy(self)
+            twin._parts = [[ablation.train(train, at), *held] for at, (train, *held) in enumerate(self._parts[:folds])]
+            twin.problem, twin._transformed, twin._ablated = ablation.problem(), {}, {}
+            twin.ablation = ablation.record(twin.problem, [train for train, *_ in twin._parts])
+            self._ablated[key] = twin
+        return self._ablated[key]
 
     def problem_for(self, model: Model, fold: int = 0) -> Problem:
         """Return the data as this model sees it. A transform sees only training links, which depend on the fold."""

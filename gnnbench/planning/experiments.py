@@ -113,14 +113,14 @@ def _variants(request: Request, spec: ModelSpec) -> Sequence[Variant | None]:
 def _rows(
     request: Request, planned: list[tuple[ModelSpec, Variant | None]], data: Path | None, timeout: float | None
 ) -> Iterator[Row]:
-    benchmark, budget, evaluator, missing = request.benchmark, request.budget, None, ""
+    benchmark, budget, given, missing = request.benchmark, request.budget, None, ""
     try:
-        evaluator = Evaluator(prepare(benchmark, data, request.given))
+        given = Evaluator(prepare(benchmark, data, request.given))
     except MissingDataError as error:
         if not request.in_suite:
             raise
         missing = str(error)
-    total = len(evaluator.prepared.folds) if evaluator else 1
+    total = len(given.prepared.folds) if given else 1
     folds, seeds = min(budget.folds or total, total), budget.seeds or (10 if total == 1 else 3)
     trials, seed, prune = budget.trials or 0, budget.seed or 0, bool(budget.trials and budget.prune)
     wave = budget.wave or (PRUNED_WAVE if prune else DEFAULT_WAVE)
@@ -129,9 +129,10 @@ def _rows(
     overrides |= {"wave": wave} if trials and wave != (PRUNED_WAVE if prune else DEFAULT_WAVE) else {}
     common = benchmark.model_dump(include={"version", "task", "metric"})
     common |= {"benchmark": benchmark.name, "trials": trials, "seeds": seeds, "seed": seed, "overrides": overrides}
-    shown = {"data": evaluator.record(folds) if evaluator else None, "definition": benchmark.model_dump(mode="json")}
+    shown = {"data": given.record(folds) if given else None, "definition": benchmark.model_dump(mode="json")}
     for spec, variant in planned:
         model, name, experiment = spec.model, variant.name if variant else spec.name, None
+        evaluator = given.ablated(variant.ablation, seed, folds) if given and variant else given
         if model is None:
             state, reason = "failed", spec.error
         elif evaluator is None:
@@ -171,6 +172,7 @@ def _rows(
             "model_reference": spec.reference,
             "model_digest": model.digest if model else "",
             "transform": transform,
+            "ablation": evaluator and evaluator.ablation,
         }
         shape = experiment and experiment.problem.shape
         ignores_weights = bool(model and shape and shape.weighted and not model.uses_weights(shape))

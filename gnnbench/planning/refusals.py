@@ -8,7 +8,8 @@ from gnnbench.errors import InputError, unknown
 from gnnbench.messages import say
 from gnnbench.planning.requests import Request
 from gnnbench.planning.resolve import ModelSpec
-from gnnbench.planning.variants import assignments_for, recipe_names
+from gnnbench.planning.variants import ablations_for, assignments_for, recipe_names
+from gnnbench.spec.hyperparameters import ABLATIONS, DATA_PREFIX, is_ablation
 from gnnbench.spec.models import BUILT_IN
 from gnnbench.spec.settings import Budget
 from gnnbench.store.records import ResultRecord
@@ -20,8 +21,14 @@ def refuse_unused_keys(pairs: Pairs, flags: Budget) -> None:
     """Refuse a `--set` key that no model takes, and name the models that a key passes over."""
     used: set[str] = set()
     skipped: dict[str, list[tuple[Request, ModelSpec]]] = {}
+    arguments: dict[str, str] = {}  # These keys read like ablations, and are none.
     for request, spec in pairs:
-        used |= (applying := assignments_for(spec, request.budget, request.benchmark.task)).keys()
+        applying = assignments_for(spec, request.budget, request.benchmark.task)
+        arguments |= {
+            written: key for written, key in applying.items() if is_ablation(key, request.budget.set[written])
+        }
+        applying |= ablations_for(spec, request.budget)
+        used |= applying.keys()
         for written in request.budget.set:
             if written not in applying and written.rpartition(".")[0] in ("", *spec.aliases):
                 skipped.setdefault(written, []).append((request, spec))
@@ -35,8 +42,12 @@ def refuse_unused_keys(pairs: Pairs, flags: Budget) -> None:
         meant = [(request, spec) for request, spec in pairs if owner in ("", *spec.aliases)]
         if not meant:
             raise unknown(f"model in '{written}':", owner, {spec.name for _, spec in pairs})
+        if key in ABLATIONS:  # It has no value of an ablation, so this raises the error that lists those.
+            ABLATIONS[key].validated("", key)
         names = ", ".join(dict.fromkeys(spec.name for _, spec in meant))
-        raise unknown(f"hyperparameter for {names} here:", key, {key for pair in meant for key in _keys(*pair)})
+        raise unknown(f"hyperparameter for {names} here:", key, {*ABLATIONS}.union(*(_keys(*pair) for pair in meant)))
+    for written, key in arguments.items():
+        say(f"{written} sets the model's own argument. To change its data, write {DATA_PREFIX}{key}.")
     for written, passed in skipped.items():
         say(f"{written} is not set for {', '.join(dict.fromkeys(_lacking(written, *pair) for pair in passed))}.")
 

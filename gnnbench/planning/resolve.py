@@ -12,6 +12,7 @@ from gnnbench.errors import InputError, unknown
 from gnnbench.models.base import Model
 from gnnbench.models.registry import MODELS
 from gnnbench.spec.base import Params, Value
+from gnnbench.spec.hyperparameters import is_ablation
 from gnnbench.spec.space import Dimension, ModelEntry, Range
 from gnnbench.usercode.code import Code, from_object, from_reference, is_importing
 from gnnbench.usercode.fitted import UserFitted
@@ -114,7 +115,7 @@ def _inspect(
         space = {key: values for key, values in declared.items() if key not in entry.params} | entry.space
         known = {key: first_value(dimension) for key, dimension in space.items()} | entry.params
         for key, values in assignments.items():
-            if key.rpartition(".")[0] in ("", *aliases):
+            if key.rpartition(".")[0] in ("", *aliases) and not is_ablation(key, values):
                 known[key.rpartition(".")[2]] = values[-1]
         constructor = Constructor.of(target, name, known)
         known = {"edge_dim": 2} | known | {key.removeprefix("layer_"): value for key, value in known.items()}

@@ -1,8 +1,8 @@
 """Settles a model's recipe and search space on one benchmark, once for each combination of `--set` values."""
 
 from collections.abc import Iterable, Set
-from dataclasses import dataclass, replace
-from itertools import product
+from dataclasses import dataclass, field, replace
+from itertools import chain, product
 from math import prod
 
 from gnnbench.engine.plans import Stopping
@@ -13,7 +13,7 @@ from gnnbench.planning.resolve import ModelSpec, first_value
 from gnnbench.spec.base import Params, Value
 from gnnbench.spec.benchmark import Benchmark, TaskName
 from gnnbench.spec.catalog import load_benchmark, shipped
-from gnnbench.spec.hyperparameters import LOSS, OPTIMISER
+from gnnbench.spec.hyperparameters import ABLATIONS, DATA_PREFIX, LOSS, OPTIMISER, is_ablation
 from gnnbench.spec.models import BUILT_IN
 from gnnbench.spec.settings import Budget
 from gnnbench.spec.space import Dimension, Range
@@ -35,6 +35,7 @@ class Variant:
     stopping: Stopping
     pinned: frozenset[str] = frozenset()  # The user has fixed these keys.
     starts: tuple[tuple[int, Params], ...] = ()  # architectures by number, with the values of their first trials
+    ablation: Params = field(default_factory=dict)  # those of `edges` and `features` that are not `given`
 
     @property
     def tunable(self) -> bool:
@@ -43,22 +44,52 @@ class Variant:
 
 def assignments_for(spec: ModelSpec, budget: Budget, task: TaskName) -> dict[str, str]:
     """Map each `--set` key that applies to a model to the hyperparameter that it sets."""
-    applying = {}
-    for written in budget.set:
+    applying, ablations = {}, ablations_for(spec, budget)
+    for written in (written for written in budget.set if written not in ablations):
         owner, _, key = written.rpartition(".")
         if owner in ("", *spec.aliases) and (spec.model is None or spec.model.accepts(key, task, bool(owner))):
             applying[written] = key
     return applying
 
 
+def ablations_for(spec: ModelSpec, budget: Budget) -> dict[str, str]:
+    """Map each `--set` key that changes a model's data to `edges` or `features`."""
+    applying = {}
+    for written, values in budget.set.items():
+        owner, _, key = written.rpartition(".")
+        if owner not in ("", *spec.aliases) or not is_ablation(key, values):
+            continue
+        if not _has_argument(spec, key):
+            applying[written] = key.removeprefix(DATA_PREFIX)
+        elif not owner and key in ABLATIONS:
+            raise InputError(
+                f"{key} could mean the data's {key}, or the argument that {spec.name} has of that name. "
+                f"Write {DATA_PREFIX}{key} for the data, and {spec.name}.{key} for the argument."
+            )
+    return applying
+
+
+def _has_argument(spec: ModelSpec, key: str) -> bool:
+    if not isinstance(model := spec.model, UserCode):
+        return False
+    is_read = model.constructor.namespace is not None and model.code.mentions(f".{key}")
+    return is_read or model.constructor.names(key) or key in spec.params | spec.space
+
+
 def variants(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget) -> list[Variant]:
-    applying = assignments_for(spec, budget, benchmark.task)
+    axes = [
+        _axes(keys, budget) for keys in (assignments_for(spec, budget, benchmark.task), ablations_for(spec, budget))
+    ]
+    if prod(map(len, chain(*axes))) > MOST_VARIANTS:
+        raise InputError(f"--set gives {spec.name} more than {MOST_VARIANTS} rows. Give fewer values.")
+    chosen = product(*(map(dict, product(*each)) for each in axes))
+    return list({v.name: v for v in (_variant(spec, model, benchmark, budget, *each) for each in chosen)}.values())
+
+
+def _axes(applying: dict[str, str], budget: Budget) -> list[list[tuple[str, Value]]]:
     # MODEL.KEY comes last, and so wins over a bare KEY.
     values = {applying[written]: budget.set[written] for written in sorted(applying, key=lambda key: "." in key)}
-    if prod(map(len, values.values())) > MOST_VARIANTS:
-        raise InputError(f"--set gives {spec.name} more than {MOST_VARIANTS} rows. Give fewer values.")
-    chosen = map(dict, product(*([(key, value) for value in values[key]] for key in sorted(values))))
-    return list({v.name: v for v in (_variant(spec, model, benchmark, budget, fixed) for fixed in chosen)}.values())
+    return [[(key, value) for value in values[key]] for key in sorted(values)]
 
 
 def with_word_scalings(variant: Variant, model: Model, benchmark: Benchmark, problem: Problem) -> Variant:
@@ -86,7 +117,9 @@ def recipe_names(spec: ModelSpec) -> list[str]:
     return [*[original] * inherits, *spec.aliases[::-1]]
 
 
-def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget, fixed: Params) -> Variant:
+def _variant(
+    spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget, fixed: Params, data: Params
+) -> Variant:
     task, defaults = benchmark.task, model.defaults(benchmark.task)
     written, stopping = _written_recipe(spec, model, benchmark, budget)
     declared = {key: values for key, values in spec.space.items() if model.accepts(key, task, named=True)}
@@ -110,9 +143,11 @@ def _variant(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget
     # The search would undo a fixed key if it chose an architecture in which that key has no effect.
     effective = pinned - inert.keys()
     others = [(each, values) for each, values in others if effective.isdisjoint(_inert(model, each, searched))]
-    name = _row_name(spec.name, {key: recipe[key] for key in _shown(fixed, changed, defaults)})
+    data = {key: ABLATIONS[key].validated(value, key) for key, value in data.items()}
+    name = _row_name(spec, {key: recipe[key] for key in _shown(fixed, changed, defaults)}, data)
+    ablation = {key: value for key, value in data.items() if value != "given"}
     architectures, starts = _numbered(recipe, others)
-    return Variant(name, recipe, architectures, offered, stopping, pinned, starts)
+    return Variant(name, recipe, architectures, offered, stopping, pinned, starts, ablation)
 
 
 def _written_recipe(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget) -> tuple[Params, Stopping]:
@@ -163,9 +198,10 @@ def _shown(fixed: Params, changed: list[str], defaults: Params) -> list[str]:
     return [key for key in fixed if not is_full or key in ("lr", *changed)]
 
 
-def _row_name(model: str, settings: Params) -> str:
+def _row_name(spec: ModelSpec, params: Params, data: Params) -> str:
+    settings = params | {DATA_PREFIX * _has_argument(spec, key) + key: value for key, value in data.items()}
     listed = ",".join(f"{key}={_spelling(settings[key])}" for key in sorted(settings))
-    return f"{model}[{listed}]" if settings else model
+    return f"{spec.name}[{listed}]" if settings else spec.name
 
 
 def ends(dimension: Dimension) -> tuple[Value, ...]:

@@ -20,6 +20,12 @@ UNTESTED = (
     "To test, use several folds, as the -cv and -random benchmarks do."
 )
 ENOUGH_SCORES = 5  # With fewer, a t-test has so few degrees of freedom that it misses even large differences.
+LITTLE_MOVED = 0.5
+ABLATED = {
+    ("edges", "rewired"): "the edges are swapped at random, and every node keeps its degree",
+    ("edges", "none"): "the model sees no edges",
+    ("features", "random"): "the features are shuffled among the nodes, and among the edges",
+}
 
 
 def metric_title(board: Leaderboard, name: str) -> str:
@@ -57,7 +63,19 @@ def protocol_and_budget(board: Leaderboard) -> str:
         "Budget": ", ".join([search + each, *changed]),
         "Cut down": ", ".join(board.results[0].cuts),
     }
-    return " ".join(f"{name}: {text}." for name, text in parts.items() if text)
+    return " ".join([*(f"{name}: {text}." for name, text in parts.items() if text), *_ablations(board)])
+
+
+def _ablations(board: Leaderboard) -> list[str]:
+    """Say what the ablated rows were trained on, and how much of the true data was left in it."""
+    records = [result.record.ablation for result in board.results if result.record.ablation]
+    used = {setting for record in records for setting in record.settings.items()}
+    sentences = [f"With {key}={value}, {text}." for (key, value), text in ABLATED.items() if (key, value) in used]
+    if shares := [record.moved for record in records if record.moved is not None]:
+        little = ", since few other graphs have these degrees. Such a row still sees much of the true graph"
+        is_little = min(shares) < LITTLE_MOVED
+        sentences.append(f"Rewiring moved {'only ' * is_little}{min(shares):.0%} of the edges{little * is_little}.")
+    return [*sentences, *dict.fromkeys(note for record in records for note in record.notes)]
 
 
 def leaderboard(board: Leaderboard) -> str:

@@ -1,5 +1,6 @@
 """Loads the results of one or several folders, decides which are current, and gives them as pandas tables."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -15,6 +16,7 @@ from gnnbench.report import markup, tables
 from gnnbench.report.folders import RUN, read
 from gnnbench.report.ranking import Comparison, Leaderboard, Ranking, Row
 from gnnbench.report.scores import Result
+from gnnbench.spec.hyperparameters import DATA_PREFIX
 
 RUN_COLUMNS = [
     *("benchmark", "model", "stage", "fold", "trial", "seed", "params", "status", "epochs", "best_epoch", "val"),
@@ -104,7 +106,7 @@ class Results(Ranking):
         rows = [
             (result.record.benchmark, result.record.model, result.record.trials, fold, params, result.record.key)
             for result in self.shown
-            for fold, params in result.choices.items()
+            for fold, params in _choices_with_ablation(result).items()
         ]
         return pd.DataFrame(rows, columns=HYPERPARAMETER_COLUMNS)
 
@@ -123,6 +125,14 @@ def load(*folders: str | Path, all: bool = False) -> Results:
         copies[result.record.key].append(result)
     everything = _mark_earlier([_fullest(group) for group in copies.values()])
     return Results([result for result in everything if all or not result.earlier], everything)
+
+
+def _choices_with_ablation(result: Result) -> dict[int, str]:
+    """A row of hyperparameters can be trained again, and must then get the same edges and features."""
+    if (ablation := result.record.ablation) is None:
+        return result.choices
+    keys = {DATA_PREFIX + key: value for key, value in ablation.settings.items()}
+    return {fold: json.dumps(json.loads(params) | keys, sort_keys=True) for fold, params in result.choices.items()}
 
 
 def _fullest(copies: list[Result]) -> Result:
@@ -186,6 +196,7 @@ def _leaderboard_row(board: Leaderboard, row: Row) -> dict[str, Any]:
     return {
         **_shared_columns(board, row),
         **(record.speed.model_dump() if record.speed else {}),
+        **(record.ablation.settings if record.ablation else {}),
         **{f"mean_{name}": mean for name, mean in result.other_metrics.items()},
         "mean": result.mean,
         "std": result.std,

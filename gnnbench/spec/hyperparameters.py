@@ -1,5 +1,6 @@
 """How a model declares a hyperparameter: its default, the values that it may take, and where the search looks."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -35,6 +36,13 @@ class Hyperparameter:
         except ValidationError as error:
             raise InputError(f"{where}: {explain(error)}") from None
 
+    def allows(self, value: Value) -> bool:
+        try:
+            self.validated(value, "")
+        except InputError:
+            return False
+        return True
+
 
 Hyperparameters = dict[str, Hyperparameter]
 
@@ -52,6 +60,18 @@ def choice(*options: str) -> Hyperparameter:
 
 def flag(default: bool) -> Hyperparameter:
     return Hyperparameter(default, TypeAdapter(bool))
+
+
+# These keys change the data that any model sees. With the prefix, they cannot be taken for a constructor's argument.
+ABLATIONS = {"edges": choice("given", "rewired", "none"), "features": choice("given", "random")}
+DATA_PREFIX = "data_"
+
+
+def is_ablation(key: str, values: Iterable[Value]) -> bool:
+    """Tell whether `--set KEY=VALUES` reads like an ablation, as `features=random` does and `features=32` does not."""
+    if (declared := ABLATIONS.get(key.removeprefix(DATA_PREFIX))) is None:
+        return False
+    return key.startswith(DATA_PREFIX) or any(map(declared.allows, values))
 
 
 def with_defaults(declared: Hyperparameters, **defaults: Value) -> Hyperparameters:

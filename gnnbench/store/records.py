@@ -58,6 +58,15 @@ class Speed(Frozen):
     device: str
 
 
+class AblationRecord(Frozen):
+    """How a result's data differs from its benchmark's."""
+
+    settings: Params  # those of `edges` and `features` that are not `given`
+    version: int  # of the code that made the data
+    moved: float | None = None  # the share of the edges that are no longer there after rewiring
+    notes: list[str] = []  # Each sentence names something of the true data that the model still sees.
+
+
 class ResultRecord(Frozen):
     """One leaderboard row: a model on a benchmark under one resolved set of settings."""
 
@@ -78,11 +87,12 @@ class ResultRecord(Frozen):
     speed: Speed | None = None
     ignores_weights: bool = False  # whether the edges have weights that this model cannot use
     rules: int = 1  # This is RULES as it was when the result was made.
-    # `verify` and `inspect` rebuild the result from these four.
+    # `verify` and `inspect` rebuild the result from these five.
     definition: dict[str, Any] = {}
     model_reference: str = ""
     model_digest: str = ""
     transform: dict[str, Any] = {}  # the name, digest and steps of the model's transform, if it has one
+    ablation: AblationRecord | None = None
 
     @property
     def pruned(self) -> bool:

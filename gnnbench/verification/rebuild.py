@@ -11,6 +11,7 @@ from gnnbench.data.user.migration import FIRST_READING, migrated
 from gnnbench.digest import digest
 from gnnbench.errors import InputError, ModelError
 from gnnbench.models.base import Hyper, Model
+from gnnbench.planning import ablations
 from gnnbench.planning.evaluator import Evaluator
 from gnnbench.planning.fitting import failing_alone, surveyed, with_transform
 from gnnbench.planning.requests import Request
@@ -50,7 +51,11 @@ class Rebuilder:
             )
         if list(prepared.split_digests[: len(splits)]) != splits:
             raise InputError(f"The folds of {record.benchmark} have changed. Restore them, or run again.")
-        return self._evaluators[key]
+        if (ablation := record.ablation) is None:
+            return self._evaluators[key]
+        if ablation.version != ablations.VERSION:
+            raise InputError(f"Another version of gnnbench made the data of {record.model}. Use that, or run again.")
+        return self._evaluators[key].ablated(ablation.settings, record.seed, len(splits))
 
     def model(self, record: ResultRecord, params: Hyper) -> Model:
         """Return today's version of the model. A user's code is refused unless it is unchanged."""

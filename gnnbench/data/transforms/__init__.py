@@ -1,1 +1,1 @@
-"""Changes that a benchmark makes to its data before the folds are drawn."""
+"""Changes to a benchmark's data: those that it makes before the folds are drawn, and those of an ablation."""

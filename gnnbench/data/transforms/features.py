@@ -40,6 +40,20 @@ def with_features(dataset: Dataset, features: Features, *, links: bool) -> Datas
     return replace(dataset, graphs=replace(graphs, x=x), x_kinds=kinds, edge_attr_kinds=edge_kinds, feature_set=name)
 
 
+def without_degrees(graphs: Graphs, features: Features) -> Graphs:
+    """Make the degrees in `x` zero: a column of them, or a one-hot block as of the fallback or `OneHotDegree`."""
+    degrees, x = in_degrees(graphs), graphs.x.copy()
+    x[:, (x == degrees[:, None]).all(axis=0) & (np.ptp(degrees) > 0)] = 0
+    for places in (degrees, degrees.clip(max=features.max_degree)):
+        columns = np.arange(places.max() + 1)
+        for first in np.flatnonzero(x[0, places[0] :] == 1):
+            block = x[:, first : first + len(columns)]
+            is_marked = block.shape[1] == len(columns) and (block[np.arange(len(x)), places] == 1).all()
+            if is_marked and np.count_nonzero(block) == len(x):
+                block[:] = columns == 0
+    return replace(graphs, x=x)
+
+
 def _tabular_shares(x: np.ndarray, before: tuple[ColumnKind, ...]) -> tuple[ColumnKind, ...]:
     """Return the kinds after row normalisation, which turns the ones of a binary column into shares."""
     after = column_kinds(x, "unscaled")
