@@ -13,7 +13,7 @@ from gnnbench.data.edges import global_edges, owners, pair_keys, weight_columns
 from gnnbench.data.splits.sampling import stream
 from gnnbench.data.structural import encodings_in
 from gnnbench.data.transforms.features import without_degrees
-from gnnbench.data.transforms.rewire import Wiring, shuffled_within
+from gnnbench.data.transforms.rewire import LinkedPairs, shuffled_within
 from gnnbench.digest import digest
 from gnnbench.spec.base import Params
 from gnnbench.store.records import AblationRecord
@@ -58,7 +58,8 @@ class Ablation:
             pairs = [(train.items, train.message_links.items) for train in trains]
             if problem.task != "link":
                 pairs = [(global_edges(self.given.graphs).T, global_edges(problem.graphs).T)]
-            kept = np.concatenate([np.isin(*(pair_keys(each, len(self._kinds)) for each in pair)) for pair in pairs])
+            nodes = len(problem.graphs.x)
+            kept = np.concatenate([np.isin(pair_keys(old, nodes), pair_keys(new, nodes)) for old, new in pairs])
             moved = np.count_nonzero(~kept) / max(len(kept), 1)
         return AblationRecord(settings=self.settings, version=VERSION, moved=moved, notes=list(self._notes(problem)))
 
@@ -78,7 +79,7 @@ class Ablation:
     def _with_edges(self, graphs: Graphs) -> Graphs:
         if "edges" not in self.settings and not graphs.per_edge:
             return graphs
-        if self.settings.get("edges") == "none":
+        if self.settings.get("edges") == "none":  # Rewiring keeps the degrees, and so their features stay true.
             graphs = without_degrees(graphs, self.prepared.benchmark.features)
         edges, arrays = self._ablated(global_edges(graphs), graphs.per_edge, None)
         order = np.lexsort((arrays.get("edge_type", edges[0]), edges[1] * len(graphs.x) + edges[0]))
@@ -93,14 +94,14 @@ class Ablation:
         if self.settings.get("edges") == "none":
             # The arrays stay, with no rows, so that a model which takes one of them still runs.
             return edges[:, :0], {name: values[:0] for name, values in arrays.items()}
-        wiring = partial(Wiring.of, edges, self._kinds, arrays.get("edge_type"))
+        linked = partial(LinkedPairs.of, edges, self._kinds, arrays.get("edge_type"))
         if "features" in self.settings and arrays:
-            arrays = self._shuffled_arrays(arrays, wiring().shuffled(stream(self.seed, "edge features", fold)))
+            arrays = self._shuffled_arrays(arrays, linked().shuffled(stream(self.seed, "edge features", fold)))
         if "edges" not in self.settings:
             return edges, arrays
 
         def rewired() -> Arrays:
-            return {"edges": wiring().rewired(owners(self.given.graphs.node_ptr), stream(self.seed, "rewiring", fold))}
+            return {"edges": linked().rewired(owners(self.given.graphs.node_ptr), stream(self.seed, "rewiring", fold))}
 
         return cached(digest(self.given.key, VERSION, "rewired", self.seed, fold), rewired)["edges"], arrays
 

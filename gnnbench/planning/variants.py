@@ -77,9 +77,7 @@ def _has_argument(spec: ModelSpec, key: str) -> bool:
 
 
 def variants(spec: ModelSpec, model: Model, benchmark: Benchmark, budget: Budget) -> list[Variant]:
-    axes = [
-        _axes(keys, budget) for keys in (assignments_for(spec, budget, benchmark.task), ablations_for(spec, budget))
-    ]
+    axes = _axes(assignments_for(spec, budget, benchmark.task), budget), _axes(ablations_for(spec, budget), budget)
     if prod(map(len, chain(*axes))) > MOST_VARIANTS:
         raise InputError(f"--set gives {spec.name} more than {MOST_VARIANTS} rows. Give fewer values.")
     chosen = product(*(map(dict, product(*each)) for each in axes))

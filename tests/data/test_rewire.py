@@ -7,7 +7,7 @@ from scipy.stats import chisquare
 
 from gnnbench.data.edges import build_graphs, global_edges, owners
 from gnnbench.data.transforms.features import without_degrees
-from gnnbench.data.transforms.rewire import Wiring, shuffled_within
+from gnnbench.data.transforms.rewire import LinkedPairs, shuffled_within
 from gnnbench.spec.benchmark import Features
 
 
@@ -27,8 +27,8 @@ def kinds_and_types(graphs):
 
 
 def rewired(graphs, seed=0):
-    wiring = Wiring.of(global_edges(graphs), *kinds_and_types(graphs))
-    return wiring.rewired(owners(graphs.node_ptr), np.random.RandomState(seed))
+    linked = LinkedPairs.of(global_edges(graphs), *kinds_and_types(graphs))
+    return linked.rewired(owners(graphs.node_ptr), np.random.RandomState(seed))
 
 
 def reverses(edges, types):
@@ -80,10 +80,13 @@ def test_a_graph_that_its_degrees_determine_stays(edges):
 def test_shuffling_keeps_kinds_and_both_directions_together(undirected):
     graphs, rng = random_graphs(undirected, typed=True), np.random.RandomState(0)
     edges, kinds, types = global_edges(graphs), graphs.node_type, graphs.edge_type
-    for rows, kept in ((Wiring.of(edges, kinds, types).shuffled(rng), types), (shuffled_within(kinds, rng), kinds)):
+    for rows, kept in (
+        (LinkedPairs.of(edges, kinds, types).shuffled(rng), types),
+        (shuffled_within(kinds, rng), kinds),
+    ):
         assert sorted(rows) == list(range(len(kept))) and np.array_equal(kept[rows], kept)
         assert np.mean(rows == np.arange(len(rows))) < 0.1
-    rows, reverse = Wiring.of(edges, kinds, types).shuffled(rng), reverses(edges, types)
+    rows, reverse = LinkedPairs.of(edges, kinds, types).shuffled(rng), reverses(edges, types)
     assert np.array_equal(kinds[edges[:, rows]], kinds[edges])
     assert [reverse[row] for row in rows] == [None if row is None else rows[row] for row in reverse]
 

@@ -176,7 +176,8 @@ def test_a_link_model_scores_by_the_rewired_links_alone(name):
         return run_job([pack], "cpu")[0][0][0].outcomes["0"].predictions
 
     train = given("link").ablated(REWIRED, 0, 2).split(0, "final").train
-    np.testing.assert_allclose(scores(train), scores(train.messages), atol=1e-5)
+    if isinstance(MODELS[name], Trained) or not MODELS[name].declared:  # Any other control is fitted to its targets.
+        np.testing.assert_allclose(scores(train), scores(train.messages), atol=1e-5)
     assert np.allclose(scores(train), scores(replace(train, messages=None)), atol=1e-5) == (name == "mlp")
 
 

@@ -14,7 +14,7 @@ IDLE = 0.1  # This share of the swaps is left out, or two links that are alone o
 
 
 @dataclass(frozen=True, eq=False)
-class Wiring:
+class LinkedPairs:
     """Edges as links. A link holds all the edges between two nodes, in both directions and of all types.
 
     Two links are of one kind if they join the same kinds of node by the same edges. Such links can exchange an end
