@@ -1,5 +1,6 @@
 """How a model declares a hyperparameter: its default, the values that it may take, and where the search looks."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -9,12 +10,13 @@ from gnnbench.errors import InputError
 from gnnbench.spec.base import Value, explain
 from gnnbench.spec.space import Dimension
 
-# The runs of one pack may differ in these, because the engine keeps one value of each for every run.
 RATES = ("dropout", "attention_dropout")
 DECAYS = ("weight_decay", "conv_decay")
 LOSS = ("label_smoothing", "class_weight")
 SCHEDULE = ("lr", "schedule", "lr_decay", "lr_step", "lr_patience", "warmup")
-OPTIMISER = ("optimizer", "weight_decay", "decay_on", "clip", "word_scaling", *SCHEDULE, *LOSS)
+OPTIMISER = ("optimizer", "weight_decay", "decay_on", "clip", *SCHEDULE, *LOSS)
+# The runs of one pack may differ in these and in their rates, because the engine keeps one value of each for every run.
+PER_RUN = (*OPTIMISER, "word_scaling")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,13 @@ class Hyperparameter:
         except ValidationError as error:
             raise InputError(f"{where}: {explain(error)}") from None
 
+    def allows(self, value: Value) -> bool:
+        try:
+            self.validated(value, "")
+        except InputError:
+            return False
+        return True
+
 
 Hyperparameters = dict[str, Hyperparameter]
 
@@ -51,6 +60,18 @@ def choice(*options: str) -> Hyperparameter:
 
 def flag(default: bool) -> Hyperparameter:
     return Hyperparameter(default, TypeAdapter(bool))
+
+
+# These keys change the data that any model sees. With the prefix, they cannot be taken for a constructor's argument.
+ABLATIONS = {"edges": choice("given", "rewired", "none"), "features": choice("given", "random")}
+DATA_PREFIX = "data_"
+
+
+def is_ablation(key: str, values: Iterable[Value]) -> bool:
+    """Tell whether `--set KEY=VALUES` reads like an ablation, as `features=random` does and `features=32` does not."""
+    if (declared := ABLATIONS.get(key.removeprefix(DATA_PREFIX))) is None:
+        return False
+    return key.startswith(DATA_PREFIX) or any(map(declared.allows, values))
 
 
 def with_defaults(declared: Hyperparameters, **defaults: Value) -> Hyperparameters:
