@@ -19,5 +19,9 @@ MovedBenchmarks = Annotated[
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, or cuda:0,1 for some of the GPUs.")]
 Assignments = Annotated[
     list[str] | None,
-    Option("--set", metavar="[MODEL.]KEY=VALUE[,VALUE...]", help="Fix a hyperparameter; each value gives a row."),
+    Option(
+        "--set",
+        metavar="[MODEL.]KEY=VALUE[,VALUE...]",
+        help="Fix a hyperparameter, or ablate edges or features; each value gives a row.",
+    ),
 ]

@@ -51,6 +51,7 @@ class EntryBuilder:
         for name, values in pd.DataFrame(map(json.loads, runs["environment"].unique())).items():
             tags[f"env.{name}"] = ", ".join(values.dropna().astype(str).unique())
         params = record.model_dump(include={"model", "trials", "seeds", "seed"}) | record.overrides
+        params |= record.ablation.settings if record.ablation else {}
         return Entry(
             record.model,
             ok=row["status"] == "ok",

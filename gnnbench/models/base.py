@@ -12,7 +12,7 @@ from gnnbench.digest import digest
 from gnnbench.models.defaults import OPTIONS
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import TaskName
-from gnnbench.spec.hyperparameters import DECAYS, OPTIMISER, RATES, Hyperparameters
+from gnnbench.spec.hyperparameters import DECAYS, PER_RUN, RATES, Hyperparameters
 from gnnbench.spec.space import Space
 from gnnbench.tasks.base import Needs, Task
 from gnnbench.tasks.problem import Part, Problem, Shape, Split
@@ -106,7 +106,7 @@ class Trained(Model, ABC):
     """A network that the engine trains with Adam."""
 
     is_user_code = False  # The engine vets users' code before it packs it, or captures it as a CUDA graph.
-    per_run: tuple[str, ...] = OPTIMISER + RATES  # The runs of one pack may differ in these hyperparameters.
+    per_run: tuple[str, ...] = PER_RUN + RATES  # The runs of one pack may differ in these hyperparameters.
 
     @abstractmethod
     def build(self, shape: Shape, params: Hyper) -> nn.Module: ...

@@ -15,7 +15,7 @@ class CommonNeighbours(Control):
 
     def predict(self, problem: Problem, split: Split, params: Hyper, items: np.ndarray) -> np.ndarray:
         nodes = len(problem.graphs.x)
-        linked = adjacency(split.train.items, nodes)
+        linked = adjacency(split.train.message_links.items, nodes)
         degree = linked.sum(1)
         weights = self.weight(degree.clip(min=2))  # A common neighbour has at least two links.
         # Each link is one number. The last is no link, and only gives every search a place to end.

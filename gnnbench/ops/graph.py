@@ -103,7 +103,7 @@ class Graph:
     def graph_sizes(self) -> Tensor:
         """The number of nodes in each node's graph, as [runs, nodes, 1]."""
         if self.members is None:
-            return torch.full_like(self.degree, self.edges.targets.size)
+            return torch.full_like(self.degree[:1], self.edges.targets.size)
         return sparse.take(self.members, self.members.counts(self.dtype))
 
     @cached_property

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pandas as pd
 
+from gnnbench.messages import say
 from gnnbench.planning.experiments import Experiment, Row
 from gnnbench.scheduling.coordinator import Coordinator
 from gnnbench.scheduling.forecast import forecast_by_rung
@@ -39,6 +40,8 @@ def train(rows: Sequence[Row], ledger: WritableLedger, workers: Workers, pack: i
         tests = zip(prepared.split_digests, map(evaluator.test, range(folds)), strict=False)
         ledger.put_targets(prepared.data_digest, [(split, part.items, part.labels) for split, part in tests])
     ledger.put_results(row.record for row in rows)
+    for record in (row.record for row in rows if row.record.state in ("failed", "missing data")):
+        say(f"{record.model} on {record.benchmark} cannot run: {record.reason}")
     if experiments:
         packer = Packer(workers.machine, pack)
         forecasts = {key: forecast_by_rung(experiment, packer) for key, experiment in experiments.items()}

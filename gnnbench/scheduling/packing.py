@@ -10,7 +10,7 @@ from gnnbench.engine.devices import Machine
 from gnnbench.engine.plans import Plan, Run
 from gnnbench.models.base import Trained
 from gnnbench.planning.experiments import Experiment
-from gnnbench.spec.hyperparameters import DECAYS, OPTIMISER
+from gnnbench.spec.hyperparameters import DECAYS, PER_RUN
 
 MEMORY_SHARE = 0.4  # A job is planned for this share of a device's memory, since the estimates are rough.
 JOB_SECONDS = 300  # Jobs are kept short, since a fault loses those in flight.
@@ -61,7 +61,7 @@ def _pack_key(experiment: Experiment, run: Run) -> Hashable:
         return run.key
     problem, split = experiment.problem_of(run.split.fold), run.split
     # The runs may differ in a dropout rate only where all of them drop.
-    rates = [key for key in model.per_run if key not in OPTIMISER and key not in DECAYS]
+    rates = [key for key in model.per_run if key not in PER_RUN and key not in DECAYS]
     free = {*model.per_run} - {
         key for key in rates if not (type(rate := run.params.get(key)) is float and 0 < rate < 1)
     }

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gnnbench.data.dataset import Fold, Graphs, Prepared
+from gnnbench.data.dataset import Fold, Prepared
+from gnnbench.data.edges import weight_columns
 from gnnbench.digest import digest
 from gnnbench.spec.base import Params
 from gnnbench.tasks.batch import Batch
@@ -94,7 +95,7 @@ class Task(ABC):
         task, metric, flat = benchmark.task, benchmark.metric, dataset.flat
         key = digest(prepared.data_digest, prepared.split_digests, task, metric, kinds, scaled, *flat)
         graphs, target = dataset.graphs, cls.target_of(prepared)
-        return Problem(key, task, metric, graphs, target, *kinds, scaled, flat, _repeats_weights(graphs))
+        return Problem(key, task, metric, graphs, target, *kinds, scaled, flat, bool(weight_columns(graphs)))
 
     @classmethod
     def target_of(cls, prepared: Prepared) -> Target:
@@ -189,12 +190,6 @@ class Task(ABC):
             scalers["edge_weight"] = np.array([[0], [problem.unit_of(weights)]])
         fitted = {name: scaler for name, scaler in scalers.items() if scaler is not None}
         return Preprocessing(problem.target.fit_scaler(train.labels), fitted)
-
-
-def _repeats_weights(graphs: Graphs) -> bool:
-    if graphs.edge_attr is None or (weights := graphs.edge_weight) is None:
-        return False
-    return any(np.allclose(column * weights.sum(), weights * column.sum(), 1e-3, 0) for column in graphs.edge_attr.T)
 
 
 def scaled(values: Tensor, scalers: Tensor | None) -> Tensor:

@@ -55,16 +55,16 @@ class LinkTask(SingleGraphTask):
         return int(part.labels.sum())
 
     def workload(self, split: Split, params: Params) -> Workload:
-        nodes, edges = len(self.problem.graphs.x), 2 * len(split.train.items)
-        return Workload(nodes, edges, nodes, edges, pairs=edges + len(split.val.items) / 3)
+        nodes, edges = len(self.problem.graphs.x), 2 * len(split.train.message_links.items)
+        return Workload(nodes, edges, nodes, edges, pairs=2 * len(split.train.items) + len(split.val.items) / 3)
 
     def pack_key(self, split: Split, params: Params) -> Hashable:
         tested = None if split.test_items is None else len(split.test_items)
         return len(split.train.items), self.size(split.val), len(split.val.items), tested
 
     def degrees(self, train: Part) -> np.ndarray:
-        nodes = len(self.problem.graphs.x)
-        return super().degrees(train) if self.problem.transformed else np.bincount(train.items.ravel(), minlength=nodes)
+        nodes, links = len(self.problem.graphs.x), train.message_links.items
+        return super().degrees(train) if self.problem.transformed else np.bincount(links.ravel(), minlength=nodes)
 
     def fit(self, train: Part) -> Preprocessing:
         # Every node is known in training, so the features are scaled alike on all folds.
@@ -135,13 +135,14 @@ class LinkLoader(Loader):
         parts = [fitted.train for fitted in self.distinct(config.preprocessing) if fitted.train]
         links = np.array([part.items for part in parts], np.int64)
         blocks, self.links = links.shape[:2]
-        edges, link_of_edge, arrays = zip(*map(training_edges, parts), strict=True)
+        edges, link_of_edge, arrays = zip(*(training_edges(part.message_links) for part in parts), strict=True)
         sources, targets = np.ascontiguousarray(np.stack(edges, 1))
         by_edge = {name: task.tensor(np.stack([of_fold[name] for of_fold in arrays])) for name in arrays[0]}
         self.whole = self._whole(sources, targets, by_edge)
         self.kinds = None
         if config.train:
-            self.keys, self.link_of_edge = task.tensor(targets * nodes + sources), task.tensor(np.stack(link_of_edge))
+            keys = np.sort(np.concatenate([links, links[..., ::-1]], 1) @ [1, nodes])
+            self.keys, self.link_of_edge = task.tensor(keys), task.tensor(np.stack(link_of_edge))
             loops = np.tile(np.arange(self.linked if config.params.get("self_links") else 0), (blocks, 2, 1))
             self.positive = task.tensor(np.concatenate([links.mT, loops], 2))  # [blocks, 2, links and loops]
             # A link stands twice in the adjacency matrix, and a loop only once.

@@ -24,6 +24,12 @@ class Part:
     weights: np.ndarray | None = None  # of the training links, if they have any
     # These are the other arrays of the training links, with a row for each link and then one for each link's reverse.
     edge_arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    messages: "Part | None" = None  # An ablation puts as many other links, or none, in the training links' place.
+
+    @property
+    def message_links(self) -> "Part":
+        """The links that a model may see as its graph. The training links themselves stay the targets."""
+        return self.messages or self
 
 
 @dataclass(frozen=True, eq=False)

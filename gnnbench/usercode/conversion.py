@@ -25,7 +25,7 @@ def _with_known_edges(problem: Problem, train: Part | None) -> Graphs:
     graphs = problem.graphs
     if problem.task == "link":
         assert train is not None
-        edges, _, arrays = training_edges(train)
+        edges, _, arrays = training_edges(train.message_links)
         graphs = with_edge_arrays(replace(graphs, edges=edges, edge_ptr=np.array([0, edges.shape[1]])), arrays)
     if (weights := graphs.edge_weight) is None:
         return graphs

@@ -60,6 +60,8 @@ class _Inputs:
             data.y = self._hidden(self.shape.nodes)
             data.y[self.train.items] = torch.tensor(self.train.labels)
             data.train_mask = is_given(data.y)
+        else:  # A transform or an ablation may have put other links in `edge_index`.
+            data.pos_edge_label_index = torch.tensor(self.train.items.T, dtype=torch.long)
         return data
 
     def asked(self, items: np.ndarray) -> tuple[tuple[Any, ...], np.ndarray]:

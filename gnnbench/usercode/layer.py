@@ -27,7 +27,7 @@ class UserLayer(UserNetwork, Stack):
     def __init__(self, name: str, code: Code, interface: Interface) -> None:
         super().__init__(name, code, interface)
         self.changed_defaults = {} if interface.any_width else {"head": "linear"}
-        self.per_run = (*self.optimiser_keys, "dropout")
+        self.per_run = (*self.per_run_options, "dropout")
         self._widths: dict[tuple[int, int, Shape, str], int] = {}
 
     def hyperparameters(self, task: TaskName) -> Hyperparameters:

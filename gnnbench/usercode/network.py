@@ -10,7 +10,7 @@ from gnnbench.errors import ModelError
 from gnnbench.models.base import Hyper, Trained
 from gnnbench.models.defaults import OPTIONS
 from gnnbench.ops.seeding import seed_everything
-from gnnbench.spec.hyperparameters import OPTIMISER, Hyperparameters
+from gnnbench.spec.hyperparameters import PER_RUN, Hyperparameters
 from gnnbench.tasks.base import Needs
 from gnnbench.tasks.batch import NotPackableError
 from gnnbench.tasks.problem import Shape
@@ -37,8 +37,8 @@ class UserNetwork(UserCode, Trained):
         return set(filter(self.constructor.names, OPTIONS))
 
     @property
-    def optimiser_keys(self) -> tuple[str, ...]:
-        return tuple(key for key in OPTIMISER if key not in self.taken_options)
+    def per_run_options(self) -> tuple[str, ...]:
+        return tuple(key for key in PER_RUN if key not in self.taken_options)
 
     def without_taken(self, declared: Hyperparameters) -> Hyperparameters:
         return {key: each for key, each in declared.items() if key not in self.taken_options}

@@ -36,7 +36,7 @@ class UserModel(UserNetwork):
         # can still differ between them.
         named = (*self.constructor.required, *self.constructor.optional, "dropout")
         self.rates = tuple(dict.fromkeys(key for key in named if "drop" in key and key != "drop_edge"))
-        self.per_run = (*self.optimiser_keys, *self.rates)
+        self.per_run = (*self.per_run_options, *self.rates)
 
     def hyperparameters(self, task: TaskName) -> Hyperparameters:
         declared = self.without_taken(TASK_DEFAULTS[task].training)
