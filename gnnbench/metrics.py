@@ -1,5 +1,6 @@
 """The table of metrics. It imports no torch, since reports and settings read it too."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,6 +28,21 @@ class Metric:
         """Multiplied by this, a higher score is always the better one."""
         return 1 if self.higher_is_better else -1
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """A metric is a share, an error, or like R² one minus a relative error."""
+        return (0, 1) if self.percent else (-math.inf, 1) if self.higher_is_better else (0, math.inf)
+
+    def shortfall(self, score: float) -> float:
+        """Return the distance from a perfect score."""
+        return abs(self.higher_is_better - score)
+
+    def variance(self, score: float) -> float:
+        """Estimate the variance of one item's part in a score. R² holds a squared error, which doubles its noise."""
+        if self.percent:
+            return score * (1 - score)
+        return (self.shortfall(score) * (2 if self.higher_is_better else 1)) ** 2
+
 
 _RANKED: tuple[TargetKind, ...] = ("classes", "labels", "links")
 
@@ -51,6 +67,7 @@ METRICS = {
     "rmse": Metric(
         "RMSE", ("numbers",), lambda c: c.macro(c.mean(c.errors.square()).sqrt()), higher_is_better=False, percent=False
     ),
+    "r2": Metric("R²", ("numbers",), lambda c: c.r2(), percent=False),
     "mrr": Metric("MRR", ("links",), lambda c: (1 / c.ranks).mean(1)),
     "hits@10": _hits_at(10),
 }

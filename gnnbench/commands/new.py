@@ -17,7 +17,7 @@ FLAGS = {"edge_source": "source", "edge_target": "target"}
 
 
 def _data(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Data: one of --tu, --npz and --edges")
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Data: one of --tu, --npz, --edges and --smiles")
 
 
 def _table(metavar: str | None, help: str, *flags: str) -> Any:
@@ -33,10 +33,13 @@ def new(
     file: Annotated[Path, typer.Argument(metavar="FILE.yaml", help="The benchmark file to write.")],
     task: Annotated[str | None, typer.Option(metavar="node|graph|link", help="Default: what the data suits.")] = None,
     metric: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Such as accuracy, roc_auc, f1, mae or rmse.")
+        str | None, typer.Option(metavar="NAME", help="Such as accuracy, roc_auc, f1, mae, rmse or r2.")
     ] = None,
     folds: Annotated[
         int | None, typer.Option(metavar="N", help="Draw N folds. Default: the data's own splits, else 10.")
+    ] = None,
+    protocol: Annotated[
+        str | None, typer.Option(metavar="KIND", help="Split otherwise, such as by scaffold (OGB's split) or holdout.")
     ] = None,
     directed: Annotated[bool, typer.Option("--directed", help="Do not add the reverse of each edge.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE.yaml if it exists.")] = False,
@@ -44,15 +47,20 @@ def new(
     npz: Annotated[Path | None, _data("FILE", "A graph in Shchur et al.'s or Platonov et al.'s layout.")] = None,
     edges: Annotated[Path | None, _data("FILE", "CSV, TSV, Parquet, SIF, GraphML, GML, GEXF or .mtx.")] = None,
     nodes: Annotated[Path | None, _data("FILE", "With --edges: a row per node.")] = None,
-    graphs: Annotated[Path | None, _data("FILE", "With --edges: a row per graph, with its label.")] = None,
+    graphs: Annotated[Path | None, _data("FILE", "With --edges or --smiles: a row per graph, with its label.")] = None,
+    smiles: Annotated[str | None, _data("COLUMN", "The column of --graphs that holds molecules.")] = None,
     id: Annotated[str | None, _table("COLUMN", "Node ids. Default: `id`, else the first column.")] = None,
-    label: Annotated[str | None, _table("COLUMN", "What to predict. Default: `label`.")] = None,
+    label: Annotated[list[str] | None, _table("A,B", "The columns to predict. Default: `label`.")] = None,
     graph: Annotated[str | None, _table("COLUMN", "The graph that each row belongs to.")] = None,
     source: Annotated[str | None, _table("COLUMN", "Where edges start. Default: `source`, else the first.")] = None,
     target: Annotated[str | None, _table("COLUMN", "Where edges end. Default: `target`, else the second.")] = None,
     weight: Annotated[str | None, _table("COLUMN", "Edge weights. Default: `weight`.")] = None,
     split: Annotated[str | None, _table("COLUMN", "Holds train, val, test, or folds. Default: `split`.")] = None,
-    features: Annotated[list[str] | None, _table("A,B", "Node features. Default: all other columns.")] = None,
+    time: Annotated[str | None, _table("COLUMN", "Train on the earliest rows, and test on the latest.")] = None,
+    group: Annotated[str | None, _table("COLUMN", "Keep the rows that share a value in one part.")] = None,
+    features: Annotated[
+        list[str] | None, _table("A,B", "Node features. Default: the rest; none with --smiles.")
+    ] = None,
     edge_features: Annotated[list[str] | None, _table("A,B", "Edge features. Default: the weight.")] = None,
     graph_features: Annotated[list[str] | None, _table("A,B", "Columns of --graphs that its nodes get.")] = None,
     node_type: Annotated[str | None, _table("COLUMN", "For links, each node's kind. Default: `type`.")] = None,
@@ -68,10 +76,11 @@ def new(
     repeats: Annotated[str | None, _answer("sum|mean|max|first", "The weight of a repeated edge.")] = None,
     negative_weights: Annotated[str | None, _answer("drop|absolute", "What a negative weight means.")] = None,
     drop_self_loops: Annotated[bool, _answer(None, "Even if they have weights.", "--drop-self-loops")] = False,
+    drop_invalid: Annotated[bool, _answer(None, "Leave out rows with no valid SMILES.", "--drop-invalid")] = False,
     codes: Annotated[bool | None, _answer(None, "Whether an .npz's integers are codes.", "--codes/--no-codes")] = None,
     attributes: Annotated[list[str] | None, _answer("A,B", "Arrays of an .npz that models take by name.")] = None,
     grouped: Annotated[
-        bool | None, _answer(None, "Whether isomorphic graphs stay in one part.", "--grouped/--no-grouped")
+        bool | None, _answer(None, "Whether twins or scaffolds stay in one part.", "--grouped/--no-grouped")
     ] = None,
 ) -> None:
     """Write a benchmark file for your own data, and say what was understood."""
@@ -83,7 +92,10 @@ def new(
     lists = {"features": features, "edge_features": edge_features, "categorical": categorical, "ignore": ignore}
     lists |= {"graph_features": graph_features, "unlabelled": unlabelled, "attributes": attributes}
     options = {
-        **{"nodes": nodes, "graphs": graphs, "id": id, "label": label, "graph": graph, "node_type": node_type},
+        **{"nodes": nodes, "graphs": graphs, "id": id, "graph": graph, "node_type": node_type},
+        # The reader parts a list at its commas, since only it can tell whether a column has one in its name.
+        "label": label[0] if label and len(label) == 1 else label or None,
+        **{"smiles": smiles, "drop_invalid": drop_invalid or None, "time": time, "group": group},
         **{"edge_source": source, "edge_target": target, "weight": weight, "split": split, "positive": positive},
         **{key: list(filter(None, ",".join(given).split(","))) for key, given in lists.items() if given},
         **{"header": header, "decimal": decimal, "directed": directed or None, "bipartite": bipartite, "codes": codes},
@@ -91,7 +103,8 @@ def new(
     }
     data = _source(tu, npz, edges, {key: value for key, value in options.items() if value is not None})
     chosen = named_task(task) or data.default_task()
-    draft = Draft.settle(file.stem, data, data.read, chosen, metric=metric, folds=folds, grouped=grouped)
+    settings: dict[str, Any] = {"protocol": {"kind": protocol}} if protocol else {}
+    draft = Draft.settle(file.stem, data, data.read, chosen, metric=metric, folds=folds, grouped=grouped, **settings)
     summary = draft.summary()
     _write(file, draft.as_yaml(data, file.resolve().parent), force)
     for line in summary:
@@ -104,8 +117,13 @@ def _source(tu: Path | None, npz: Path | None, edges: Path | None, options: dict
 
     formats = [("--tu", "tu-folder", "path", tu), ("--npz", "npz", "path", npz), ("--edges", "tables", "edges", edges)]
     given = [entry for entry in formats if entry[-1]]
+    if not given and "smiles" in options:
+        given = [("--smiles", "tables", "edges", None)]
     if len(given) != 1:
-        raise InputError("Give the data with exactly one of --tu DIR, --npz FILE and --edges FILE.")
+        raise InputError(
+            "Give the data with exactly one of --tu DIR, --npz FILE and --edges FILE, "
+            "or molecules with --graphs FILE --smiles COLUMN."
+        )
     [(flag, name, path_key, path)] = given
     kind = resolve_name(SOURCES[name])
     for key in options:

@@ -125,6 +125,10 @@ class Dataset:
     graph_names: np.ndarray | None = None  # the user's ids; a subset of unnamed graphs has their original numbers
     flat: tuple[str, ...] = ()  # those of x and edge_attr that the user gave with one dimension
     plain_nodes: bool = False  # whether `x` tells some nodes nothing of their own, so that they need the fallback too
+    target_names: tuple[str, ...] = ()  # the names of several columns of numbers, if they are known
+    # A protocol may split by these, and no model sees them. Each is int64 [items], or [links] in the order of
+    # `link_pairs`. "time" and "group" come from a user's columns, and `read_smiles` gives those of molecules.
+    split_keys: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def continuous(self) -> np.ndarray:

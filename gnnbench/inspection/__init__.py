@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gnnbench.inspection import drawings, embeddings, predictions
+from gnnbench.inspection import drawings, embeddings, predictions, several
 from gnnbench.inspection.inputs import Embeddings, Inspection, LinkQuery, Predictions
 from gnnbench.report.files import begins_like, protect, write_file
 from gnnbench.report.plotting import styled
@@ -25,8 +25,9 @@ SUMMARY = re.compile(r'\{\s*"result": "[^\n]*",\s*"final_runs":')
 @styled({})
 def write_inspection(folder: Path, inspection: Inspection) -> list[Path]:
     """Write every file that the inspection has the inputs for, and return the paths."""
-    files = PREDICTION_FILES[inspection.target](inspection)
-    files["graphs.png"] = DRAWINGS[inspection.task](inspection)
+    files = (several.files if inspection.has_columns else PREDICTION_FILES[inspection.target])(inspection)
+    drawn = several.one_column(inspection) if inspection.has_columns else inspection
+    files["graphs.png"] = DRAWINGS[inspection.task](drawn)
     summary: dict[str, object] = {
         "result": inspection.title,
         "final_runs": len(inspection.predictions),
@@ -36,11 +37,11 @@ def write_inspection(folder: Path, inspection: Inspection) -> list[Path]:
         files["new_links.csv"] = predictions.new_links_table(inspection, query)
         files["new_links.png"] = drawings.new_links_figure(inspection, query)
     if learned := inspection.embeddings:
-        nmi = embeddings.nmi(inspection, learned)
+        nmi = embeddings.nmi(drawn, learned)
         summary |= {"best_epoch": int(learned.best_epoch), "kmeans_nmi": nmi}
-        files["tsne.png"] = embeddings.tsne_figure(inspection, learned, nmi)
+        files["tsne.png"] = embeddings.tsne_figure(drawn, learned, nmi)
         if len(learned.snapshots) > 1:
-            files["tsne.gif"] = embeddings.animation(inspection, learned)
+            files["tsne.gif"] = embeddings.animation(drawn, learned)
         ids = inspection.names(np.arange(len(learned.best)))
         labels = {} if inspection.labels is None else {"labels": inspection.labels}
         files["embeddings.npz"] = _npz({"embeddings": learned.best, "ids": np.array(ids.tolist())} | labels)

@@ -36,7 +36,7 @@ def inspect_result(
     title = f"{record.model} on {record.benchmark}"
     predictions = [_predictions(ledger, evaluator, run) for run in finals]
     names: dict[str, Any] = {"node_names": dataset.node_names, "graph_names": dataset.graph_names}
-    names["class_names"] = dataset.class_names if dataset.target_kind == "classes" else ()
+    names |= {"class_names": dataset.class_names, "target_names": dataset.target_names}
     inspection = Inspection(record.task, title, dataset.graphs, predictions, dataset.y, **names)
     if isinstance(model, Trained):
         plan = plan_of(json.loads(ledger.packs().set_index("key").loc[first.pack, "manifest"]), evaluator, model)

@@ -17,8 +17,8 @@ class Predictions:
     fold: int
     seed: int
     items: np.ndarray  # [test items] ids of nodes or graphs, or [test items, 2] node pairs
-    labels: np.ndarray  # [test items] classes, regression targets, or 1 for a link and 0 for none
-    scores: np.ndarray  # [test items, classes], or [test items] values or link scores
+    labels: np.ndarray  # the test items' rows of `Dataset.y`, or 1 for a link and 0 for none
+    scores: np.ndarray  # [test items, classes or columns], or [test items] values or link scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +60,23 @@ class Inspection:
     weights: Mapping[str, np.ndarray] | None = None
     query: LinkQuery | None = None
     graph_names: np.ndarray | None = None
+    target_names: Sequence[str] = ()
+
+    @property
+    def has_columns(self) -> bool:
+        return self.labels is not None and self.labels.ndim == 2
+
+    @property
+    def column_names(self) -> Sequence[str]:
+        """Name each of several labels or numbers, by its position if it has no name."""
+        assert self.labels is not None
+        return self.class_names or self.target_names or [str(column + 1) for column in range(self.labels.shape[1])]
 
     @property
     def target(self) -> TargetKind:
         if self.task == "link":
             return "links"
-        return "classes" if self.class_names else "numbers"
+        return "numbers" if not self.class_names else "labels" if self.has_columns else "classes"
 
     def names(self, items: np.ndarray) -> np.ndarray:
         """Return the user's ids for these nodes or graphs, or their numbers if the data has no ids."""

@@ -18,7 +18,7 @@ DRAWN_POINTS = 5000
 
 def listed(inspection: Inspection) -> list[Predictions]:
     """Return the first run, and as many more whole runs as fit `LISTED_ROWS`."""
-    rows = np.cumsum([len(run.labels) for run in inspection.predictions])
+    rows = np.cumsum([run.labels.size for run in inspection.predictions])
     return list(inspection.predictions[: max(1, int(sum(rows <= LISTED_ROWS)))])
 
 
@@ -31,7 +31,7 @@ def _table(inspection: Inspection, columns: Callable[[Predictions, np.ndarray], 
     return csv(pd.concat(frames, ignore_index=True))
 
 
-def _pooled(inspection: Inspection) -> str:
+def pooled(inspection: Inspection) -> str:
     return f"test predictions of {count(len(inspection.predictions), 'final run')}"
 
 
@@ -68,7 +68,7 @@ def _confusion_figure(inspection: Inspection, confusion: np.ndarray, scores: np.
     """Draw the [classes, classes] counts beside the [classes, 3] precision, recall and F1."""
     size = len(confusion)
     side = np.clip(0.55 * size, 3, 9)
-    figure = new_figure(inspection, _pooled(inspection), (side + 4.4, side + 1.8))
+    figure = new_figure(inspection, pooled(inspection), (side + 4.4, side + 1.8))
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=[side, 2.1])
     shares = confusion / confusion.sum(axis=1, keepdims=True).clip(min=1)
     for axes, shades, values, spec in ((left, shares, confusion, ",d"), (right, scores, scores, ".1%")):
@@ -92,7 +92,7 @@ def numbers(inspection: Inspection) -> Files:
     true = np.concatenate([run.labels for run in inspection.predictions]).astype(float)
     predicted = np.concatenate([run.scores for run in inspection.predictions]).astype(float)
     errors = predicted - true
-    left, right = new_figure(inspection, _pooled(inspection), (10, 4.8)).subplots(1, 2)
+    left, right = new_figure(inspection, pooled(inspection), (10, 4.8)).subplots(1, 2)
     drawn = sample(len(true), DRAWN_POINTS)
     left.axline((true[0], true[0]), slope=1, color=GREY, zorder=0)
     left.scatter(true[drawn], predicted[drawn], s=12, color=BLUE, alpha=0.5, linewidths=0)
@@ -100,8 +100,8 @@ def numbers(inspection: Inspection) -> Files:
         title=f"A sample of {len(drawn):,}" * (len(drawn) < len(true)), xlabel="True value", ylabel="Predicted value"
     )
     right.hist(errors, bins=40, color=BLUE)
-    pooled = f"Pooled MAE {abs(errors).mean():.4g}, RMSE {np.sqrt((errors**2).mean()):.4g}"
-    right.set(title=pooled, xlabel="Predicted minus true", ylabel="Predictions")
+    title = f"Pooled MAE {abs(errors).mean():.4g}, RMSE {np.sqrt((errors**2).mean()):.4g}"
+    right.set(title=title, xlabel="Predicted minus true", ylabel="Predictions")
     table = _table(inspection, lambda run, items: {inspection.task: items, "true": run.labels, "predicted": run.scores})
     return {"errors.png": png(left), "predictions.csv": table}
 

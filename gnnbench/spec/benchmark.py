@@ -18,7 +18,7 @@ from pydantic import (
 from gnnbench.errors import unknown
 from gnnbench.metrics import check_metric, metric_named
 from gnnbench.spec.base import Frozen, Params, TaskName
-from gnnbench.spec.protocols import PROTOCOLS, Drawn, PerClass, Protocol, PublishedFolds
+from gnnbench.spec.protocols import PROTOCOLS, ByTime, Drawn, PerClass, Protocol, PublishedFolds
 from gnnbench.spec.sources import SOURCES, Source
 from gnnbench.spec.user_sources import UserSource
 
@@ -132,6 +132,8 @@ class Benchmark(Frozen):
             )
         if isinstance(protocol, Drawn) and protocol.grouped and self.task != "graph":
             raise ValueError("grouped keeps isomorphic graphs together, so it needs a graph task. Remove it.")
+        if isinstance(protocol, ByTime) and protocol.hard_negatives and self.task != "link":
+            raise ValueError("hard_negatives are non-links, so they need a link task. Remove them.")
         if isinstance(protocol, PerClass) and self.regression:
             raise ValueError(f"the protocol 'per-class' needs classes, and {self.metric} scores values. Use 'cv'.")
         if isinstance(protocol, PublishedFolds) and protocol.kind != self.data.published_protocol():

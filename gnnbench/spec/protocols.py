@@ -8,6 +8,8 @@ from gnnbench.spec.base import Frozen
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Repeats = Annotated[int, Field(ge=1, le=1000)]
+# HeaRT's method draws this many for each held-out link. With 0, a part gets as many random non-links as links.
+HardNegatives = Annotated[int, Field(ge=0, le=1000, multiple_of=2)]
 
 
 class Given(Frozen):
@@ -22,6 +24,7 @@ class Drawn(Frozen):
 
     tasks: ClassVar = ("node", "graph")
     # True keeps isomorphic graphs in one part, whatever their edges' values. None does so for the twins in users' data.
+    # Both keep the molecules of a scaffold in one part, if the data was read from SMILES.
     grouped: bool | None = None
 
 
@@ -70,23 +73,43 @@ class Errica(PublishedFolds):
     kind: Literal["errica"]
 
 
-class LinkSplits(Frozen):
+class Shares(Frozen):
+    """The sizes of the held-out parts, as shares of all items or links."""
+
+    validation: Share = 0.1
+    test: Share = 0.1
+
+    @model_validator(mode="after")
+    def _leaves_a_training_part(self) -> Self:
+        if self.validation + self.test >= 1:
+            raise ValueError("validation and test leave nothing for training. Make their sum less than 1.")
+        return self
+
+
+class Scaffold(Shares):
+    """OGB's split of molecules, which trains on the commonest Murcko scaffolds and tests on the rarest."""
+
+    tasks: ClassVar = ("graph",)
+    kind: Literal["scaffold"]
+
+
+class ByTime(Shares):
+    """The earliest items or links train, the next ones validate, and the latest are tested."""
+
+    tasks: ClassVar = ("node", "graph", "link")
+    kind: Literal["time"]
+    hard_negatives: HardNegatives = 0
+
+
+class LinkSplits(Shares):
     """Random train/validation/test splits of the undirected edges."""
 
     tasks: ClassVar = ("link",)
     kind: Literal["links"]
     splits: Repeats = 10
-    validation: Share = 0.05  # a share of all links
-    test: Share = 0.1
-    # HeaRT's method draws this many for each held-out link. With 0, a part gets as many random non-links as links.
-    hard_negatives: int = Field(0, ge=0, le=1000, multiple_of=2)
+    validation: Share = 0.05
+    hard_negatives: HardNegatives = 0
     seed: NonNegativeInt = 0
-
-    @model_validator(mode="after")
-    def _leaves_training_links(self) -> Self:
-        if self.validation + self.test >= 1:
-            raise ValueError("validation and test leave no links for training. Make their sum less than 1.")
-        return self
 
 
 class Heart(PublishedFolds):
@@ -98,5 +121,5 @@ class Heart(PublishedFolds):
     kind: Literal["heart"]
 
 
-Protocol = Given | CrossValidation | HoldOut | PerClass | Errica | LinkSplits | Heart
+Protocol = Given | CrossValidation | HoldOut | PerClass | Errica | LinkSplits | Heart | Scaffold | ByTime
 PROTOCOLS = {get_args(protocol.model_fields["kind"].annotation)[0]: protocol for protocol in get_args(Protocol)}

@@ -143,6 +143,8 @@ class ClassComparison:
 class NumberComparison:
     errors: Tensor  # [runs, columns, items], in the units of the data
     mask: Tensor
+    labels: Tensor  # [runs, columns, items], standardised
+    std: Tensor  # [runs, columns, 1]
 
     def mean(self, per_item: Tensor) -> Tensor:
         return masked_mean(per_item, self.mask)
@@ -150,3 +152,10 @@ class NumberComparison:
     def macro(self, per_column: Tensor) -> Tensor:
         """Average over the columns that have any label."""
         return masked_mean(per_column, self.mask.sum(2) > 0)
+
+    def r2(self) -> Tensor:
+        """Average over the columns whose labels differ, since R² is undefined on the others."""
+        low, high = (self.labels.masked_fill(self.mask == 0, far) for far in (torch.inf, -torch.inf))
+        varied = low.amin(2) < high.amax(2)
+        variance = self.mean(((self.labels - self.mean(self.labels)[..., None]) * self.std).square())
+        return masked_mean(1 - self.mean(self.errors.square()) / variance.masked_fill(~varied, 1), varied)

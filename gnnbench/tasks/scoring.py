@@ -32,6 +32,12 @@ def score(target: Target, metric: str, predictions: np.ndarray, labels: np.ndarr
     return {name: float(value) for name, value in scores.items()}
 
 
+def column_scores(kind: TargetKind, predictions: np.ndarray, labels: np.ndarray) -> list[Scores]:
+    """Score each of several labels or numbers alone. A metric that is undefined on a column is left out."""
+    columns = zip(predictions.reshape(labels.shape).T, labels.T, strict=True)
+    return [_BY_SCIKIT_LEARN[kind](found, true, "") for found, true in columns]
+
+
 def _classes(scores: np.ndarray, labels: np.ndarray, metric: str) -> Scores:
     predicted = scores.argmax(1)
     found = {"accuracy": np.mean(predicted == labels)}
@@ -52,7 +58,8 @@ def _labels(scores: np.ndarray, labels: np.ndarray, metric: str) -> Scores:
 
 
 def _numbers(values: np.ndarray, labels: np.ndarray, metric: str) -> Scores:
-    return _macro(_ERRORS, _columns(labels.astype(np.float64), values.astype(np.float64)))
+    columns = _columns(labels.astype(np.float64), values.astype(np.float64))
+    return _macro(_ERRORS, columns) | _macro({"r2": metrics.r2_score}, [pair for pair in columns if np.ptp(pair[0])])
 
 
 def _columns(labels: np.ndarray, predictions: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -186,7 +186,8 @@ class Numbers(Target):
 
     def compare(self, outputs: Tensor, truth: Truth) -> NumberComparison:
         assert truth.std is not None
-        return NumberComparison(((outputs - truth.labels) * truth.std).mT, truth.weights.mT)
+        errors = (outputs - truth.labels) * truth.std
+        return NumberComparison(errors.mT, truth.weights.mT, truth.labels.mT, truth.std.mT)
 
     def fit_scaler(self, labels: np.ndarray) -> np.ndarray:
         columns = (column[np.isfinite(column)] for column in labels.reshape(-1, self.outputs).T.astype(np.float64))

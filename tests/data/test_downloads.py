@@ -146,3 +146,18 @@ def test_downloaded_benchmarks_equal_those_of_a_data_folder(server, real_data):
     for case in map(load_benchmark, ["cora", "proteins"]):
         downloaded, local = prepare(case, None), prepare(case, real_data)
         assert (downloaded.data_digest, downloaded.split_digests) == (local.data_digest, local.split_digests)
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "rows"),
+    [
+        ("hiv", "/datasets/HIV.csv", 41_127),
+        ("tox21", "/deepchem/deepchem/fbe3b911a94a6eb8c84c1a9e7ac67a472c49ea80/datasets/tox21.csv.gz", 8_014),
+    ],
+)
+def test_a_table_of_molecules_is_checked_by_its_content(server, real_data, name, path, rows):
+    """HIV.csv arrives with a blank line after each row, which changes its bytes and none of its molecules."""
+    source, file = load_benchmark(name).data, path.rpartition("/")[2]
+    content = (real_data / "moleculenet" / file).read_bytes()
+    server.files[path] = content.replace(b"\n", b"\r\n\r\n") if name == "hiv" else content
+    assert len(source._checked(fetch(source.raw_files(), None) / file)[0]) == rows

@@ -136,7 +136,7 @@ def test_a_node_task_on_many_graphs_is_refused():
         ("node", {"kind": "per-class"}, {"metric": "mae"}, "needs classes"),
         ("graph", {"kind": "errica"}, {"data": {"source": "tu", "name": "MUTAG"}}, "Use 'cv'"),
         ("link", {"kind": "heart"}, {"data": {"source": "planetoid", "name": "Cora"}}, "CiteSeer"),
-        ("link", {"kind": "links", "test": 0.5, "validation": 0.5}, {}, "no links for training"),
+        ("link", {"kind": "links", "test": 0.5, "validation": 0.5}, {}, "nothing for training"),
         ("graph", {"kind": "cv"}, {"data": {"source": "planetoid", "name": "Cora"}}, "Set task to node or link"),
         ("node", {"kind": "cv"}, {"subset": {"size": 10}}, "subset picks graphs"),
         ("graph", {"kind": "cv"}, {"subset": {"size": 2.5}}, "whole number"),

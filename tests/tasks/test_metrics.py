@@ -146,3 +146,33 @@ def test_a_new_metric_is_one_entry(monkeypatch):
     monkeypatch.setitem(METRICS, "mse", mse)
     values, labels = np.random.default_rng(0).normal(5, 3, (2, 30))
     assert score(Numbers(1), "mae", values, labels)["mse"] == pytest.approx(metrics.mean_squared_error(labels, values))
+
+
+@pytest.mark.parametrize("metric", ["roc_auc", "ap", "rmse", "r2"])
+def test_several_columns_follow_ogbs_evaluator(metric):
+    """It scores each column on its known rows, skips one that lacks either class, and takes the plain mean."""
+    random = np.random.default_rng(0)
+    labels, outputs = random.integers(2, size=(80, 4)).astype("f"), random.normal(size=(80, 4)).round(1).astype("f")
+    labels[:, 3] = 1
+    labels[random.random(labels.shape) < [0, 0.3, 0.8, 0.3]] = np.nan
+    target = Labels(4) if metric in ("roc_auc", "ap") else Numbers(4)
+    scorer = {
+        "roc_auc": metrics.roc_auc_score,
+        "ap": metrics.average_precision_score,
+        "rmse": lambda true, found: np.sqrt(np.mean((true - found) ** 2)),
+        "r2": lambda true, found: 1 - np.mean((true - found) ** 2) / true.var(),
+    }[metric]
+    truth, (scaler,) = truth_of(target, [labels])
+    predictions, known = target.predictions(outputs, scaler), np.isfinite(labels)
+    columns = range(4 if metric == "rmse" else 3)
+    expected = np.mean([scorer(labels[known[:, c], c], predictions[known[:, c], c]) for c in columns])
+    assert score(target, metric, predictions, labels)[metric] == pytest.approx(expected, rel=1e-5)
+    assert truth.metric(metric, torch.tensor(outputs)[None]).item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_r2_must_gain_as_much_as_rmse_to_count_as_better():
+    """With labels of variance 1, a standard error of R² is worth one of the RMSE."""
+    rmse, items = 1.5, 10_000
+    better = rmse - np.sqrt(METRICS["rmse"].variance(rmse) / items)
+    assert np.sqrt(METRICS["r2"].variance(1 - rmse**2) / items) == pytest.approx(rmse**2 - better**2, rel=0.01)
+    assert [METRICS[name].bounds for name in ("r2", "rmse", "ap")] == [(-np.inf, 1), (0, np.inf), (0, 1)]

@@ -10,24 +10,38 @@ from gnnbench.errors import InputError
 from gnnbench.spec.protocols import CrossValidation, HoldOut, PerClass
 
 
-def cross_validation(y: np.ndarray, protocol: CrossValidation, groups: np.ndarray | None = None) -> tuple[Fold, ...]:
-    """Each labelled item is tested once. A class with fewer members than folds is absent from some test parts."""
+def cross_validation(
+    y: np.ndarray, protocol: CrossValidation, groups: np.ndarray | None = None, uneven: bool = False
+) -> tuple[Fold, ...]:
+    """Each labelled item is tested once. A class with fewer members than folds is absent from some test parts.
+
+    `uneven` groups, unlike twins, may be so large that training cannot spare one for validation.
+    """
     ids, rng = labelled(y), stream(protocol.seed, "cv")
-    units, unit = (len(ids), "labelled items") if groups is None else (len(np.unique(groups[ids])), "distinct graphs")
-    if units < protocol.folds:
-        fix = "Lower `folds`" + ("" if groups is None else ", or let twins lie in different parts with --no-grouped")
-        raise InputError(f"{protocol.folds} folds need at least as many {unit}, and there are {units}. {fix}.")
-    folds = []
-    for test in _partition(ids, y, protocol.folds, rng, groups):
-        rest = np.setdiff1d(ids, test, assume_unique=True)
-        if groups is None:
-            val, train = stratified_pick(rest, y, _share(rest, protocol.validation), rng)
-        else:
-            parts = [part for part in _partition(rest, y, round(1 / protocol.validation), rng, groups) if len(part)]
-            val = parts[rng.randint(len(parts))]
-            train = np.setdiff1d(rest, val, assume_unique=True)
-        folds.append(Fold(train, val, test))
-    return tuple(folds)
+    return tuple(
+        _validating(np.setdiff1d(ids, test, assume_unique=True), test, y, protocol.validation, rng, groups, uneven)
+        for test in _partition(ids, y, protocol.folds, rng, groups)
+    )
+
+
+def _validating(
+    rest: np.ndarray,
+    test: np.ndarray,
+    y: np.ndarray,
+    share: float,
+    rng: np.random.RandomState,
+    groups: np.ndarray | None,
+    uneven: bool,
+) -> Fold:
+    """Divide the items that are not tested, so that about this share of them validates."""
+    if groups is None:
+        val, train = stratified_pick(rest, y, _share(rest, share), rng)
+        return Fold(train, val, test)
+    parts = [part for part in _partition(rest, y, round(1 / share), rng, groups) if len(part)]
+    if uneven:
+        parts = [part for part in parts if len(part) <= 2 * share * len(rest)] or [min(parts, key=len)]
+    val = parts[rng.randint(len(parts))]
+    return Fold(np.setdiff1d(rest, val, assume_unique=True), val, test)
 
 
 def by_group(
@@ -44,12 +58,11 @@ def by_group(
     )
 
 
-def with_validation(fold: Fold, y: np.ndarray) -> Fold:
+def with_validation(fold: Fold, y: np.ndarray, groups: np.ndarray | None = None) -> Fold:
     """Give a split that has only training and test items a tenth of the training items to validate on."""
     if len(fold.val) or len(fold.train) < 2:
         return fold
-    val, train = stratified_pick(fold.train, y, _share(fold.train, 0.1), stream("validation"))
-    return Fold(train, val, fold.test)
+    return _validating(fold.train, fold.test, y, 0.1, stream("validation"), groups, uneven=True)
 
 
 def hold_outs(y: np.ndarray, protocol: HoldOut) -> tuple[Fold, ...]:

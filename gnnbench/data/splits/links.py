@@ -1,40 +1,59 @@
 """Splits a graph's links, and draws the non-links that the held-out ones are ranked against."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gnnbench.data.dataset import Graphs, LinkFold, Links
 from gnnbench.data.edges import link_pairs, pair_keys, sorted_distinct
+from gnnbench.data.splits.ordered import time_split
 from gnnbench.data.splits.sampling import stream
 from gnnbench.errors import InputError
-from gnnbench.spec.protocols import LinkSplits
+from gnnbench.spec.protocols import ByTime, LinkSplits
 
 
 def link_splits(graphs: Graphs, protocol: LinkSplits) -> tuple[LinkFold, ...]:
     """Draw the splits. A link and its reverse count as one, so no held-out pair stays in training."""
-    from gnnbench.data.splits.hard_negatives import hard_negatives  # It imports SciPy, which is slow.
-
     links = link_pairs(graphs)
     # The sizes are rounded down, as by Kipf and Welling. The small term keeps 0.29 × 100 from becoming 28.
     val, test = (max(1, int(len(links) * share + 1e-6)) for share in (protocol.validation, protocol.test))
     if len(links) <= val + test:
         raise InputError(f"{len(links)} links are too few for training, validation and test parts. Check the edges.")
+    hold_out = _holding_out(graphs, links, protocol.hard_negatives)
+    streams = (stream(protocol.seed, "links", split) for split in range(protocol.splits))
+    return tuple(hold_out(_distinct_draws(len(links), val + test, rng), val, rng) for rng in streams)
+
+
+def links_by_time(graphs: Graphs, times: np.ndarray, protocol: ByTime) -> LinkFold:
+    """`times` has an entry for each of the `link_pairs`. A non-link is a pair that is linked at no time."""
+    links = link_pairs(graphs)
+    fold = time_split(np.arange(len(links)), times, protocol)
+    hold_out = _holding_out(graphs, links, protocol.hard_negatives)
+    return hold_out(np.r_[fold.val, fold.test], len(fold.val), stream("links by time"))
+
+
+def _holding_out(
+    graphs: Graphs, links: np.ndarray, hard: int
+) -> Callable[[np.ndarray, int, np.random.RandomState], LinkFold]:
+    """Return a function that holds out some of the `links`, the first `val` for validation, and draws non-links."""
+    from gnnbench.data.splits.hard_negatives import hard_negatives  # It imports SciPy, which is slow.
+
     kinds = graphs.node_type
     non_links = NonLinks(links, len(graphs.x)) if kinds is None else TypedNonLinks(links, kinds)
-    folds = []
-    for split in range(protocol.splits):
-        rng = stream(protocol.seed, "links", split)
-        held_out = _distinct_draws(len(links), val + test, rng)
+
+    def hold_out(held_out: np.ndarray, val: int, rng: np.random.RandomState) -> LinkFold:
         kept = np.ones(len(links), bool)
         kept[held_out] = False
         train, positive = links.compress(kept, axis=0), links[held_out]  # This is faster than np.delete.
-        if protocol.hard_negatives:
-            negative = hard_negatives(graphs.x, train, positive, protocol.hard_negatives, rng, kinds)
+        if hard:
+            negative = hard_negatives(graphs.x, train, positive, hard, rng, kinds)
         elif isinstance(non_links, TypedNonLinks):
             negative = non_links.like(positive, rng)
         else:
-            negative = non_links.sample(val + test, rng)
-        folds.append(LinkFold(train, Links(positive[:val], negative[:val]), Links(positive[val:], negative[val:])))
-    return tuple(folds)
+            negative = non_links.sample(len(positive), rng)
+        return LinkFold(train, Links(positive[:val], negative[:val]), Links(positive[val:], negative[val:]))
+
+    return hold_out
 
 
 class NonLinks:

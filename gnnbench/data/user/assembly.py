@@ -95,7 +95,7 @@ def assemble(
     if graphs.edge_attr is None and graphs.edge_weight is not None and graphs.edge_weight.size:
         # A model may weigh its messages by this column, so it loses its unit but is never centred.
         relative = (graphs.edge_weight / graphs.edge_weight.mean(dtype=np.float64)).clip(TINY)
-        features = Encoded(relative.astype(np.float32)[:, None], ("unscaled",), {})
+        features = Encoded(relative.astype(np.float32)[:, None], ("unscaled",), features.cleaned)
         graphs = replace(graphs, edge_attr=features.x)
     return with_positive(nodes.dataset(graphs, dropped | cleaned, features, **fields), options.positive)
 

@@ -29,16 +29,25 @@ def named_task(name: str | None) -> TaskName | None:
 def default_settings(dataset: Dataset, task: TaskName, metric: str | None, folds: int | None) -> dict[str, Any]:
     """Return the keys of a benchmark file, without its name and data. `folds` overrules the splits of the data."""
     protocol: dict[str, Any] = {"kind": "cv", "folds": FOLDS if folds is None else folds}
-    if task == "link":
+    keys = dataset.split_keys
+    if "time" in keys:
+        if folds is not None:
+            raise InputError("With --time there is one split, so --folds has no effect. Remove it.")
+        protocol = {"kind": "time"}
+    elif task == "link":
         protocol = {"kind": "links", "splits": protocol["folds"]}
     # A lone training mask, such as that of the karate club, is no split.
-    elif folds is None and any(
-        isinstance(fold, Fold) and len(fold.val) + len(fold.test) for fold in dataset.given_folds
+    elif (
+        folds is None
+        and "group" not in keys
+        and any(isinstance(fold, Fold) and len(fold.val) + len(fold.test) for fold in dataset.given_folds)
     ):
         protocol = {"kind": "given"}
+    # Few molecules are active, so chemists rank them, as they do with several labels.
+    is_screen = "scaffold" in keys and len(dataset.class_names) == 2
     return {
         "task": task,
-        "metric": metric or _USUAL_METRICS[dataset.target_kind],
+        "metric": metric or _USUAL_METRICS["labels" if is_screen else dataset.target_kind],
         "protocol": protocol,
         "features": {"scaling": "standard"},  # Even if no column needs it yet, one may be added to the file.
     }

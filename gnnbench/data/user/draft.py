@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gnnbench.data.dataset import Prepared
+from gnnbench.data.dataset import Fold, Prepared
 from gnnbench.data.describe import describe
 from gnnbench.data.finishing import finish
 from gnnbench.data.user.base import FileSource, Reading
@@ -46,6 +46,8 @@ class Draft:
         **settings: Any,
     ) -> Self:
         reading = read(task, wants_regression(metric))
+        if folds is not None and "protocol" in settings:
+            raise InputError("Both --folds and --protocol say how to split the data. Keep one.")
         settings = default_settings(reading.dataset, task, metric, folds) | settings
         if grouped is not None:
             protocol = Benchmark.parse(settings | {"name": name, "data": source}).protocol
@@ -94,7 +96,12 @@ def _facts(prepared: Prepared) -> Iterator[str]:
     classes = sorted((facts["class_balance"] or {}).items(), key=lambda item: item[1])
     parts = {part.replace("_", " "): size for part, size in facts["first_fold"].items()}
     rare = [item for item in classes if item[1] < facts["folds"] and benchmark.protocol.kind == "cv"]
+    several = facts["target"] == "labels"
+    advice = "Merge them, use fewer folds, or for a quantity the metric mae."
+    advice = "A fold's score leaves out the labels that have no positive in it." if several else advice
     twins = facts["twins"] or {}
+    dataset = prepared.dataset
+    known = np.isfinite(() if dataset.y is None else dataset.y)
     lines = {
         "Task": f"{benchmark.task} {aim}, scored by {benchmark.metric}",
         "Data": ", ".join(sizes),
@@ -105,20 +112,31 @@ def _facts(prepared: Prepared) -> Iterator[str]:
         and count(facts["edge_features"], "feature")
         + ", weighted" * (graphs.edge_weight is not None)
         + "; models get those of training links, and never those of held-out links" * (benchmark.task == "link"),
-        "Classes": _counts(list((facts["class_balance"] or {}).items())),
+        "Targets": dataset.target_names and _counts(list(zip(dataset.target_names, known.sum(axis=0), strict=True))),
+        "Positives" if several else "Classes": _counts(list((facts["class_balance"] or {}).items())),
+        "Gaps": known.ndim == 2 and not known.all() and f"{(~known).sum():,} of {known.size:,} labels",
         "Unlabelled": facts["unlabelled"] and count(facts["unlabelled"], benchmark.task),
         "Cleaned": _counts(list(facts["cleaned"].items())),
         "Twins": twins.get("graphs_with_a_twin")
         and f"{twins['graphs_with_a_twin']:,} graphs have one; {twins['crossing']:,} tests have one outside",
+        "Related": (related := _tests_with_a_relative(prepared))
+        and f"{count(related, 'test molecule')} with a repeat, salt or stereoisomer outside the test part",
         "Folds": f"{facts['protocol']}; the first has {', '.join(f'{size:,} {part}' for part, size in parts.items())}",
         "Own split": prepared.dataset.given_folds and benchmark.protocol.kind != "given" and "not used",
-        "Too rare": rare
-        and f"{_counts(rare)}: missing from some folds. Merge them, use fewer folds, or for a quantity the metric mae.",
+        "Too rare": rare and f"{_counts(rare)}: missing from some folds. {advice}",
         "Unbalanced": benchmark.metric == "accuracy"
         and classes[-1][1] >= 0.8 * sum(size for _, size in classes)
         and f"always guessing '{classes[-1][0]}' scores at least 80%. Consider the metric roc_auc.",
     }
     return (f"{key + ':':<12}{text}" for key, text in lines.items() if text)
+
+
+def _tests_with_a_relative(prepared: Prepared) -> int:
+    """Drawn folds leave none, but a split by time, OGB's split and the user's own may."""
+    if (parents := prepared.dataset.split_keys.get("parent")) is None:
+        return 0
+    folds = (fold for fold in prepared.folds if isinstance(fold, Fold))
+    return sum(int(np.isin(parents[fold.test], parents[np.r_[fold.train, fold.val]]).sum()) for fold in folds)
 
 
 def _counts(items: list[tuple[str, int]]) -> str:

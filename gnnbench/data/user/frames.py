@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from gnnbench.data.user.base import Reading
 from gnnbench.data.user.join import IDS, Join
+from gnnbench.data.user.molecules import check_molecule_options, read_molecules
 from gnnbench.data.user.options import ColumnOptions
 from gnnbench.data.user.table import Table, plain
 from gnnbench.errors import InputError
@@ -16,19 +17,22 @@ from gnnbench.spec.base import TaskName
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    tables: dict[str, pa.Table]  # the edges, and the nodes and graphs if there are any
+    tables: dict[str, pa.Table]  # those of the edges, the nodes and the graphs that were given
 
     @classmethod
     def of(cls, options: ColumnOptions, **frames: pd.DataFrame | None) -> Self:
+        check_molecule_options(options, **{f"has_{noun}": frame is not None for noun, frame in frames.items()})
         nodes = frames["nodes"]
         if isinstance(nodes, pd.DataFrame) and _has_no_id(nodes, options):
             _refuse_rival_ids(nodes)
             frames["nodes"] = nodes.rename_axis("id")
-        given = {noun: frame for noun, frame in frames.items() if frame is not None or noun == "edges"}
+        given = {noun: frame for noun, frame in frames.items() if frame is not None}
         return cls({noun: _as_arrow_table(frame, noun) for noun, frame in given.items()})
 
     def read(self, options: ColumnOptions, task: TaskName, regression: bool | None) -> Reading:
         tables = {noun: self._table(noun, options.decimal) for noun in self.tables}
+        if options.smiles is not None:
+            return read_molecules(tables["graphs"], options, task, regression)
         return Join(tables["edges"], tables.get("nodes"), tables.get("graphs"), options, task).read(regression)
 
     def _table(self, noun: str, decimal: str | None) -> Table:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
-from gnnbench.data.dataset import Dataset
+from gnnbench.data.dataset import Dataset, is_labelled
 from gnnbench.data.edges import sort_by_graph
 from gnnbench.data.user.assembly import Edges, assemble
 from gnnbench.data.user.base import Reading
@@ -14,13 +14,14 @@ from gnnbench.data.user.encoding import encode_features, folds_from_masks, name_
 from gnnbench.data.user.ends import chosen_ends, take_ends
 from gnnbench.data.user.feature_columns import FeatureColumns
 from gnnbench.data.user.ids import look_up, refuse_lookalikes, refuse_repeats, refuse_totals, refuse_units
-from gnnbench.data.user.labels import settle_unlabelled
+from gnnbench.data.user.label_columns import LABELS, Targets, read_targets, take_labels
 from gnnbench.data.user.leaks import Leaks
 from gnnbench.data.user.limits import check_size
 from gnnbench.data.user.options import ColumnOptions
 from gnnbench.data.user.roles import Roles
 from gnnbench.data.user.settled import settled_options
 from gnnbench.data.user.spare_columns import refuse_spare_edge_columns, refuse_spare_graph_columns
+from gnnbench.data.user.split_columns import first_appearances, read_split_keys, take_split_columns, times_of_links
 from gnnbench.data.user.table import BOOLEANS, TRUE, Table, among, to_numpy
 from gnnbench.errors import InputError
 from gnnbench.spec.base import TaskName
@@ -28,7 +29,6 @@ from gnnbench.spec.base import TaskName
 # These are the usual names of the columns, by which their roles are guessed.
 IDS = ("id", "node_id", "node")
 GRAPHS = ("graph", "graph_id")
-LABELS = ("label", "class")
 
 
 class Join:
@@ -48,7 +48,8 @@ class Join:
         check_size(edges.name, len(edges), "edges")
 
         # Columns that the user chose are taken before any is guessed.
-        self.label = self.labelled.take("label", options.label)
+        self.labels = take_labels(self.labelled)
+        self.split_columns = take_split_columns(self.edges if task == "link" else self.labelled)
         self.graph_columns = self._take_graph_columns() if task == "graph" else {}
         chosen = chosen_ends(self.edges)
         self.weights = self.edges.weights()
@@ -69,8 +70,9 @@ class Join:
             raise InputError("--graph-features names columns of the table of graphs. Add --graphs FILE.")
         if options.bipartite and self.nodes and self.task != "link":
             raise InputError("The node table lists each id once, so --bipartite has no effect on this task. Remove it.")
-        if self.task == "link" and options.split is not None:
-            raise InputError("Links are split at random, so --split has no effect. Remove it.")
+        if self.task == "link" and (options.split is not None or options.group is not None):
+            option = "--group" if options.split is None else "--split"
+            raise InputError(f"Links are split at random or by --time, so {option} has no effect. Remove it.")
         if self.task == "link" and options.label is not None and not self.nodes:
             raise InputError(
                 f"Every row of {table.name} counts as a link, and non-links are drawn, so --label has no effect. "
@@ -114,15 +116,18 @@ class Join:
     def _dataset(self, ends: Connection, regression: bool | None) -> Dataset:
         names, edge_index = ends.names, ends.edge_index
         check_size(self.labelled.table.name, len(names), "nodes")
-        y, class_names, masks = self._read_labels(regression)
+        targets = self._read_targets(regression)
+        y, masks = (targets.y, targets.masks) if targets else (None, [])
+        keys = {} if y is None else read_split_keys(self.labelled, self.split_columns, is_labelled(y))
         graph_of, count = np.zeros(len(names), np.int64), 1
         node_y, graph_names = y, None
         if y is not None and self.task == "graph":
             rows, graph_names = self._number_graphs()
             count = len(graph_names)
             graph_of = self._graph_of_nodes(rows, edge_index, len(names))
-            y, *masks = self._per_graph(rows[self.labelled], y, masks)
-            node_y = y[graph_of]
+            first = self._first_rows(rows[self.labelled], y, masks, keys)
+            y, masks = y[first], [mask[:, first] for mask in masks]
+            node_y, keys = y[graph_of], {name: values[first] for name, values in keys.items()}
 
         refuse_spare_edge_columns(self.edges, self.all, self.task == "link")
         columns = self.nodes and FeatureColumns(self.nodes, self.options.features)
@@ -132,52 +137,49 @@ class Join:
         left_out = {"columns left out": len(self.nodes.left_out)} if self.nodes else {}
         graph_features = self.graph_features.encoded() if self.graph_features else None
         graph_width = sum(self.graph_features.counts().values()) if self.graph_features else 0
+        edges = Edges(sorted_edges, self.weights, self.edge_features.encoded(), self.edges.table.locate)
+        times = None
+        if self.task == "link" and self.split_columns:
+            times = read_split_keys(self.edges, self.split_columns, np.ones(len(self.edges.table), bool))["time"]
+            edges, times = first_appearances(edges, times, len(names), self.options)
         dataset = assemble(
             replace(features, x=x, cleaned=features.cleaned | left_out),
-            Edges(sorted_edges, self.weights, self.edge_features.encoded(), self.edges.table.locate),
+            edges,
             node_ptr,
-            self.options,
+            # Several labels have had their positive value applied already.
+            self.options.model_copy(update={"positive": None}) if len(self.labels) > 1 else self.options,
             self.task,
             listed_types=self.nodes.node_types(edge_index) if self.nodes and self.task == "link" else None,
             graph_features=graph_features,
             y=y,
-            class_names=class_names,
+            class_names=targets.class_names if targets else (),
+            target_names=targets.target_names if targets else (),
+            split_keys=keys,
             node_names=None if self.task == "graph" else to_numpy(names),
             given_folds=() if y is None else folds_from_masks(masks, y),
             feature_set=name_features((columns.counts() if columns else {}) | {"graph column": graph_width}),
             graph_names=graph_names,
             plain_nodes=bool(ends.undescribed and features.kinds),
         )
+        if times is not None:
+            dataset = replace(dataset, split_keys={"time": times_of_links(dataset.graphs, edges.index, times)})
         if columns:
             columns.refuse_leaks(Leaks(dataset, edge_index, node_y), ends.undescribed)
         if self.graphs:
             refuse_spare_graph_columns(self.graphs, self.all, Leaks(dataset, edge_index, y))
         return dataset
 
-    def _read_labels(self, regression: bool | None) -> tuple[np.ndarray | None, tuple[str, ...], list[np.ndarray]]:
-        """Return `y`, the class names and the masks, with one entry per row of the labelled table."""
+    def _read_targets(self, regression: bool | None) -> Targets | None:
         roles = self.labelled
-        if self.task == "link":
-            # The nodes' labels and splits get their roles only so that they do not become features.
-            if self.nodes:
-                roles.split_masks()
-                if self.label is None and self.options.features is None:
-                    roles.take("left out (a label)", None, LABELS)
-            self._refuse_non_links()
-            return None, (), []
-        if self.label is None:
-            self.label = roles.take("label", None, LABELS)
-        if self.label is None:
-            raise InputError(
-                f"Name the label column of {roles.table.name} with --label. {roles.table.describe_columns()}"
-            )
-        labels, masks = roles.labels(self.label, regression), roles.split_masks()
-        if not masks:
-            roles.refuse_unused_folds()
-        # To call the label categorical is to say that all its values are classes.
-        if self.label not in roles.categorical or self.options.unlabelled:
-            labels = settle_unlabelled(labels, masks, self.options, roles.table.locate)
-        return *labels, masks
+        if self.task != "link":
+            return read_targets(roles, self.labels, regression)
+        # The nodes' labels and splits get their roles only so that they do not become features.
+        if self.nodes:
+            roles.split_masks()
+            if not self.labels and self.options.features is None:
+                roles.take("left out (a label)", None, LABELS)
+        self._refuse_non_links()
+        return None
 
     def _refuse_non_links(self) -> None:
         """Refuse the rows with the label 0, under which lists of pairs often hold their non-links."""
@@ -216,11 +218,14 @@ class Join:
         graph_of[edge_index] = rows[self.edges]
         return graph_of
 
-    def _per_graph(self, graph_of_row: np.ndarray, y: np.ndarray, masks: list[np.ndarray]) -> list[np.ndarray]:
-        """Return each graph's label and masks, which all of its rows must agree on."""
+    def _first_rows(
+        self, graph_of_row: np.ndarray, y: np.ndarray, masks: list[np.ndarray], keys: dict[str, np.ndarray]
+    ) -> np.ndarray:
+        """Return each graph's first row. Its other rows must agree with it on the labels and on the split."""
         first = np.unique(graph_of_row, return_index=True)[1]
-        for role, values in [("label", y), *(("split", row) for mask in masks for row in mask)]:
+        labels = [("label", column) for column in np.atleast_2d(y.T)]
+        for role, values in [*labels, *(("split", row) for mask in masks for row in mask), *keys.items()]:
             differs = ~np.isclose(values, values[first][graph_of_row], rtol=0, atol=0, equal_nan=True)
             problem = f"has another {role} here than in its first row. A graph has one {role}."
             self.labelled.table.refuse(differs, self.graph_columns[self.labelled], problem)
-        return [y[first], *(mask[:, first] for mask in masks)]
+        return first

@@ -83,12 +83,18 @@ def with_positive(dataset: Dataset, positive: str | int | bool | None) -> Datase
     if positive is None:
         return dataset
     y, names = dataset.y, dataset.class_names
+    if dataset.target_kind == "labels":
+        raise InputError("These labels are 1 for yes and 0 for no, so --positive has no effect. Remove it.")
     if y is None or len(names) != 2:
         raise InputError(f"The option --positive chooses one of two classes, and the data has {len(names)}. Remove it.")
-    name = str(positive).lower() if isinstance(positive, bool) else str(positive)
-    if name not in names:
+    if (name := spelt(positive)) not in names:
         raise unknown("class", name, names)
     return dataset if name == names[1] else replace(dataset, y=np.where(y < 0, y, 1 - y), class_names=names[::-1])
+
+
+def spelt(label: str | int | bool) -> str:
+    """Return the name of a class that Python or YAML gives as a number or a boolean."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
 
 
 def _is_marker(name: str, names: Sequence[str]) -> bool:

@@ -1,6 +1,7 @@
 """Finds a feature that gives away what is to be predicted: the label, or on a link task the links."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +22,11 @@ class Leaks:
     def __init__(self, dataset: Dataset, edge_index: np.ndarray, y: np.ndarray | None) -> None:
         nodes = len(dataset.graphs.x)
         self.y, self.classes = y, len(dataset.class_names)
+        # With several labels, a feature must give none of them away.
+        self.of_columns = [
+            Leaks(_with_one_label(dataset, column), edge_index, values)
+            for column, values in enumerate(y.T if y is not None and y.ndim == 2 else ())
+        ]
         self.rows = np.arange(nodes) if y is None else labelled(y)
         self.items = nodes if dataset.y is None else len(labelled(dataset.y))
         self.sample = stream("leaks").permutation(self.rows)[:SAMPLE]
@@ -33,6 +39,8 @@ class Leaks:
         """Return what a column gives away, as the end of a sentence, or None if it is harmless."""
         if self.items < FEWEST:
             return None
+        if self.of_columns:
+            return next(filter(None, (leaks.given_away(values, is_category) for leaks in self.of_columns)), None)
         if self.y is not None:
             found = self._holds(lambda rows: self._tells_label(values[rows], rows, is_category), values)
             return "alone tells the label, so it may be made from it" if found else None
@@ -79,6 +87,11 @@ class Leaks:
         levels, first, codes = np.unique(codes, return_index=True, return_inverse=True)
         degrees = (each[rows] for each in self.degrees)
         return any(2 < len(levels) == len(np.unique(each)) and (each == each[first][codes]).all() for each in degrees)
+
+
+def _with_one_label(dataset: Dataset, column: int) -> Dataset:
+    assert dataset.y is not None
+    return replace(dataset, y=dataset.y[:, column], class_names=("no", "yes") if dataset.class_names else ())
 
 
 def _rank_agreement(first: np.ndarray, second: np.ndarray) -> float:

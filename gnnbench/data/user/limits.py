@@ -10,6 +10,7 @@ LIMITS = {
     "edges": 200_000_000,
     "feature values": 2_000_000_000,
     "classes": 1_000,
+    "molecules": 1_000_000,
 }
 
 

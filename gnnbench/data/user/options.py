@@ -17,7 +17,7 @@ Column = str | int  # A user names a column by its header, or by its position co
 Names = Annotated[tuple[Column, ...], BeforeValidator(lambda given: [given] if isinstance(given, Column) else given)]
 
 LISTS = ("features", "edge_features", "graph_features", "categorical", "ignore", "unlabelled", "attributes")
-_SWITCHES = ("bipartite", "codes", "directed", "drop_self_loops", "grouped", "header")
+_SWITCHES = ("bipartite", "codes", "directed", "drop_invalid", "drop_self_loops", "grouped", "header")
 
 
 class Options(Rules):
@@ -49,12 +49,17 @@ class ArrayOptions(Options):
 class ColumnOptions(Options):
     """What the columns of the edge, node and graph tables mean. A role that is left open is guessed."""
 
+    label: Column | tuple[Column, ...] | None = None  # type: ignore[assignment]
+    smiles: Column | None = None  # This column of the table of graphs gives their nodes and edges.
+    drop_invalid: bool = False  # This agrees to losing the rows that have no valid SMILES.
     edge_source: Column | None = None
     edge_target: Column | None = None
     id: Column | None = None
     graph: Column | None = None
     # This is one column that names each row's part, or the three columns of training, validation and test masks.
     split: Column | tuple[Column | None, Column | None, Column | None] | None = None
+    time: Column | None = None
+    group: Column | None = None  # The rows that share a value stay in one part.
     categorical: Names = ()
     decimal: Literal[".", ","] | None = None
     # With False, there is no weight or split unless one is named, and `features` are numbers unless `categorical`.
@@ -65,7 +70,7 @@ class ColumnOptions(Options):
         return self.guess and not self.legacy and getattr(self, key) is None
 
     def task_for(self, *, has_nodes: bool, has_graphs: bool) -> TaskName:
-        if has_graphs or self.graph is not None:
+        if has_graphs or self.graph is not None or self.smiles is not None:
             return "graph"
         return "node" if (has_nodes and not self.bipartite) or self.label is not None else "link"
 

@@ -159,7 +159,8 @@ class Roles:
     def refuse_unused_folds(self) -> None:
         """Folds that keep a scaffold or a patient together are harder than drawn ones, so neither is a safe guess."""
         table, options = self.table, self.options
-        column = table.find("fold") if options.guesses("split") else None
+        chosen = options.time is not None or options.group is not None
+        column = table.find("fold") if options.guesses("split") and not chosen else None
         if column is not None and column in self.free() and column not in self.find(options.features or ()):
             choice = table.reference(column)
             raise InputError(

@@ -25,15 +25,14 @@ def settled_options(
     options: dict[str, Any] = {"guess": False, "ignore": tuple(unused), "weight": edges.reference("weight")}
     options |= {"edge_source": edges.reference("source"), "edge_target": edges.reference("target"), "label": None}
     if task != "link":
-        masks = tuple(None if mask is None else labelled.table.reference(mask) for mask in labelled.masks)
-        options["label"] = labelled.reference("label")
-        options["split"] = masks if any(masks) else labelled.reference("split")
+        options |= settled_labels(labelled)
     if nodes:
         options |= {"id": nodes.reference("id"), "features": nodes.references(NUMERIC, CATEGORICAL)}
         options["node_type"] = None if nodes.type_column is None else nodes.table.reference(nodes.type_column)
     # A name in `categorical` counts in every table, so a feature that is named like the label goes by position.
+    labels = set(map(plain, labelled.references("label"))) if task != "link" else set()
     options["categorical"] = given.categorical + tuple(
-        roles.table.reference(column, by_name=plain(roles.table.reference(column)) != plain(options["label"]))
+        roles.table.reference(column, by_name=plain(roles.table.reference(column)) not in labels)
         for roles in tables
         for column, role in roles.taken.items()
         if role == CATEGORICAL and column not in roles.categorical
@@ -43,6 +42,16 @@ def settled_options(
         if any(features[role] != (column in declared) for column, role in roles.taken.items() if role in features):
             return {}
     return options | _across_files(tables, graph_columns)
+
+
+def settled_labels(roles: Roles) -> dict[str, Any]:
+    """Return the options `label` and `split`."""
+    labels = roles.references("label")
+    masks = tuple(None if mask is None else roles.table.reference(mask) for mask in roles.masks)
+    return {
+        "label": labels if len(labels) > 1 else labels[0],
+        "split": masks if any(masks) else roles.reference("split"),
+    }
 
 
 def _across_files(tables: list[Roles], graph_columns: Collection[Roles]) -> dict[str, Any]:

@@ -10,8 +10,10 @@ from gnnbench.data.user.base import FileSource, Reading
 from gnnbench.data.user.delimited import Hints, read_delimited, refuse_attribute_lines
 from gnnbench.data.user.ends import ENDS, refuse_count_line
 from gnnbench.data.user.graph_files import FORMATS, format_of, read_graph_file
-from gnnbench.data.user.join import GRAPHS, IDS, LABELS, Join
+from gnnbench.data.user.join import GRAPHS, IDS, Join
+from gnnbench.data.user.label_columns import LABELS, label_names
 from gnnbench.data.user.limits import check_file, check_size
+from gnnbench.data.user.molecules import check_molecule_options, read_molecules
 from gnnbench.data.user.options import Column, ColumnOptions
 from gnnbench.data.user.table import Table
 from gnnbench.errors import InputError
@@ -19,7 +21,7 @@ from gnnbench.spec.base import TaskName
 
 
 class TableFiles(ColumnOptions, FileSource):
-    edges: Path
+    edges: Path | None = None  # Only molecules do without, since their SMILES hold the edges.
     nodes: Path | None = None
     graphs: Path | None = None
     header: bool | None = None  # This applies only to files whose columns are not given by name.
@@ -28,7 +30,15 @@ class TableFiles(ColumnOptions, FileSource):
         return self.task_for(has_nodes=self.nodes is not None, has_graphs=self.graphs is not None)
 
     def read(self, task: TaskName, regression: bool | None) -> Reading:
-        labels = (self.label, *(self.split if isinstance(self.split, tuple) else [self.split]))
+        check_molecule_options(
+            self, has_edges=bool(self.edges), has_nodes=bool(self.nodes), has_graphs=bool(self.graphs)
+        )
+        split = self.split if isinstance(self.split, tuple) else [self.split]
+        labels = (*label_names(self), *split, self.group, None if task == "link" else self.time)
+        if self.edges is None:
+            assert self.graphs
+            table = self._table(self.graphs, "molecules", (self.smiles, *labels), [("smiles",)])
+            return read_molecules(table, self, task, regression)
         nodes = graphs = ids = None
         if self.nodes:
             columns = (self.id, *labels, *(self.features or ()))
@@ -53,6 +63,7 @@ class TableFiles(ColumnOptions, FileSource):
             if format_of(self.edges) == ".sif" and self.edge_target is None and not self.legacy:
                 options = self.model_copy(update={"edge_target": 3, "header": False})
             columns = (self.edge_source, self.edge_target, self.weight, *(self.edge_features or ()))
+            columns += (self.time,) if task == "link" else ()
             edges = options._table(self.edges, "edges", columns, ENDS, ids)
             if options.header is None and not self.legacy:
                 refuse_count_line(edges)
