@@ -89,6 +89,8 @@ def new(
     from gnnbench.report.markup import printable
 
     check_file_name(file)
+    if protocol and folds is not None:
+        raise InputError("Both --folds and --protocol say how to split the data. Keep one.")
     lists = {"features": features, "edge_features": edge_features, "categorical": categorical, "ignore": ignore}
     lists |= {"graph_features": graph_features, "unlabelled": unlabelled, "attributes": attributes}
     options = {

@@ -46,8 +46,6 @@ class Draft:
         **settings: Any,
     ) -> Self:
         reading = read(task, wants_regression(metric))
-        if folds is not None and "protocol" in settings:
-            raise InputError("Both --folds and --protocol say how to split the data. Keep one.")
         settings = default_settings(reading.dataset, task, metric, folds) | settings
         if grouped is not None:
             protocol = Benchmark.parse(settings | {"name": name, "data": source}).protocol
@@ -132,7 +130,7 @@ def _facts(prepared: Prepared) -> Iterator[str]:
 
 
 def _tests_with_a_relative(prepared: Prepared) -> int:
-    """Drawn folds leave none, but a split by time, OGB's split and the user's own may."""
+    """Drawn folds leave none by default, but a split by time, OGB's split and the user's own may."""
     if (parents := prepared.dataset.split_keys.get("parent")) is None:
         return 0
     folds = (fold for fold in prepared.folds if isinstance(fold, Fold))
