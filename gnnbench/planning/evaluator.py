@@ -92,4 +92,5 @@ class Evaluator:
             test_size=float(test),
             validated=list(map(self.validated, range(len(used)))),
             class_names=list(prepared.dataset.class_names),
+            target=prepared.dataset.target_kind,
         )

@@ -31,6 +31,8 @@ ABLATED = {
 def metric_title(board: Leaderboard, name: str) -> str:
     """Name a metric, and say whether it is an average over the classes or belongs to one of them."""
     metric, classes = metric_named(name), board.shared.data.class_names if board.shared.data else []
+    if board.shared.data and board.shared.data.target == "labels":
+        return f"macro {metric.title}"
     if len(classes) == 2 and metric.of_positive_class:
         return f"{metric.title} of class {classes[1]}"
     return f"macro {metric.title}" if len(classes) > 2 and metric.needs_two_classes else metric.title

@@ -69,7 +69,7 @@ class Leaderboard:
         size = next(filter(None, sizes), None) or _size_from_scores(self.ranked)
         if not size:
             return 0.0
-        return (1 if self.metric.percent else min(abs(result.mean) for result in self.ranked)) / size
+        return (1 if self.metric.percent else min(self.metric.shortfall(r.mean) for r in self.ranked)) / size
 
     @property
     def design(self) -> Design:
@@ -99,7 +99,7 @@ class Leaderboard:
         scores = [result.scores for result in self.ranked]
         keys = [self._sort_key(result) for result in self.ranked]
         means = self.design.means(scores)
-        low, high = np.clip([means.low, means.high], 0, 1 if self.metric.percent else None)
+        low, high = np.clip([means.low, means.high], *self.metric.bounds)
         ranks = (np.searchsorted(keys, keys) + 1).tolist()
         ties = self.design.ties(scores, best=0)
         verdicts: list[Verdict] = ["best", *(VERDICTS[tied] for tied in ties[1:])]

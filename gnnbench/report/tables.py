@@ -41,9 +41,14 @@ class ScoreFormat:
 
 def score_format(board: Leaderboard, metric: str | None = None) -> ScoreFormat:
     """Percentages get one decimal, or two if a published score has two. Other scores get four digits."""
-    if metric_named(metric or board.shared.metric).percent:
+    shown = metric_named(metric or board.shared.metric)
+    if shown.percent:
         published = [result.record.published.mean for result in board.results if result.record.published]
         return ScoreFormat(100, ".2f" if any(round(mean, 3) != round(mean, 4) for mean in published) else ".1f")
+    if shown.higher_is_better:  # R² has no unit, so its digits do not follow the size of the errors.
+        return ScoreFormat(1, ".3f")
+    if board.metric.higher_is_better:  # Nor does R² tell the size of the errors beside it.
+        return ScoreFormat(1, ".4g")
     smallest = min((result.mean for result in board.results if result.mean > 0), default=1.0)
     return ScoreFormat(1, f".{max(0, 3 - math.floor(math.log10(smallest)))}f")
 

@@ -26,7 +26,7 @@ def chosen(
     best = max(scored, key=lambda t: (t.status == "ok", _steady_score(t, metric, epochs), -(t.val_loss or 0)))
     if recipe.status != "ok" or recipe.val is None:
         return best
-    variance = recipe.val * (1 - recipe.val) if metric.percent else recipe.val**2
+    variance = metric.variance(recipe.val)
     errors /= 2 if metric.needs_two_classes else 1  # Two models' rankings err on much the same items.
     gain = _steady_score(best, metric, epochs) - _steady_score(recipe, metric, epochs)
     return best if gain > errors * math.sqrt(max(variance, 0) / validated) else recipe

@@ -12,6 +12,7 @@ SOURCES = {
     "digits": "gnnbench.data.sources.digits:Digits",
     "mnist": "gnnbench.data.sources.mnist:Mnist",
     "mnist-superpixels": "gnnbench.data.sources.mnist_superpixels:MnistSuperpixels",
+    "moleculenet": "gnnbench.data.sources.moleculenet:MoleculeNet",
     "tu-folder": "gnnbench.data.user.tu_folder:TuFolder",
     "npz": "gnnbench.data.user.npz:NpzFile",
     "tables": "gnnbench.data.user.table_files:TableFiles",

@@ -37,6 +37,7 @@ class DataRecord(Frozen):
     feature_set: str  # a description for captions
     standardised: bool  # Scaling is fitted on each fold's training part, so the digest does not show it.
     class_names: list[str]
+    target: str = ""  # its kind, such as "labels"; empty in format 1
     # Short phrases, such as "weights divided by their mean", for the steps that the digest does not show.
     preprocessing: list[str] = []
     test_size: float | None = None  # the mean number of test items or true test links in a fold; None in format 1

@@ -143,5 +143,5 @@ def _mislabelled(ledger: Ledger, record: ResultRecord, evaluator: Evaluator) -> 
     assert record.data is not None
     for fold, split in enumerate(record.data.split_digests):
         (items, labels), test = ledger.targets(record.data.digest, split), evaluator.test(fold)
-        if not (np.array_equal(items, test.items) and np.array_equal(labels, test.labels)):
+        if not (np.array_equal(items, test.items) and np.array_equal(labels, test.labels, equal_nan=True)):
             yield f"the ledger's copy of fold {fold}'s test labels differs from the data"

@@ -20,7 +20,8 @@ def take_subset(dataset: Dataset, subset: Subset) -> Dataset:
     ids, _ = stratified_pick(np.arange(total), dataset.y, count, stream(subset.seed, "subset"))
     folds = tuple(Fold(*(np.flatnonzero(np.isin(ids, part)) for part in vars(f).values())) for f in dataset.given_folds)
     names = ids if dataset.graph_names is None else dataset.graph_names[ids]
-    return replace(dataset, graphs=_take(dataset.graphs, ids), y=dataset.y[ids], given_folds=folds, graph_names=names)
+    taken = replace(dataset, graphs=_take(dataset.graphs, ids), y=dataset.y[ids], given_folds=folds, graph_names=names)
+    return replace(taken, split_keys={name: keys[ids] for name, keys in dataset.split_keys.items()})
 
 
 def _take(graphs: Graphs, ids: np.ndarray) -> Graphs:

@@ -109,7 +109,7 @@ def from_pyg(
 
 
 def from_frames(
-    edges: pd.DataFrame,
+    edges: pd.DataFrame | None = None,
     nodes: pd.DataFrame | None = None,
     graphs: pd.DataFrame | None = None,
     *,
@@ -124,7 +124,8 @@ def from_frames(
     """Make a benchmark from pandas frames, read like the tables of `gnnbench new`, and say what was understood.
 
     `settings` are options of `gnnbench new`, such as `label="topic"` or `ignore=["title"]`, and further keys of a
-    benchmark file. Without an id column, the nodes' index holds the ids.
+    benchmark file. Without an id column, the nodes' index holds the ids. Molecules need no `edges`: pass
+    their frame as `graphs`, and name its column of SMILES in `smiles`.
     """
     with options_spelt_for("python"):
         roles = {"edge_source": source, "edge_target": target} | _take_options(settings, ColumnOptions)
