@@ -73,8 +73,9 @@ def toy(task, metric=None, columns=0):
 def settings(name, task, **changes):
     """A small model with no dropout."""
     small = {"hidden": 8, "heads": 2, "embedding": 6, "batch_size": 8, "dropout": 0.0, "attention_dropout": 0.0}
-    small |= {"layers": 3 if name == "gcnii" else 2, "hops": 2, "weight_decay": 1e-3}
-    return {key: (small | changes).get(key, value) for key, value in MODELS[name].defaults(task).items()}
+    small |= {"layers": 3 if name == "gcnii" else 2, "hops": 2, "weight_decay": 1e-3, "inner_dropout": 0.0}
+    given = {key: value for key, value in (small | changes).items() if key in MODELS[name].hyperparameters(task)}
+    return MODELS[name].defaults(task) | given
 
 
 def plan(name, task, each=({}, {}, {}), epochs=3, patience=0, metric=None, columns=0, **changes):
@@ -84,7 +85,24 @@ def plan(name, task, each=({}, {}, {}), epochs=3, patience=0, metric=None, colum
         Run(f"run {i}", 10 + i, settings(name, task, **{"lr": 0.01 * (i + 1)} | changes | own), splits[i % 3])
         for i, own in enumerate(each)
     ]
+    if name == "rgcn":
+        graphs = replace(problem.graphs, node_type=np.arange(len(problem.graphs.x)) % 2)
+        problem = replace(problem, key=f"{problem.key} typed", graphs=graphs)
     return Plan(problem, MODELS[name], Stopping(epochs, patience, "metric"), runs)
+
+
+def with_edge_types(plan):
+    """Give each edge of the plan's problem, or each direction of each training link, one of three types."""
+
+    def types(count):
+        return np.random.default_rng(count).integers(3, size=count)
+
+    graphs, runs = plan.problem.graphs, plan.runs
+    graphs = replace(graphs, edge_type=np.array([2]) if plan.problem.task == "link" else types(graphs.edges.shape[1]))
+    if plan.problem.task == "link":
+        trains = [replace(r.split.train, edge_arrays={"edge_type": types(2 * len(r.split.train.items))}) for r in runs]
+        runs = [replace(run, split=replace(run.split, train=train)) for run, train in zip(runs, trains, strict=True)]
+    return replace(plan, problem=replace(plan.problem, key=f"{plan.problem.key} edges", graphs=graphs), runs=runs)
 
 
 def weighted(plan, unit=1):

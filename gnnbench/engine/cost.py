@@ -54,6 +54,8 @@ def cost_of(plan: Plan) -> Cost:
     floats += 4 * inputs * load.peak_nodes / max(load.nodes, 1) + 30 * load.held_edges + _output_floats(plan, load)
     nanoseconds = layers * (load.nodes * width * (width / 10 + 3) + load.edges * (width / 8 + 2 * per_edge))
     nanoseconds += inputs * (width / 10 + 2) + 3 * (load.steps * weights + paired)
+    further = model.further_work(problem.shape, plan.runs[0].split, load, params)
+    floats, nanoseconds = floats + further.floats, nanoseconds + further.nanoseconds
     return Cost(4 * floats, nanoseconds / 1e9, (load.steps + 0.5) * (layers + 1) * 3e-4, load.edges)
 
 

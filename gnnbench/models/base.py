@@ -14,7 +14,7 @@ from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import TaskName
 from gnnbench.spec.hyperparameters import DECAYS, OPTIMISER, RATES, Hyperparameters
 from gnnbench.spec.space import Space
-from gnnbench.tasks.base import Needs, Task
+from gnnbench.tasks.base import Needs, Task, Work, Workload
 from gnnbench.tasks.problem import Part, Problem, Shape, Split
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ class Model:
     # Raise a model's version with any change that moves its numbers, or results of the old code would be reused.
     version = 1
     declared: Hyperparameters = {}  # These are the hyperparameters that this model brings, on every task.
+    # A run has these keys only if they are set, so that results from before they existed keep their identity.
+    optional: tuple[str, ...] = ()
     needs_classes = False
     depends_on_fold = False  # whether it is built from its fold's training part
     transform: "Transform | None" = None  # A user's entry may give any model one.
@@ -48,7 +50,7 @@ class Model:
         return ()
 
     def defaults(self, task: TaskName) -> Params:
-        return {key: each.default for key, each in self.hyperparameters(task).items()}
+        return {key: each.default for key, each in self.hyperparameters(task).items() if key not in self.optional}
 
     def space(self, task: TaskName) -> Space:
         dimensions = {key: each.search for key, each in self.hyperparameters(task).items() if each.search}
@@ -106,6 +108,7 @@ class Trained(Model, ABC):
     """A network that the engine trains with Adam."""
 
     is_user_code = False  # The engine vets users' code before it packs it, or captures it as a CUDA graph.
+    term_replaces_loss = False  # Otherwise, a term that the module returns in training is added to the task's loss.
     per_run: tuple[str, ...] = OPTIMISER + RATES  # The runs of one pack may differ in these hyperparameters.
 
     @abstractmethod
@@ -125,6 +128,10 @@ class Trained(Model, ABC):
     def edge_width(self, params: Hyper) -> int:
         """Estimate how many numbers a layer keeps for each edge, from which time and memory are planned."""
         return 1
+
+    def further_work(self, shape: Shape, split: Split, load: Workload, params: Hyper) -> Work:
+        """Estimate what the network needs beyond a stack of plain layers."""
+        return Work()
 
     def training_options(self, params: Hyper) -> Hyper:
         """Return the values by which the engine trains a run. An option that `params` lacks is at its default."""

@@ -1,20 +1,45 @@
 """The graph auto-encoders of Kipf and Welling (2016): a GCN with no biases, and an inner-product decoder.
 
-The paper's loss covers all of A + I, and weights links and non-links alike. Here the non-links are sampled.
+The paper's loss covers all of A + I, and weights links and non-links alike. Here the non-links are sampled. With
+`all_pairs`, the loss is that of HeaRT's GAE (Li et al. 2023): the plain cross-entropy of all of A, with no weights.
 """
 
+from typing import Any
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gnnbench.errors import ModelError
 from gnnbench.models.base import Hyper
 from gnnbench.models.gcn import Layer
-from gnnbench.models.skeleton import Slot
+from gnnbench.models.skeleton import LinkPredictor, Slot
 from gnnbench.models.stack import Stack
 from gnnbench.ops.graph import Graph
-from gnnbench.tasks.problem import Shape
+from gnnbench.ops.pattern import Index
+from gnnbench.spec.hyperparameters import flag
+from gnnbench.tasks.base import Work, Workload
+from gnnbench.tasks.problem import Shape, Split
+
+MOST_NODES = 20_000  # with `all_pairs`
+
+
+class AllPairs(LinkPredictor):
+    """In training it also returns its loss, whose targets are all training links, even those that a step hides."""
+
+    def forward(self, pairs: Index, **inputs: Any) -> Tensor | tuple[Tensor, Tensor]:
+        z = self.encoder(**inputs)
+        scores = self.decode(z, pairs)
+        if not self.training:
+            return scores
+        of_links = z * inputs["graph"].edges.unweighted.spread(z)
+        return scores, (F.softplus(z @ z.T).sum() - of_links.sum()) / len(z) ** 2
 
 
 class Gae(Stack):
+    declared = {"all_pairs": flag(False)}
+    optional = ("all_pairs",)
+    term_replaces_loss = True
     changed_defaults = {
         "hidden": 32,
         "embedding": 16,
@@ -32,6 +57,20 @@ class Gae(Stack):
 
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot.inputs, slot.outputs, normalize=False, bias=False)
+
+    def build(self, shape: Shape, params: Hyper) -> nn.Module:
+        if not params.get("all_pairs"):
+            return super().build(shape, params)
+        if shape.nodes > MOST_NODES:
+            raise ModelError(f"all_pairs takes at most {MOST_NODES:,} nodes, and there are {shape.nodes:,}.")
+        return AllPairs(self.encoder(shape, params["embedding"], params))
+
+    def inert(self, params: Hyper) -> dict[str, str]:
+        return super().inert(params) | ({"self_links": "all_pairs=false"} if params.get("all_pairs") else {})
+
+    def further_work(self, shape: Shape, split: Split, load: Workload, params: Hyper) -> Work:
+        pairs = shape.nodes**2 if params.get("all_pairs") else 0
+        return Work(3 * pairs, pairs * (params["embedding"] / 20 + 3))
 
 
 class Variational(nn.Module):
@@ -54,5 +93,8 @@ class Variational(nn.Module):
 
 
 class Vgae(Gae):
+    declared = {}
+    term_replaces_loss = False
+
     def encoder(self, shape: Shape, outputs: int, params: Hyper) -> nn.Module:
         return Variational(super().encoder(shape, 2 * outputs, params))

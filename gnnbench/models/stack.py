@@ -13,8 +13,11 @@ from gnnbench.models.skeleton import LinkPredictor, Skeleton, Slot
 from gnnbench.ops.dropout import Dropout
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import TaskName
-from gnnbench.spec.hyperparameters import Hyperparameters, with_defaults
-from gnnbench.tasks.problem import Shape
+from gnnbench.spec.hyperparameters import Hyperparameters, choice, flag, with_defaults
+from gnnbench.tasks.base import Work, Workload
+from gnnbench.tasks.problem import Shape, Split
+
+GRAPH_OPTIONS = {"virtual_node": flag(False), "layout": choice("usual", "ogb")}  # the skeleton's, on graph tasks
 
 
 class Stack(Trained):
@@ -24,18 +27,23 @@ class Stack(Trained):
     locked: Params = {}  # These skeleton options define the model, so nobody can set them.
     searched: tuple[Params, ...] = ()  # If any are given, the search tries these architectures instead of the task's.
     uses_edge_features = False
+    optional: tuple[str, ...] = tuple(GRAPH_OPTIONS)
 
     @abstractmethod
     def layer(self, slot: Slot) -> nn.Module:
         """Build a module whose `forward(x, context)` maps [nodes, slot.inputs] to [nodes, slot.outputs]."""
 
     def encoder(self, shape: Shape, outputs: int, params: Hyper) -> nn.Module:
-        return Skeleton(self.layer, shape, outputs, params)
+        return Skeleton(self.layer, shape, outputs, params, **self._graph_options(shape.task, params))
+
+    def _graph_options(self, task: TaskName, params: Hyper) -> Hyper:
+        """A user's layer may have an argument of the same name, which is then no option of the skeleton."""
+        return {key: params[key] for key in GRAPH_OPTIONS.keys() & params.keys() & self.hyperparameters(task).keys()}
 
     def hyperparameters(self, task: TaskName) -> Hyperparameters:
         shared = TASK_DEFAULTS[task].training | TASK_DEFAULTS[task].skeleton
         changed = {key: value for key, value in self.changed_defaults.items() if key in shared}
-        every = with_defaults(shared, **changed) | self.declared
+        every = with_defaults(shared, **changed) | self.declared | (GRAPH_OPTIONS if task == "graph" else {})
         return {key: each for key, each in every.items() if key not in self.locked}
 
     def architectures(self, task: TaskName) -> tuple[Params, ...]:
@@ -45,6 +53,8 @@ class Stack(Trained):
         checked = super().validated(params, task)
         if "pooling" in checked and checked.get("head") == "none":
             raise InputError(f"{self.name}: a graph task needs a head after pooling. Set head to linear or jumping.")
+        if checked.get("virtual_node") and checked["layers"] == 1:
+            raise InputError(f"{self.name}: a virtual node passes messages between layers. Set layers to 2 or more.")
         return checked
 
     def inert(self, params: Hyper) -> dict[str, str]:
@@ -67,6 +77,11 @@ class Stack(Trained):
 
     def used_inputs(self, shape: Shape) -> set[str] | None:
         return {"edge_attr", "pos"} if self.uses_edge_features else set()
+
+    def further_work(self, shape: Shape, split: Split, load: Workload, params: Hyper) -> Work:
+        if not self._graph_options(shape.task, params).get("virtual_node"):
+            return Work()
+        return load.dense(params["layers"], params["hidden"])
 
     def decay(self, name: str, params: Hyper) -> float:
         params = params | self.locked
@@ -100,6 +115,12 @@ class Stack(Trained):
         if missed := [name for name, parameter in module.named_parameters() if parameter.isnan().any()]:
             raise ModelError(f"no reset_parameters method of {self.name} initialises {missed[0]}.")
         return module
+
+
+def check_heads(name: str, params: Hyper) -> Hyper:
+    if params["hidden"] % params["heads"]:
+        raise InputError(f"{name}: hidden={params['hidden']} must be a multiple of heads={params['heads']}. Set both.")
+    return params
 
 
 def _reset(module: nn.Module) -> None:

@@ -6,6 +6,7 @@ Its tensors have a leading run axis and stay outside `vmap`. Its methods take an
 from functools import cached_property, partial
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from gnnbench.ops import sparse
@@ -148,8 +149,30 @@ class Graph:
     @cached_property
     def normalized(self) -> Edges:
         """Kipf and Welling's D^-1/2 (A + I) D^-1/2."""
-        at_target, at_source = self.degree_coordinates(self.looped).chunk(2, 2)
-        return Edges(self.looped.pattern, self.looped.weigh(at_target * at_source))
+        return self._normalized(self.looped)
+
+    @cached_property
+    def normalized_without_loops(self) -> Edges:
+        """The same without its diagonal."""
+        return self._normalized(self.edges)
+
+    def _normalized(self, edges: Edges) -> Edges:
+        at_target, at_source = self.degree_coordinates(edges).chunk(2, 2)
+        return Edges(edges.pattern, edges.weigh(at_target * at_source))
+
+    def by_relation(self, relation: Tensor, count: int) -> Edges:
+        """Return edges that spread x [nodes × count, channels], which has a row for each node and relation.
+
+        `relation` [blocks, edges] numbers the edges' relations. A node gets the sum of each relation's mean.
+        """
+        edges = self.edges
+        groups, rows = (
+            Index(end.ids * count + relation, end.size * count, longest=end.longest)
+            for end in (edges.targets, edges.sources)
+        )
+        totals = groups.counts(self.dtype) if edges.weights is None else sparse.total(groups, edges.weights)
+        share = sparse.take(groups, totals).clamp(min=1e-30).reciprocal()
+        return Edges(Pattern(edges.targets, rows), edges.weigh(share))
 
     def degree_coordinates(self, edges: Edges) -> Tensor:
         """Return [runs, edges, 2]: 1 / sqrt(degree + 1) at each edge's target and source."""
@@ -160,6 +183,18 @@ class Graph:
         """Pool x [nodes, channels] into one row for each graph of the batch."""
         assert self.members is not None
         return across_runs(partial(pool, self.members, how), x)
+
+    def unpool(self, x: Tensor) -> Tensor:
+        """Give each node its graph's row of x [graphs, channels], and padding nodes zeros."""
+        assert self.members is not None
+        return take(self.members, F.pad(x, (0, 0, 0, 1)))
+
+    @cached_property
+    def pooled(self) -> "Graph":
+        """A node for each graph of the batch, and no edges. Graphs with no nodes count as padding."""
+        assert self.members is not None
+        ends = Index(self.members.ids[:, :0], self.members.size - 1, ascending=True)
+        return Graph(Pattern(ends, ends), self.dtype, real=self.members.counts(self.dtype)[:, :-1].clamp(max=1))
 
     def without_padding(self, x: Tensor) -> Tensor:
         real = self.real

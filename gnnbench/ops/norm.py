@@ -59,3 +59,12 @@ class NoNorm(nn.Module):
 
 
 NORMS: dict[str, type[nn.Module]] = {"none": NoNorm, "batch": BatchNorm, "layer": LayerNorm}
+
+
+class WithNorms(nn.Sequential):
+    """A sequence of modules that hands the graph to the norms among them."""
+
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:  # type: ignore[override]
+        for module in self:
+            x = module(x, graph) if type(module) in NORMS.values() else module(x)
+        return x

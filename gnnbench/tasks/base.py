@@ -30,6 +30,22 @@ def whole_or(params: Params, key: str, default: int) -> int:
 
 
 @dataclass(frozen=True)
+class Work:
+    """What a part of a network adds to the estimates of one run."""
+
+    floats: float = 0  # that it holds at the peak
+    nanoseconds: float = 0  # for each epoch, on one core
+
+    def __add__(self, other: "Work") -> "Work":
+        return Work(self.floats + other.floats, self.nanoseconds + other.nanoseconds)
+
+    @classmethod
+    def of_weights(cls, count: float, steps: int) -> "Work":
+        """Gradients, Adam's state and the best epoch's weights are copies of them."""
+        return cls(8 * count, 3 * steps * count)
+
+
+@dataclass(frozen=True)
 class Workload:
     """How much data one run goes through, for estimates of its time and memory."""
 
@@ -40,6 +56,12 @@ class Workload:
     steps: int = 1  # in an epoch
     pairs: float = 0  # that an epoch scores
     held_edges: float = 0  # of the validation batches, which stay on the device
+    held_graphs: int = 0  # in the largest validation batch
+
+    def dense(self, maps: float, width: int) -> Work:
+        """Estimate so many linear maps of all nodes, from `width` to `width`, with what follows each."""
+        states = Work(3 * maps * self.peak_nodes * width, maps * self.nodes * width * (width / 20 + 1))
+        return states + Work.of_weights(maps * width**2, self.steps)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from math import isqrt
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gnnbench.ops import sparse
+from gnnbench.ops.attention import Seats
 from gnnbench.ops.features import SparseInput
-from gnnbench.ops.graph import Graph
+from gnnbench.ops.graph import Edges, Graph
+from gnnbench.ops.neighbours import common_neighbours
 from gnnbench.ops.pattern import Index
 from gnnbench.tasks.columns import Columns
 from gnnbench.tasks.problem import Problem
@@ -33,6 +36,7 @@ class Batch:
     problem: Problem
     picked: Index | None = None  # the output rows that are scored, if not all
     pairs: Index | None = None  # the sources, then the targets, of the node pairs that are scored
+    fetch_walks: Callable[[], Tensor] | None = None  # Only a batch of graphs has random-walk encodings.
     # The other fields serve users' code alone.
     kept: Tensor | None = None  # [runs, edges]: those that `edge_index` lists, if some are hidden or dropped
     counted: Tensor | None = None  # [runs, graphs]: which graphs of a padded batch are real
@@ -105,6 +109,35 @@ class Batch:
             pos = self.pos * self.graph.graph_sizes.sqrt() / 2
             columns.append(sparse.take(edges.sources, pos) - sparse.take(edges.targets, pos))
         return torch.cat(columns, 2) if columns else self.graph.degree_coordinates(edges)
+
+    @property
+    def fetch_edge_features(self) -> Callable[[], Tensor]:
+        """This serves a model whose settings decide whether it uses them."""
+        return lambda: self.edge_features
+
+    @cached_property
+    def by_relation(self) -> Edges:
+        edges, count, relation = self.graph.edges, self.problem.shape.relations, self.stored("edge_type")
+        if relation is None:
+            types = self.stored("node_type")
+            assert types is not None
+            relation = sparse.take(edges.sources, types) * isqrt(count) + sparse.take(edges.targets, types)
+        return self.graph.by_relation(relation, count)
+
+    @cached_property
+    def common_neighbours(self) -> Edges:
+        assert self.pairs is not None
+        return common_neighbours(self.graph, self.pairs)
+
+    @cached_property
+    def seats(self) -> Seats:
+        assert self.graph.members is not None
+        return Seats.of(self.graph.members, self.problem.shape.nodes)
+
+    @cached_property
+    def walks(self) -> Tensor:
+        assert self.fetch_walks is not None
+        return self.fetch_walks()
 
     @cached_property
     def edge_attr(self) -> Tensor:

@@ -49,11 +49,11 @@ class Columns:
         if not self.has_codes:
             return values
         if values.device not in self._tables:
-            code = np.where(self.levels[self.source] > 0, np.arange(len(self.source)) - self.first[self.source], -1)
-            self._tables[values.device] = torch.as_tensor(np.stack([self.source, code]), device=values.device)
-        source, level = self._tables[values.device]
-        values = values.index_select(2, source)
-        return torch.where(level < 0, values, values == level)
+            self._tables[values.device] = torch.as_tensor(np.stack([self.first, self.levels]), device=values.device)
+        first, levels = self._tables[values.device]
+        level = values.long().minimum(levels - 1).clamp_(min=0)  # A code that has no column then gives zeros.
+        entries = torch.where(levels > 0, values == level, values)
+        return values.new_zeros(*values.shape[:2], len(self.source)).scatter_(2, first + level, entries)
 
     def entries(self, values: np.ndarray) -> np.ndarray:
         """Tell which values [rows, columns] a sparse matrix must store, since they are not zero for a network."""

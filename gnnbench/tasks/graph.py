@@ -1,6 +1,7 @@
 """Graph tasks: the whole data set stays on the device, and a batch is made there by index arithmetic."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from gnnbench.tasks.batch import Batch, NotPackableError
 from gnnbench.tasks.padding import PaddedSize, SizeLadder, size_for_all
 from gnnbench.tasks.problem import Part, Split
 from gnnbench.tasks.targets import Truth, padded
+from gnnbench.tasks.walks import walk_encodings
 
 HELD_OUT_BATCHES = 4  # Evaluation keeps no activations, so it can take this many batches at once.
 HUB_FREE_NODES = 1024  # In graphs up to this size, no node is expected to have enough edges to stall a kernel.
@@ -76,7 +78,8 @@ class GraphTask(Task):
         nodes, edges = graphs.node_counts, graphs.edge_counts
         peak_nodes, peak_edges = (counts.mean() * at_once * 1.3 + counts.max() for counts in (nodes, edges))
         steps, held_edges = -(-trained // batch), edges.mean() * held
-        return Workload(nodes.mean() * trained, edges.mean() * trained, peak_nodes, peak_edges, steps, 0, held_edges)
+        epoch, held_graphs = (nodes.mean() * trained, edges.mean() * trained), min(held, _held_out_width(batch))
+        return Workload(*epoch, peak_nodes, peak_edges, steps, 0, held_edges, held_graphs)
 
     def pack_key(self, split: Split, params: Params) -> Hashable:
         return -(-len(split.train.items) // whole_or(params, "batch_size", 1))  # the steps of an epoch
@@ -117,6 +120,10 @@ class GraphTask(Task):
             name: self.tensor(array if len(array) else np.zeros((1, *array.shape[1:]), array.dtype))
             for name, array in arrays.items()
         }
+
+    @cached_property
+    def _walks(self) -> Tensor:
+        return self.tensor(walk_encodings(self.problem.graphs))
 
     @cached_property
     def _longest_row(self) -> int:
@@ -165,7 +172,8 @@ class GraphTask(Task):
         members = Index(nodes.owner, size.graphs + 1, ascending=True)
         graph = Graph(pattern, self.dtype, live, members, real, weights, self.problem.has_loops)
         counted = ids >= 0 if is_padded and loopless else None
-        return Batch(x, graph, stored, self.problem, counted=counted, collate=partial(self._collated, ids, is_padded))
+        batch = Batch(x, graph, stored, self.problem, counted=counted, collate=partial(self._collated, ids, is_padded))
+        return replace(batch, fetch_walks=lambda: _fetch(self._walks, node_rows))
 
     def _collated(self, ids: Tensor, is_padded: bool) -> dict[str, Any]:
         """Join the graphs' extras as PyG does, which knows how to shift the nodes' numbers in them."""
@@ -213,11 +221,15 @@ class GraphLoader(Loader):
         return self.batch(self.device_items.gather(1, places), size, self.config.padded), self.training_truth.at(places)
 
     def held_out(self, items: Sequence[np.ndarray]) -> Iterator[Batch]:
-        table, is_padded, width = padded(items, -1), len(items) > 1, HELD_OUT_BATCHES * max(self.batch_size, 32)
+        table, is_padded, width = padded(items, -1), len(items) > 1, _held_out_width(self.batch_size)
         for ids in np.split(table, range(width, table.shape[1], width), axis=1):
             needs = self.task.sizes[ids].sum(1)
             size = size_for_all(ids.shape[1], needs) if is_padded else _exact_size(ids, needs)
             yield self.batch(self.task.tensor(ids), size, is_padded)
+
+
+def _held_out_width(batch_size: int) -> int:
+    return HELD_OUT_BATCHES * max(batch_size, 32)
 
 
 def _exact_size(ids: np.ndarray, needs: np.ndarray) -> PaddedSize:

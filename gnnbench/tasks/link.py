@@ -28,10 +28,12 @@ class LinkTask(SingleGraphTask):
     def problem_of(cls, prepared: Prepared) -> Problem:
         # The data set's edges include the held-out links, so a worker must not get them.
         problem, graphs = super().problem_of(prepared), prepared.dataset.graphs
-        # Each fold brings the values of its own links. Here stays only what tells an array's width and its codes.
+        # Each fold brings the values of its own links. Here stays only what tells an array's width, codes and types.
         arrays = {name: values[:0] for name, values in graphs.per_edge.items()}
         if "edge_attr" in arrays:
             arrays["edge_attr"] = (problem.edge_columns.levels[None] - 1).clip(min=0).astype(np.float32)
+        if graphs.edge_type is not None:
+            arrays["edge_type"] = graphs.edge_type.max(initial=0, keepdims=True)
         return replace(problem, graphs=with_edge_arrays(replace(graphs.without_edges(), pos=None), arrays))
 
     @classmethod

@@ -59,6 +59,7 @@ class Shape:
     weights_in_features: bool = False  # whether an edge feature repeats the weights
     extras: tuple[str, ...] = ()  # what else a transform has made
     dense: bool = False  # whether a batch's graphs are stacked as adjacency matrices of `nodes` rows
+    relations: int = 0  # the types of edges, or if only the nodes have types, the ordered pairs of those
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +143,7 @@ class Problem:
             weights_in_features=self.weights_in_features,
             extras=transformed.extras if transformed else (),
             dense=dense_nodes > 0,
+            relations=_type_count(graphs.edge_type) or _type_count(graphs.node_type) ** 2,
         )
 
     @cached_property
@@ -151,3 +153,7 @@ class Problem:
             return None
         count = int(np.count_nonzero(self.columns.entries(self.graphs.x)))
         return count if count < SPARSE_BELOW * len(self.graphs.x) * self.shape.features else None
+
+
+def _type_count(types: np.ndarray | None) -> int:
+    return 0 if types is None else int(types.max(initial=0)) + 1

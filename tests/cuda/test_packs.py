@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 import torch
 import toys
+from memory_cases import large_graphs, many_links, plan_of
 
 from gnnbench.engine import jobs, streams
+from gnnbench.engine.cost import cost_of
 from gnnbench.engine.devices import worker_device
 from gnnbench.engine.plans import Origin
 from gnnbench.engine.streams import CudaStream
@@ -19,7 +21,7 @@ from gnnbench.ops.pattern import Index
 from gnnbench.ops.pooling import pool
 
 pytestmark = pytest.mark.nullgpu
-RANDOM = {"dropout": 0.3, "attention_dropout": 0.2}
+RANDOM = {"dropout": 0.3, "attention_dropout": 0.2, "inner_dropout": 0.2}
 TASK_OF = {"classes": "node", "labels": "graph", "numbers": "graph", "links": "link"}
 
 
@@ -52,6 +54,33 @@ def test_weights_codes_and_kinds_of_node_are_captured(task, counted):
     kinds = {"x_kinds": ("code", "continuous"), "edge_attr_kinds": ("code", "continuous")}
     assert train(replace(plan, problem=replace(plan.problem, graphs=graphs, scaled=True, **kinds))) == [("packed", "")]
     assert counted().captures >= 2
+
+
+@pytest.mark.parametrize("name", ["gcn", "gine", "gps"])
+def test_a_virtual_node_and_the_options_of_molecules_are_captured(name, counted):
+    changes = RANDOM | {"virtual_node": True, "layout": "ogb", "edge_features": True, "stem": True}
+    plans = [toys.plan(name, "graph", each, epochs=4, **changes) for each in ([{}] * 3, [{}])]
+    assert train(*plans) == [("packed", ""), ("alone", "")] and counted().captures >= 4
+
+
+@pytest.mark.parametrize("task", ["node", "graph", "link"])
+def test_types_of_edge_are_captured(task, counted):
+    plan = toys.with_edge_types(toys.plan("rgcn", task, epochs=4, drop_edge=0.2))
+    assert train(plan) == [("packed", "")] and counted().captures >= 2
+
+
+def test_the_loss_on_all_pairs_is_captured(counted):
+    assert train(toys.plan("gae", "link", epochs=4, all_pairs=True)) == [("packed", "")] and counted().captures >= 2
+
+
+@pytest.mark.parametrize(("name", "case"), [("gps", large_graphs), ("ncn", many_links)])
+def test_the_spare_places_on_a_gpu_are_in_the_memory_plan(name, case):
+    plan = plan_of(name, case)
+    train(toys.plan(name, plan.problem.task, [{}]))  # This starts CUDA, and allocates its workspaces.
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    assert train(plan) == [("alone", "")]
+    assert 1 / 2 < (torch.cuda.max_memory_allocated() - before) / cost_of(plan).memory < 2
 
 
 def test_long_rows_are_captured(monkeypatch, counted):

@@ -17,13 +17,20 @@ from gnnbench.tasks.batch import NotPackableError
 from gnnbench.tasks.registry import TASKS
 
 NEEDS_THE_HOST = ("_local_scalar_dense", "nonzero", "lift_fresh", "unique", "bincount", "masked_select", "equal")
-RANDOM = {"dropout": 0.3, "attention_dropout": 0.2}
+RANDOM = {"dropout": 0.3, "attention_dropout": 0.2, "inner_dropout": 0.2}
 CASES = [(name, task, RANDOM) for name, task in toys.TRAINED if name in ("gcn", "gat", "monet") or task == "link"]
 CASES += [
     ("gin", "graph", {"pooling": "mean+max", "metric": "f1"}),
     ("gatedgcn", "graph", {"metric": "mae", "schedule": "cosine"}),
     ("sage", "node", {"norm": "batch", "residual": True, "metric": "roc_auc"}),
     ("gat", "link", {"hide_targets": True, "decoder": "mlp", "metric": "mrr"}),
+    ("gcn", "graph", RANDOM | {"edge_features": True, "layout": "ogb", "stem": True}),
+    ("gine", "graph", RANDOM | {"virtual_node": True}),
+    ("gps", "graph", RANDOM),
+    ("gae", "link", {"all_pairs": True}),
+    ("ncn", "link", {"drop_edge": 0.2}),
+    ("rgcn", "node", {"drop_edge": 0.2}),
+    ("rgcn", "graph", RANDOM),
 ]
 
 

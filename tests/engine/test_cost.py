@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from memory_cases import hub, many_classes, many_graphs, measure
+from memory_cases import hub, large_graphs, many_classes, many_graphs, many_links, many_relations, measure
 from scipy import sparse
 
 from gnnbench.data.edges import adjacency
@@ -18,7 +18,16 @@ SLACK = 2**24  # A process's memory moves by about this many bytes whatever it d
 
 @pytest.mark.skipif(not Path("/proc/self/clear_refs").exists(), reason="needs Linux's record of peak memory")
 @pytest.mark.parametrize(
-    ("name", "case"), [("gcn", many_classes), ("labelprop", many_classes), ("wl", many_graphs), ("cn", hub)]
+    ("name", "case"),
+    [
+        ("gcn", many_classes),
+        ("labelprop", many_classes),
+        ("wl", many_graphs),
+        ("cn", hub),
+        ("gine", large_graphs),
+        ("rgcn", many_relations),
+        ("ncn", many_links),
+    ],
 )
 def test_memory_is_within_a_factor_of_two_of_the_plan(name, case):
     # In a used process, memory that was freed earlier would hide the peak.

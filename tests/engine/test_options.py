@@ -9,7 +9,9 @@ import pytest
 import torch
 import toys
 from engine.test_capture import Padding, Replaying, assert_same
+from torch_geometric.nn import GraphConv
 
+from gnnbench.errors import ModelError
 from gnnbench.models.defaults import OPTIONS
 from gnnbench.tasks.targets import Classes, Labels
 
@@ -41,6 +43,34 @@ def test_a_pack_keeps_each_runs_options_when_it_shrinks_or_pauses():
         resumed = toys.trainer(plan, torch.float64)
         resumed.restore(pickle.loads(checkpoint))
         assert_same(toys.finish(resumed), outcomes)
+
+
+def test_the_loss_on_all_pairs_refuses_a_large_graph():
+    plan = toys.plan("gae", "link", all_pairs=True)
+    with pytest.raises(ModelError, match="at most 20,000 nodes"):
+        plan.model.build(replace(plan.problem.shape, nodes=20_001), plan.runs[0].params)
+
+
+def test_a_users_layer_takes_a_virtual_node_and_still_packs():
+    model = own_models.model_of("pyg:GraphConv")
+    assert model.accepts("virtual_node", "graph", named=False) and not model.accepts("virtual_node", "node", named=True)
+    assert model.validated(model.defaults("graph") | {"virtual_node": "true"}, "graph")["virtual_node"] is True
+    plain, virtual = (own_models.plan(model, "graph", norm="layer", virtual_node=on) for on in (False, True))
+    outcomes, path, _ = own_models.train(virtual)
+    assert path == "packed" and outcomes[0].parameters > own_models.train(plain)[0][0].parameters
+    own_models.assert_as_alone(virtual, outcomes)
+
+
+def test_a_layers_own_argument_is_no_option_of_the_skeleton():
+    class Layer(GraphConv):
+        def __init__(self, in_channels, out_channels, virtual_node=False):
+            super().__init__(in_channels, out_channels)
+            self.virtual_node = virtual_node
+
+    plan = own_models.plan(own_models.model_of(Layer), "graph", virtual_node=True)
+    with plan.model.loaded():
+        built = plan.model.build(plan.problem.shape, plan.runs[0].params)
+    assert built.virtual is None and built.blocks[0].conv.layer.virtual_node
 
 
 def test_a_run_without_the_keys_trains_as_with_their_defaults():

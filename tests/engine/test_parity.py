@@ -23,6 +23,14 @@ OPTIONS = [
     ("sage", "graph", {"pooling": "mean+max", "head": "jumping", "ffn": True, "norm": "layer", "activation": "elu"}),
     ("gcn", "link", {"decoder": "mlp", "norm": "batch", "residual": True}),
     *((name, "link", {"hide_targets": True}) for name in ("gcn", "sage", "gin", "gat", "sgc", "monet", "gatedgcn")),
+    *(("gae", "link", {"all_pairs": True, "hide_targets": hide}) for hide in (False, True)),
+    ("ncn", "link", {"hide_targets": False}),
+    ("gps", "graph", {"norm": "layer", "activation": "gelu", "head": "jumping"}),
+    *(("gcn", task, {"edge_features": True}) for task in ("node", "link")),
+    ("gcn", "graph", {"edge_features": True, "layout": "ogb", "stem": True, "residual": False}),
+    ("gine", "graph", {"layout": "ogb", "virtual_node": True, "residual": False, "layers": 3, "batch_size": 10}),
+    ("gcn", "graph", {"virtual_node": True, "norm": "layer"}),
+    ("gps", "graph", {"virtual_node": True, "batch_size": 10}),
 ]
 CASES = [(name, task, {}) for name, task in toys.TRAINED] + OPTIONS
 
@@ -115,6 +123,27 @@ def test_features_that_are_narrower_than_the_layer(name, task, runs):
     plan = toys.plan(name, task, [{}] * runs)
     graphs = replace(plan.problem.graphs, x=np.random.default_rng(0).random((40, 5), "f"))
     assert_trains_as_plain(replace(plan, problem=replace(plan.problem, key="narrow", graphs=graphs)))
+
+
+@pytest.mark.parametrize("runs", [1, 3])
+@pytest.mark.parametrize("task", ["node", "graph", "link"])
+def test_the_types_of_edges_are_the_relations_if_there_are_any(task, runs):
+    plan = toys.with_edge_types(toys.plan("rgcn", task, [{}] * runs))
+    assert plan.problem.shape.relations == 3
+    assert_trains_as_plain(plan)
+
+
+@pytest.mark.parametrize(("name", "task"), [("gps", "graph"), ("ncn", "link")])
+@pytest.mark.parametrize("runs", [1, 3])
+def test_the_spare_places_that_a_gpu_needs_change_nothing(name, task, runs, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)  # which takes the branches that a GPU takes
+    assert_trains_as_plain(toys.plan(name, task, [{}] * runs))
+
+
+@pytest.mark.parametrize("name", ["ncn", "rgcn"])
+def test_runs_that_share_a_fold_hide_their_own_links(name):
+    plan = toys.plan(name, "link")
+    assert_trains_as_plain(plan.of([replace(run, split=plan.runs[0].split) for run in plan.runs]))
 
 
 def test_each_run_has_its_own_schedule_and_decay():

@@ -40,7 +40,8 @@ def with_split(plan, **changes):
 def rebuilt(plan, order, edges):
     graphs = plan.problem.graphs
     pos = None if graphs.pos is None else graphs.pos[order]
-    changed = build_graphs(graphs.x[order], edges, graphs.node_ptr, undirected=False, pos=pos)[0]
+    types = None if graphs.node_type is None else graphs.node_type[order]
+    changed = build_graphs(graphs.x[order], edges, graphs.node_ptr, undirected=False, pos=pos, node_type=types)[0]
     return replace(plan, problem=replace(plan.problem, graphs=changed))
 
 
@@ -105,7 +106,8 @@ def test_every_hyperparameter_changes_the_training(name, task):
         return found.tolist()
 
     start = toys.settings(name, task, dropout=0.2, schedule="step", lr_step=2, hops=3)
-    changed = {key: another_value(key, start[key], each) for key, each in MODELS[name].hyperparameters(task).items()}
+    declared = MODELS[name].hyperparameters(task).items()
+    changed = {key: another_value(key, start.get(key, each.default), each) for key, each in declared}
     changed.pop("lr_patience", None)  # It needs another schedule, with which the parity tests cover it.
     before = trace()
     assert [key for key, value in changed.items() if trace(**{key: value}) == before] == []
@@ -135,12 +137,43 @@ def test_a_search_space_is_small_and_valid(name, task):
         ("gcn", "node", {"norm": "group"}, "should be 'none', 'batch' or 'layer'"),
         ("gcn", "graph", {"head": None}, "needs a head after pooling"),
         ("gat", "node", {"heads": 7}, "must be a multiple of heads"),
+        ("gps", "graph", {"heads": 7}, "must be a multiple of heads"),
+        ("gin", "graph", {"virtual_node": True, "layers": 1}, "Set layers to 2 or more"),
         ("labelprop", "node", {"alpha": 1}, "alpha: should be less than 1"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(name, task, changes, message):
     with pytest.raises(InputError, match=message):
         MODELS[name].validated(MODELS[name].defaults(task) | changes, task)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "reason"),
+    [
+        ("gps", {"nodes": 1000}, None),
+        ("gps", {"nodes": 1001}, "its attention takes graphs of at most 1,000 nodes, and the largest has 1,001"),
+        ("gps", {"nodes": 1001, "task": "node"}, "it is for graph tasks"),
+        ("rgcn", {}, "it needs types of edges or of nodes"),
+        ("rgcn", {"relations": 256}, None),
+        ("rgcn", {"relations": 257}, "it takes at most 256 relations, and there are 257"),
+    ],
+)
+def test_a_model_is_skipped_on_data_that_it_cannot_take(name, changes, reason):
+    assert MODELS[name].unfit(replace(toys.toy("graph")[0].shape, **changes)) == reason
+
+
+@pytest.mark.parametrize("name", ["gine", "gps"])
+def test_a_batch_may_hold_nothing_but_a_graph_with_no_nodes(name):
+    plan = with_split(one_run(name, "graph", virtual_node=True), test_items=np.array([1]))
+    assert np.isfinite(predict(plan)).all()
+
+
+def test_a_run_has_an_optional_key_only_if_it_is_set():
+    model = MODELS["gcn"]
+    assert model.keys("graph") - model.defaults("graph").keys() == {"virtual_node", "layout", "edge_features"}
+    off = {"virtual_node": False, "layout": "usual", "edge_features": False}
+    bare, explicit = (one_run("gcn", "graph", dropout=0.3, **changes) for changes in ({}, off))
+    np.testing.assert_array_equal(predict(bare), predict(explicit))
 
 
 def test_a_digest_follows_the_name_and_the_version_alone(monkeypatch):

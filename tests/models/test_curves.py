@@ -36,6 +36,10 @@ OPTIONS = [
     ("gcn", "graph", {"stem": True, "drop_input": True, "norm": "none", "metric": "mae"}),
     ("gin", "node", {"norm": "layer"}),
     ("gcnii", "link", {"conv_decay": 0.1}),
+    ("gcn", "graph", {"edge_features": True, "layout": "ogb", "stem": True}),
+    ("gine", "graph", {"virtual_node": True}),
+    ("gae", "link", {"all_pairs": True}),
+    ("ncn", "link", {"inner_dropout": 0.2}),
 ]
 
 
