@@ -33,6 +33,25 @@ def many_graphs(random, count=5000):
     return labelled("graph", build_graphs(x, edges, 15 * np.arange(count + 1), undirected=True)[0], count, 2, random)
 
 
+def large_graphs(random, count=40, size=500):
+    x, edges = np.ones((size * count, 1), "f"), random.integers(size, size=(2, 2 * size * count))
+    edges += size * np.arange(count).repeat(2 * size)
+    return labelled("graph", build_graphs(x, edges, size * np.arange(count + 1), undirected=True)[0], count, 2, random)
+
+
+def many_relations(random, nodes=12_000):
+    x, edges = random.normal(size=(nodes, 32)).astype("f"), random.integers(nodes, size=(2, 3 * nodes))
+    graphs = build_graphs(x, edges, undirected=False, edge_type=random.integers(30, size=3 * nodes))[0]
+    return labelled("node", graphs, nodes, 3, random)
+
+
+def many_links(random, nodes=20_000):
+    graphs = build_graphs(np.ones((nodes, 1), "f"), np.zeros((2, 0), int), undirected=True)[0]
+    val, test, train = np.split(random.integers(nodes, size=(3 * nodes, 2)), [nodes // 4, nodes // 2])
+    split = Split(0, Part(train, np.ones(len(train))), Part(val, np.arange(len(val)) < 100), test)
+    return Problem("many links", "link", "roc_auc", graphs, Links()), split
+
+
 def hub(random, degree=60_000):
     """The last node is linked to all others, and these have a few links among them."""
     spokes = np.stack([np.arange(degree), np.full(degree, degree)], 1)
@@ -47,12 +66,16 @@ def resident(key):
     return 1024 * int(re.search(rf"{key}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def measure(name, case):
-    """Return the bytes that a run is planned at, and those that it adds to its process at the peak."""
+def plan_of(name, case):
     problem, split = case(np.random.default_rng(0))
     run = Run("run", 0, MODELS[name].defaults(problem.task), split)
-    plan = Plan(problem, MODELS[name], Stopping(2, 0, "metric"), [run])
-    run_job([toys.plan(name, problem.task, [{}])], "cpu")  # This loads the libraries.
+    return Plan(problem, MODELS[name], Stopping(2, 0, "metric"), [run])
+
+
+def measure(name, case):
+    """Return the bytes that a run is planned at, and those that it adds to its process at the peak."""
+    plan = plan_of(name, case)
+    run_job([toys.plan(name, plan.problem.task, [{}])], "cpu")  # This loads the libraries.
     Path("/proc/self/clear_refs").write_text("5")
     before = resident("VmRSS")
     ((finished,),), _ = run_job([plan], "cpu")

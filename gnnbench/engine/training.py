@@ -83,7 +83,7 @@ class Trainer:
         """Return the outputs of a training step, and each run's loss."""
         self.pack.set_training(True)
         outputs, term = Predictor(self.model, self.pack, self.loader.config).forward(self.task, batch)
-        if term is not None and self.needs.scored_labels:  # The model's own loss replaces the task's.
+        if term is not None and (self.needs.scored_labels or self.model.term_replaces_loss):
             return outputs, term
         losses = truth.training_loss(outputs, self.loss_options)
         return outputs, losses if term is None else losses + term

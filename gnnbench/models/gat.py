@@ -11,10 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GATv2Conv
 
-from gnnbench.errors import InputError
 from gnnbench.models.base import Hyper
 from gnnbench.models.skeleton import Context, Slot
-from gnnbench.models.stack import Stack
+from gnnbench.models.stack import Stack, check_heads
 from gnnbench.ops.dropout import Dropout
 from gnnbench.ops.graph import Edges, take
 from gnnbench.spec.base import Params
@@ -68,12 +67,7 @@ class Gat(Stack):
         return shared | {"attention_dropout": replace(shared["dropout"], default=0.5 if task == "node" else 0.1)}
 
     def validated(self, params: Params, task: TaskName) -> Params:
-        checked: Hyper = super().validated(params, task)
-        if checked["hidden"] % checked["heads"]:
-            raise InputError(
-                f"{self.name}: hidden={checked['hidden']} must be a multiple of heads={checked['heads']}. Set both."
-            )
-        return checked
+        return check_heads(self.name, super().validated(params, task))
 
     def inert(self, params: Hyper) -> dict[str, str]:
         needs = super().inert(params)

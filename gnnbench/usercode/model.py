@@ -93,12 +93,12 @@ class UserCode(Model):
         return None if key in self.hyperparameters(task) and key not in self.constructor.required else key
 
     def keys(self, task: TaskName) -> set[str]:
-        return {*self.defaults(task), *self.constructor.required, *self.constructor.optional}
+        return {*self.hyperparameters(task), *self.constructor.required, *self.constructor.optional}
 
     def accepts(self, key: str, task: TaskName, named: bool) -> bool:
         argument, constructor = self.argument(key, task), self.constructor
         if argument is None:
-            return key in self.defaults(task)
+            return key in self.hyperparameters(task)
         if constructor.names(argument) or (constructor.namespace and self.code.mentions(argument)):
             return True
         return named and constructor.open_ended and argument not in (constructor.inputs, constructor.outputs)
@@ -110,7 +110,8 @@ class UserCode(Model):
             raise InputError(
                 f"{self.name} needs the argument '{missing[0]}'. Give it as --set {self.name}.{key}=VALUE."
             )
-        return params | super().validated({key: params[key] for key in self.defaults(task)}, task)
+        ours = {key: params[key] for key in self.hyperparameters(task) if key in params}
+        return params | super().validated(ours, task)
 
     def used_inputs(self, shape: Shape) -> set[str] | None:
         return None

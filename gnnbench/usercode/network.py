@@ -34,7 +34,7 @@ class UserNetwork(UserCode, Trained):
     @property
     def taken_options(self) -> set[str]:
         """These training options have the names of constructor arguments, and so those keys are the constructor's."""
-        return set(filter(self.constructor.names, OPTIONS))
+        return set(filter(self.constructor.names, (*OPTIONS, *self.optional)))
 
     @property
     def per_run_options(self) -> tuple[str, ...]:

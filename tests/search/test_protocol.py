@@ -176,7 +176,7 @@ def test_runs_that_differ_in_one_searched_value_share_a_pack_and_match_their_sol
     task = MODELS[name].tasks[0]
     dimension = MODELS[name].space(task).dimensions[key]
     plan = toys.plan(name, task, [{"lr": 0.01, key: value} for value in (dimension.low, dimension.high)])
-    planned = replace(experiment(f"digits-{task}", models=name), model=plan.model)
+    planned = replace(experiment(f"digits-{task}"), model=plan.model)
     assert [len(pack.runs) for pack in Packer(Machine(True, 80 * 10**9, {}), None).packs(planned, plan.runs)] == [2]
     packed = toys.trainer(plan, torch.float64)
     if "dropout" in key:  # masks differ between a pack and a solo run; `test_training` measures what the rates drop
