@@ -1,6 +1,7 @@
 """Link heuristics, which score a pair by summing a weight over its common neighbours. They have nothing to tune."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gnnbench.data.edges import adjacency
 from gnnbench.models.base import Control, Hyper
@@ -14,9 +15,10 @@ class CommonNeighbours(Control):
         return np.ones(len(degree))
 
     def predict(self, problem: Problem, split: Split, params: Hyper, items: np.ndarray) -> np.ndarray:
-        nodes = len(problem.graphs.x)
-        linked = adjacency(split.train.items, nodes)
-        degree = linked.sum(1)
+        return self.scores(adjacency(split.train.items, len(problem.graphs.x)), items)
+
+    def scores(self, linked: csr_array, items: np.ndarray) -> np.ndarray:
+        nodes, degree = linked.shape[0], linked.sum(1)
         weights = self.weight(degree.clip(min=2))  # A common neighbour has at least two links.
         # Each link is one number. The last is no link, and only gives every search a place to end.
         links = np.append(np.sort(np.ravel_multi_index(linked.nonzero(), linked.shape)), nodes**2)

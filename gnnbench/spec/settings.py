@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, field_validator
 from gnnbench.errors import InputError
 from gnnbench.spec.base import Frozen, Value
 
-DEFAULT_MODELS = ("mlp", "gcn", "sage", "gat", "gin")
+DEFAULT_MODELS = ("mlp", "gbt", "gcn", "sage", "gat", "gin")
 DEFAULT_TRIALS = 32
 DEFAULT_WAVE, PRUNED_WAVE = 8, 16  # A wave that trains only to the first rung is short, and wider to fill the packs.
 
