@@ -16,9 +16,12 @@ recipes:
   appnp: {hidden: 64, hops: 10, alpha: 0.1, dropout: 0.5, lr: 0.01, weight_decay: 0.0005}
   gcnii: {layers: 32, hidden: 256, theta: 0.6, dropout: 0.7, alpha: 0.1, lr: 0.01, conv_decay: 0.01, weight_decay: 0.0005,
     epochs: 1500, monitor: loss}
+  grand: {hidden: 32, hops: 2, samples: 2, consistency: 0.7, temperature: 0.3, drop_node: 0.5, input_dropout: 0.0,
+    dropout: 0.2, negative_init: true, lr: 0.01, weight_decay: 0.0005, epochs: 5000, patience: 200, monitor: loss}
 published:
   gcn: {mean: 0.703, source: "Kipf and Welling 2017"}
   gat: {mean: 0.725, source: "Velickovic et al. 2018"}
   sgc: {mean: 0.719, source: "Wu et al. 2019"}
   appnp: {mean: 0.715, source: "DGL's run, dmlc/dgl examples"}
   gcnii: {mean: 0.734, source: "Chen et al. 2020"}
+  grand: {mean: 0.754, source: "Feng et al. 2020"}
