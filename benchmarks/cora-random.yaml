@@ -11,7 +11,7 @@ recipes:  # These are from Shchur et al. 2018.
   gcn: {hidden: 64, lr: 0.01, dropout: 0.8, weight_decay: 0.001, decay_on: first}
   gat: {hidden: 64, heads: 8, lr: 0.01, dropout: 0.6, attention_dropout: 0.3, weight_decay: 0.01}
   monet: {hidden: 32, kernels: 2, lr: 0.003, dropout: 0.7, weight_decay: 0.05}
-  mlp: {hidden: 64, lr: 0.005, dropout: 0.8, weight_decay: 0.01}
+  mlp: {hidden: 64, lr: 0.005, dropout: 0.8, weight_decay: 0.01, monitor: penalised}
 published:
   gcn: {mean: 0.815, std: 0.013, source: "Shchur et al. 2018"}
   gat: {mean: 0.818, std: 0.013, source: "Shchur et al. 2018"}
