@@ -12,13 +12,15 @@ LONG = pytest.mark.slow
     [
         ("cora", "gcn", 20, 1.0),
         ("citeseer", "gcn", 20, 1.5),
+        ("cora", "sgc", 5, 1.0),
         ("citeseer", "sgc", 5, 2.0),
         ("citeseer-heart", "cn", 1, 0.005),
         ("citeseer-heart", "aa", 1, 0.005),
         ("cora-link", "gae", 1, 2.0),
         pytest.param("citeseer-link", "gae", 3, 2.0, marks=LONG),
         *(pytest.param(name, "vgae", 3, 2.0, marks=LONG) for name in ("cora-link", "citeseer-link")),
-        *(pytest.param("cora-random", model, 1, 1.0, marks=LONG) for model in ("gcn", "gat")),
+        *(pytest.param("cora-random", model, 1, 1.0, marks=LONG) for model in ("gcn", "gat", "mlp")),
+        *(pytest.param(name, "grand", 5, 1.0, marks=LONG) for name in ("cora", "citeseer")),
         *(
             pytest.param(name, model, seeds, tolerance, marks=LONG)
             for name, tolerance in (("cora", 1.0), ("citeseer", 2.0))
@@ -30,12 +32,3 @@ def test_a_recipe_reproduces_its_paper(benchmark, model, seeds, tolerance, real_
     results = gnnbench.run(benchmark, models=model, trials=0, seeds=seeds, data=real_data, out=tmp_path, mlflow=False)
     (row,) = results.leaderboard().itertuples()
     assert 100 * row.mean == pytest.approx(100 * row.published, abs=tolerance)
-
-
-@LONG
-@pytest.mark.parametrize(("benchmark", "model", "seeds"), [("cora", "sgc", 20), ("cora-random", "mlp", 1)])
-def test_a_recipe_that_misses_its_paper_misses_it_by_no_more(benchmark, model, seeds, real_data, tmp_path):
-    """These two are outside their tolerance of one point. results/README.md says how the papers' procedures differ."""
-    results = gnnbench.run(benchmark, models=model, trials=0, seeds=seeds, data=real_data, out=tmp_path, mlflow=False)
-    (row,) = results.leaderboard().itertuples()
-    assert -1.6 < 100 * (row.mean - row.published) < -0.7

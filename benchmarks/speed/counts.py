@@ -68,7 +68,8 @@ def runs_a_pack(prune: bool) -> pd.DataFrame:
         plans = H100.packs(experiment, next(waves(experiment)).runs) if prune else packs_of(experiment)
         return np.mean([len(plan.runs) for plan in plans])
 
-    return pd.DataFrame({model: {name: mean_size(name, model) for name in TEN_FOLDS} for model in DEFAULT_MODELS})
+    networks = [model for model in DEFAULT_MODELS if model != "gbt"]
+    return pd.DataFrame({model: {name: mean_size(name, model) for name in TEN_FOLDS} for model in networks})
 
 
 def last_epoch(plan: Plan, run: Run) -> int:

@@ -23,8 +23,11 @@ class Cost:
     arithmetic: float  # seconds for each run and epoch, on one core
     overhead: float  # seconds for each epoch, whatever the size of the pack
     edges: float  # that an epoch trains on
+    fitting: float = 0  # seconds for each run of a control, which has no epochs and no use for a GPU
 
     def seconds(self, runs: int, epochs: int, cuda: bool) -> float:
+        if self.fitting:
+            return runs * self.fitting
         if cuda:
             return epochs * (self.overhead / 3 + runs * self.arithmetic / GPU_GAIN)
         return epochs * (self.overhead + runs * self.arithmetic)
@@ -44,8 +47,9 @@ def cost_of(plan: Plan) -> Cost:
     """Estimate the memory and time of one run of this pack."""
     problem, model, params = plan.problem, plan.model, plan.runs[0].params
     load = TASKS[problem.task](problem).workload(plan.runs[0].split, params)
+    further = model.further_work(problem.shape, plan.runs[0].split, load, params)
     if not isinstance(model, Trained):
-        return Cost(_control_bytes(plan, load), 0, 0, load.edges)
+        return Cost(_control_bytes(plan, load) + 4 * further.floats, 0, 0, load.edges, further.nanoseconds / 1e9)
     width, layers = whole_or(params, "hidden", 64), whole_or(params, "layers", 2)
     features, per_edge = problem.shape.features, model.edge_width(params)
     inputs, weights = problem.nonzeros or load.nodes * features, (features + 2 * layers * width) * width
@@ -54,7 +58,6 @@ def cost_of(plan: Plan) -> Cost:
     floats += 4 * inputs * load.peak_nodes / max(load.nodes, 1) + 30 * load.held_edges + _output_floats(plan, load)
     nanoseconds = layers * (load.nodes * width * (width / 10 + 3) + load.edges * (width / 8 + 2 * per_edge))
     nanoseconds += inputs * (width / 10 + 2) + 3 * (load.steps * weights + paired)
-    further = model.further_work(problem.shape, plan.runs[0].split, load, params)
     floats, nanoseconds = floats + further.floats, nanoseconds + further.nanoseconds
     return Cost(4 * floats, nanoseconds / 1e9, (load.steps + 0.5) * (layers + 1) * 3e-4, load.edges)
 

@@ -29,7 +29,7 @@ class Progress(PerRun):
         self.train_loss += losses.detach()
         self.steps += 1
 
-    def add_epoch(self, pack: Pack, loss: Tensor, metric: Tensor, checksum: Tensor) -> None:
+    def add_epoch(self, pack: Pack, loss: Tensor, metric: Tensor, checksum: Tensor, decay: Tensor) -> None:
         """Record a validation. A run has diverged if its losses, its metric or its `checksum` are not finite."""
         torch.stack([self.train_loss / self.steps, loss.double(), metric.double()], 1, out=self.latest)
         self.train_loss.zero_()
@@ -41,6 +41,10 @@ class Progress(PerRun):
         if self.stopping.monitor == "metric":
             gain = (metric - self.best[:, 2]) * self.sign
             improved = (gain > 0) | ((gain == 0) & improved)
+        elif self.stopping.monitor == "penalised":  # Both losses include the L2 penalty of their weights.
+            improved = loss + (decay * (pack.weights.square() - self.weights.square())).sum(1) / 2 < self.best[:, 1]
+        elif self.stopping.monitor == "last":
+            improved = self.active
         self._keep(improved & self.active, pack)
         if self.stopping.patience:
             self.active &= self.epochs - self.best_epoch < self.stopping.patience

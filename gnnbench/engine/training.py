@@ -85,7 +85,10 @@ class Trainer:
         outputs, term = Predictor(self.model, self.pack, self.loader.config).forward(self.task, batch)
         if term is not None and (self.needs.scored_labels or self.model.term_replaces_loss):
             return outputs, term
-        losses = truth.training_loss(outputs, self.loss_options)
+        if self.needs.samples:
+            losses = torch.stack([truth.training_loss(each, self.loss_options) for each in outputs.unbind(2)]).mean(0)
+        else:
+            losses = truth.training_loss(outputs, self.loss_options)
         return outputs, losses if term is None else losses + term
 
     def predict(self, pack: Pack, batches: Iterable[Batch]) -> Tensor:
@@ -120,7 +123,7 @@ class Trainer:
         # Adam's state is checked too, since an overflow there would freeze the weights at finite nonsense.
         checksum = outputs.flatten(1).sum(1) + self.adam.square.sum(1)
         loss, metric = self.val_truth.loss(outputs), self.val_truth.metric(self.plan.problem.metric, outputs)
-        self.progress.add_epoch(self.pack, loss, metric, checksum)
+        self.progress.add_epoch(self.pack, loss, metric, checksum, self.adam.decay)
         self.adam.add_epoch(loss)
 
     def _settle(self) -> bool:

@@ -87,6 +87,10 @@ class Model:
         """Name what the model uses of the data beyond `x` and the edges, or return None if it may use anything."""
         return set()
 
+    def further_work(self, shape: Shape, split: Split, load: Workload, params: Hyper) -> Work:
+        """Estimate what an epoch needs beyond a stack of plain layers, or what the whole fit of a control needs."""
+        return Work()
+
     def bound(self, task: Task, train: Part) -> Self:
         """Return the model as it is built for this data. Only a user's constructor can ask for more than its shape."""
         return self
@@ -128,10 +132,6 @@ class Trained(Model, ABC):
     def edge_width(self, params: Hyper) -> int:
         """Estimate how many numbers a layer keeps for each edge, from which time and memory are planned."""
         return 1
-
-    def further_work(self, shape: Shape, split: Split, load: Workload, params: Hyper) -> Work:
-        """Estimate what the network needs beyond a stack of plain layers."""
-        return Work()
 
     def training_options(self, params: Hyper) -> Hyper:
         """Return the values by which the engine trains a run. An option that `params` lacks is at its default."""

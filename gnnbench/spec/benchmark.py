@@ -22,7 +22,7 @@ from gnnbench.spec.protocols import PROTOCOLS, ByTime, Drawn, PerClass, Protocol
 from gnnbench.spec.sources import SOURCES, Source
 from gnnbench.spec.user_sources import UserSource
 
-Monitor = Literal["metric", "loss"]
+Monitor = Literal["metric", "loss", "penalised", "last"]
 
 
 class Features(Frozen):

@@ -81,6 +81,8 @@ class Needs:
 
     edge_index: bool = False  # It takes a list of edges, which must be equally long in all runs of a pack.
     labels: bool = False  # It takes training labels as an input, and must be scored on others.
+    labels_to_predict: bool = False  # It reads all training labels of a node task, and only in evaluation.
+    samples: bool = False  # It trains on [items, samples, outputs], and the samples' losses are averaged.
     scored_labels: bool = False  # It has its own loss, which must see no padding.
 
 

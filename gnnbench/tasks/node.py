@@ -122,7 +122,7 @@ class NodeLoader(Loader):
         scalers = {name: scaler if name == "x" else scaler[:1] for name, scaler in self.scalers.items()}
         self.task, self.whole = task, task.batch(task.graph, scalers, config)
         self.nodes = len(task.problem.graphs.x)
-        if config.needs.labels:
+        if config.needs.labels or config.needs.labels_to_predict:
             known = [fitted.train for fitted in self.distinct(config.preprocessing) if fitted.train]
             self.known_nodes = task.tensor(padded([part.items for part in known], self.nodes))
             self.whole = replace(self.whole, y=self._spread(self.known_nodes, self.truth([p.labels for p in known])))

@@ -20,6 +20,8 @@ NEEDS_THE_HOST = ("_local_scalar_dense", "nonzero", "lift_fresh", "unique", "bin
 RANDOM = {"dropout": 0.3, "attention_dropout": 0.2, "inner_dropout": 0.2}
 CASES = [(name, task, RANDOM) for name, task in toys.TRAINED if name in ("gcn", "gat", "monet") or task == "link"]
 CASES += [
+    ("cs", "node", RANDOM),
+    *(("grand", "node", RANDOM | {"input_dropout": rate}) for rate in (0.0, 0.3)),
     ("gin", "graph", {"pooling": "mean+max", "metric": "f1"}),
     ("gatedgcn", "graph", {"metric": "mae", "schedule": "cosine"}),
     ("sage", "node", {"norm": "batch", "residual": True, "metric": "roc_auc"}),
@@ -116,7 +118,7 @@ class TestOnAGpu:
     @pytest.mark.parametrize(("name", "task"), [case for case in toys.TRAINED if case[1] != "link"])
     @pytest.mark.parametrize("runs", [1, 3])
     def test_training_agrees_with_the_cpu(self, name, task, runs):
-        plan = toys.plan(name, task, [{}] * runs, epochs=5, norm="none", lr=1e-3)
+        plan = toys.plan(name, task, [{}] * runs, epochs=5, norm="none", lr=1e-3, drop_node=0.0)
         assert_same(on_device([plan], "cuda"), on_device([plan], "cpu"), 2e-3)
 
 

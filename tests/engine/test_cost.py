@@ -24,6 +24,7 @@ SLACK = 2**24  # A process's memory moves by about this many bytes whatever it d
         ("labelprop", many_classes),
         ("wl", many_graphs),
         ("cn", hub),
+        ("gbt", hub),
         ("gine", large_graphs),
         ("rgcn", many_relations),
         ("ncn", many_links),

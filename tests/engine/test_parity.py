@@ -32,7 +32,8 @@ OPTIONS = [
     ("gcn", "graph", {"virtual_node": True, "norm": "layer"}),
     ("gps", "graph", {"virtual_node": True, "batch_size": 10}),
 ]
-CASES = [(name, task, {}) for name, task in toys.TRAINED] + OPTIONS
+STACKS = [case for case in toys.TRAINED if case[0] not in ("grand", "cs")]  # Those two have tests of their own.
+CASES = [(name, task, {}) for name, task in STACKS] + OPTIONS
 
 
 def every_case(test):
@@ -193,7 +194,7 @@ def test_runs_that_share_a_fold_have_their_own_loss_options():
     assert_trains_as_plain(plan.of([replace(run, split=plan.runs[0].split) for run in plan.runs]))
 
 
-@pytest.mark.parametrize(("name", "task"), toys.TRAINED)
+@pytest.mark.parametrize(("name", "task"), STACKS)
 def test_an_edge_of_weight_n_acts_as_n_parallel_edges(name, task, monkeypatch):
     monkeypatch.setattr(Problem, "unit_of", lambda problem, weights: 1.0)  # The weights must stay whole numbers here.
     assert_trains_as_plain(toys.weighted(toys.plan(name, task)))
