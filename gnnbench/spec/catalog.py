@@ -13,6 +13,15 @@ from gnnbench.spec.user_sources import UserSource
 # The wheel has the folder inside the package; a checkout has it beside the package.
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "benchmarks" if (_PACKAGE / "benchmarks").is_dir() else _PACKAGE.parent / "benchmarks"
+# A name such as tu:NCI1 stands for a file with these keys, which takes that set of the TU collection.
+_TU_NAME = re.compile(r"tu:([\w-]+)")
+_TU_KEYS = {
+    "task": "graph",
+    "features": {"scaling": "standard"},
+    "protocol": {"kind": "cv", "folds": 10},
+    "metric": "accuracy",
+    "epochs": 300,
+}
 
 
 class _Loader(yaml.CSafeLoader):
@@ -45,6 +54,8 @@ def locate(name: str | Path, folder: Path = Path()) -> Path:
     """Return the file of a shipped name, or of a path that is relative to `folder`."""
     if Path(name).suffix.lower() in (".yaml", ".yml"):
         return folder / Path(name).expanduser()
+    if _TU_NAME.fullmatch(str(name)):
+        return Path(name)
     if str(name) not in shipped():
         raise unknown("benchmark or suite", name, shipped())
     return shipped()[str(name)]
@@ -58,6 +69,8 @@ def parse_yaml(text: str | IO[bytes], where: object) -> Any:
 
 
 def read_yaml(file: Path) -> dict[str, Any]:
+    if named := _TU_NAME.fullmatch(str(file)):
+        return _TU_KEYS | {"data": {"source": "tu", "name": named[1]}}
     try:
         with file.open("rb") as stream:
             content = parse_yaml(stream, file)

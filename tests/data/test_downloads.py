@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import io
 import socket
@@ -9,10 +10,11 @@ from urllib.parse import urlsplit
 
 import pooch
 import pytest
+from torch_geometric.datasets import IMDB, Amazon, HeterophilousGraphDataset
 
 from gnnbench.data.prepare import prepare
 from gnnbench.data.sources.downloads import RawFiles, fetch
-from gnnbench.errors import MissingDataError
+from gnnbench.errors import InputError, MissingDataError
 from gnnbench.spec.catalog import load_benchmark
 
 CONTENT = b"1, 2\n" * 100
@@ -117,7 +119,9 @@ def test_a_wrong_archive_counts_for_nothing(server, downloads, body):
     assert not list((downloads / "Set/raw").iterdir())
 
 
-@pytest.mark.parametrize("name", ["cora", "enzymes", "mnist-75", "mnist-superpixels"])
+@pytest.mark.parametrize(
+    "name", ["cora", "enzymes", "mnist-75", "mnist-superpixels", "questions", "imdb-movies", "tu:NCI1"]
+)
 def test_a_data_folder_is_only_read_and_nothing_is_downloaded(server, tmp_path, name):
     with pytest.raises(MissingDataError, match=f"is missing.*https://.*{tmp_path / 'data'}"):
         prepare(load_benchmark(name), tmp_path / "data")
@@ -146,3 +150,50 @@ def test_downloaded_benchmarks_equal_those_of_a_data_folder(server, real_data):
     for case in map(load_benchmark, ["cora", "proteins"]):
         downloaded, local = prepare(case, None), prepare(case, real_data)
         assert (downloaded.data_digest, downloaded.split_digests) == (local.data_digest, local.split_digests)
+
+
+def test_the_extended_sets_come_from_the_addresses_of_pyg_and_ogb(server, real_data):
+    def archive(folder, top):
+        files = (file for file in (real_data / folder).rglob("*") if file.is_file())
+        return zipped({f"{top}{file.relative_to(real_data / folder)}": file.read_bytes() for file in files})
+
+    luo = "/LUOyk1999/tunedGNN/23f9604e8b13a9a6d3faa2f691cd844006979153/medium_graph/data"
+    plain = {
+        urlsplit(HeterophilousGraphDataset.url).path: "minesweeper/raw/minesweeper.npz",
+        urlsplit(Amazon.url).path.rstrip("/"): "Photo/raw/amazon_electronics_photo.npz",
+        luo: "splits/luo/amazon-photo_split.npz",
+    }
+    server.files = {f"{path}/{file.split('/')[-1]}": (real_data / file).read_bytes() for path, file in plain.items()}
+    server.files[urlsplit(IMDB.url).path] = archive("IMDB/raw", "")
+    server.files["/ogb/data/graphproppred/csv_mol_download/esol.zip"] = archive("ogbg_molesol", "esol/")
+    for case in map(load_benchmark, ["minesweeper", "amazon-photo", "imdb-movies", "ogbg-molesol"]):
+        downloaded, local = prepare(case, None), prepare(case, real_data)
+        assert (downloaded.data_digest, downloaded.split_digests) == (local.data_digest, local.split_digests)
+    assert sorted(server.asked) == sorted(server.files)
+
+
+def test_any_tu_set_is_taken_by_name_with_the_files_that_it_has(server):
+    files = {
+        "A": "".join(f"{2 * n + 1}, {2 * n + 2}\n" for n in range(40)),
+        "graph_indicator": "".join(f"{n // 2 + 1}\n" for n in range(80)),
+        "graph_labels": "0\n1\n" * 20,
+        "node_labels": "1\n2\n3\n4\n5\n" * 16,
+    }
+    archive = zipped({f"Toy_1/Toy_1_{part}.txt": text for part, text in files.items()})
+    server.files["/graphkerneldatasets/Toy_1.zip"] = archive
+    result = prepare(load_benchmark("tu:Toy_1"), None)
+    assert (result.benchmark.name, result.dataset.graphs.x.shape, len(result.folds)) == ("tu:Toy_1", (80, 5), 10)
+    with pytest.raises(MissingDataError, match="answered 404"):
+        prepare(load_benchmark("tu:Toy_2"), None)
+
+
+def test_ogbn_arxiv_is_unpacked_read_and_counted(server):
+    files = {
+        **{"raw/edge": "0,1\n2,1\n", "raw/num-node-list": "3\n", "raw/num-edge-list": "2\n"},
+        **{"raw/node-feat": "0.5\n0.1\n0.2\n", "raw/node-label": "0\n1\n2\n", "raw/node_year": "2017\n2018\n2019\n"},
+        **{"split/time/train": "0\n", "split/time/valid": "1\n", "split/time/test": "2\n"},
+    }
+    archive = zipped({f"arxiv/{stem}.csv.gz": gzip.compress(text.encode()) for stem, text in files.items()})
+    server.files["/ogb/data/nodeproppred/arxiv.zip"] = archive
+    with pytest.raises(InputError, match="holds 3 nodes, but ogbn-arxiv has 169,343"):
+        prepare(load_benchmark("ogbn-arxiv"), None)

@@ -1,5 +1,7 @@
+import gzip
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +11,9 @@ from gnnbench.data.dataset import LinkFold, Links
 from gnnbench.data.describe import describe
 from gnnbench.data.edges import adjacency
 from gnnbench.data.prepare import prepare
+from gnnbench.data.serialize import content_digest
 from gnnbench.data.splits.hard_negatives import hard_negatives
+from gnnbench.data.user.memory import from_pyg
 from gnnbench.errors import InputError
 from gnnbench.spec.catalog import load_benchmark
 
@@ -35,6 +39,10 @@ def sizes(fold):
         ("imdb-multi", (1500, 19502, 197806, 89, 3, 10, 0)),
         ("mutag", (188, 3371, 7442, 7, 2, 10, 0)),
         ("proteins", (1113, 43471, 162088, 4, 2, 10, 5)),
+        ("minesweeper", (1, 10000, 78804, 7, 2, 10, 0)),
+        ("minesweeper-luo", (1, 10000, 78804, 7, 2, 3, 0)),
+        ("tolokers", (1, 11758, 1038000, 10, 2, 10, 0)),
+        ("chameleon-filtered", (1, 890, 17708, 2325, 5, 10, 0)),
         pytest.param("mnist-grid", (70000, 70000 * 784, 70000 * 5940, 3, 10, 1, 0), marks=pytest.mark.slow),
     ],
 )
@@ -133,6 +141,102 @@ def test_an_edited_raw_label_is_used_and_a_cut_file_is_refused(real_data, tmp_pa
         file.write_text("\n".join(file.read_text().splitlines()[:7000]))
     with pytest.raises(InputError, match="directed edges, but MUTAG has 7,442"):
         prepare(case, tmp_path)
+
+
+def copied(real_data, folder, root):
+    shutil.copytree(real_data / folder, root / folder, copy_function=shutil.copyfile)
+    for path in (root / folder, *(root / folder).rglob("*/")):
+        path.chmod(0o755)
+    return root / folder
+
+
+def assert_same_graph(ours, theirs):
+    assert edge_set(ours.graphs) == set(map(tuple, theirs.edge_index.T.tolist()))
+    np.testing.assert_allclose(ours.graphs.x, theirs.x, rtol=1e-5)
+    assert np.array_equal(ours.y, theirs.y)
+
+
+def test_minesweeper_agrees_with_pyg(load, real_data, tmp_path):
+    from torch_geometric.datasets import HeterophilousGraphDataset
+
+    copied(real_data, "minesweeper", tmp_path)
+    theirs, ours = HeterophilousGraphDataset(tmp_path, "Minesweeper")[0], load("minesweeper")
+    assert_same_graph(ours.dataset, theirs)
+    for number, fold in enumerate(ours.folds):
+        for part, ids in vars(fold).items():
+            assert np.array_equal(ids, np.flatnonzero(theirs[f"{part}_mask"][:, number]))
+    assert load("minesweeper-luo").split_digests == ours.split_digests[:3]
+
+
+def test_amazon_photo_agrees_with_pyg_and_has_luos_split(load, real_data, tmp_path):
+    from torch_geometric.datasets import Amazon
+    from torch_geometric.transforms import NormalizeFeatures
+
+    copied(real_data, "Photo", tmp_path)
+    ours = load("amazon-photo")
+    assert_same_graph(ours.dataset, Amazon(tmp_path, "Photo", NormalizeFeatures())[0])
+    assert sizes(ours.folds[0]) == [4590, 1530, 1530]
+    assert set(ours.folds[0].test) == set(np.load(real_data / "splits/luo/amazon-photo_split.npz")["test"])
+
+
+def test_imdb_movies_agrees_with_pyg_and_with_its_hetero_data(load, real_data, tmp_path):
+    from torch_geometric.datasets import IMDB
+
+    typed, ours = IMDB(copied(real_data, "IMDB", tmp_path)), load("imdb-movies")
+    theirs, graphs = typed[0].to_homogeneous(), ours.dataset.graphs
+    assert_same_graph(ours.dataset, theirs)
+    assert np.array_equal(graphs.node_type, theirs.node_type)
+    assert np.array_equal(graphs.edge_type, theirs.edge_type[np.lexsort(theirs.edge_index.numpy())])
+    assert sizes(ours.folds[0]) == [400, 400, 3478]
+    mine = from_pyg(typed).dataset
+    assert content_digest(mine.y, mine.given_folds) == content_digest(ours.dataset.y, ours.folds)
+    assert content_digest(replace(mine.graphs, x=mine.graphs.x[:, :-3])) == content_digest(graphs)
+
+
+@pytest.mark.parametrize(("name", "parts"), [("molbace", [1210, 151, 152]), ("molesol", [902, 113, 113])])
+def test_molecules_agree_with_their_files(load, real_data, name, parts):
+    def table(stem):
+        return np.loadtxt(real_data / f"ogbg_{name}/{stem}.csv.gz", delimiter=",")
+
+    ours = load(f"ogbg-{name}")
+    graphs, bonds = ours.dataset.graphs, int(table("raw/num-edge-list")[-1])
+    assert ours.dataset.x_kinds + ours.dataset.edge_attr_kinds == ("code",) * 12
+    assert np.array_equal(graphs.x, table("raw/node-feat"))
+    assert np.array_equal(ours.dataset.y, table("raw/graph-label"))
+    assert sizes(ours.folds[0]) == parts
+    assert set(ours.folds[0].test) == set(table("split/scaffold/test"))
+    last = np.hstack([table("raw/edge"), table("raw/edge-feat")])[-bonds:]
+    found = np.hstack([graphs.edges.T, graphs.edge_attr])[graphs.edge_ptr[-2] :]
+    assert sorted(found.tolist()) == sorted([*last.tolist(), *last[:, [1, 0, 2, 3, 4]].tolist()])
+
+
+def test_files_may_be_compressed_anew_but_not_edited(load, real_data, tmp_path):
+    case, labels = (
+        load_benchmark("ogbg-molesol"),
+        copied(real_data, "ogbg_molesol", tmp_path) / "raw/graph-label.csv.gz",
+    )
+    text = gzip.decompress(labels.read_bytes())
+    labels.write_bytes(gzip.compress(text, 1))
+    assert prepare(case, tmp_path).data_digest == load("ogbg-molesol").data_digest
+    labels.write_bytes(gzip.compress(text.removeprefix(b"-")))
+    with pytest.raises(InputError, match=r"has the sizes of ogbg-molesol, but other.*--ogb FOLDER"):
+        prepare(case, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("minesweeper", "minesweeper/raw/minesweeper.npz"),
+        ("imdb-movies", "IMDB/raw/adjM.npz"),
+        ("imdb-movies", "IMDB/raw/labels.npy"),
+        ("ogbg-molesol", "ogbg_molesol/raw/edge.csv.gz"),
+    ],
+)
+def test_a_cut_file_is_refused(real_data, tmp_path, name, file):
+    copied(real_data, file.split("/")[0], tmp_path)
+    (tmp_path / file).write_bytes((real_data / file).read_bytes()[:999])
+    with pytest.raises(InputError, match="Replace the files with a fresh copy"):
+        prepare(load_benchmark(name), tmp_path)
 
 
 @pytest.mark.slow

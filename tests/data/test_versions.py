@@ -11,6 +11,16 @@ from gnnbench.spec.catalog import is_suite, load_benchmark, read_yaml, shipped
 
 LOCK = Path(__file__).with_name("versions.lock")
 NAMES = [name for name, file in shipped().items() if not is_suite(read_yaml(file))]
+# The files of these are not part of the test data.
+ABSENT = (
+    "mnist-superpixels",
+    "roman-empire",
+    "amazon-ratings",
+    "questions",
+    "squirrel-filtered",
+    "ogbg-molhiv",
+    "ogbn-arxiv",
+)
 
 
 def assert_locked(name, kind, found):
@@ -33,7 +43,7 @@ def test_a_changed_file_has_a_new_version(name):
     [
         pytest.param(name, marks=[pytest.mark.slow] if name.startswith("mnist") else [])
         for name in NAMES
-        if name != "mnist-superpixels"  # its file is not part of the test data
+        if name not in ABSENT
     ],
 )
 def test_changed_data_or_folds_have_a_new_version(name, request):

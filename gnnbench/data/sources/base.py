@@ -30,7 +30,7 @@ class BuiltinSource(Source):
         return files and file_digests(folder / name for name in files.checksums)
 
     def split_files(self, protocol: str) -> RawFiles | None:
-        """Return the files of the published folds if `protocol` is the `published_protocol`, and else None."""
+        """Return the files of the published folds if `protocol` needs any besides the raw files, and else None."""
         return None
 
     def read_split(self, folder: Path) -> Folds:

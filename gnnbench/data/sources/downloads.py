@@ -4,7 +4,8 @@ import shutil
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from urllib.parse import urlsplit
 from zipfile import BadZipFile, ZipFile
 
 from gnnbench.data.cache import cache_folder, file_digest, lock, scratch_file
@@ -23,10 +24,11 @@ class RawFiles:
     folder: str  # relative to the data folder, in PyG's layout
     url: str  # This is either a .zip that holds the files, or a pattern with {} for each file's name.
     checksums: Mapping[str, str | None]  # Each file's name leads to its SHA-256, or to None if that is unknown.
+    optional: tuple[str, ...] = ()  # These are unpacked too if the archive has them.
 
     @property
     def zipped(self) -> bool:
-        return self.url.endswith(".zip")
+        return urlsplit(self.url).path.endswith(".zip")
 
 
 def fetch(raw: RawFiles, data: Path | None) -> Path:
@@ -92,10 +94,11 @@ def _download(raw: RawFiles, name: str, folder: Path) -> None:
 
 def _unpack(archive: Path, raw: RawFiles, folder: Path) -> None:
     with ZipFile(archive) as zipped:
-        for member in zipped.namelist():
-            # Only the expected names are written, whatever paths the archive holds.
-            if (name := PurePosixPath(member).name) in raw.checksums:
-                with scratch_file(folder) as scratch:
+        # Only the expected names are written, whatever paths the archive holds. The optional ones come first, so that
+        # an interruption never leaves a folder that looks complete.
+        for name in (*raw.optional, *raw.checksums):
+            if member := next((member for member in zipped.namelist() if f"/{member}".endswith(f"/{name}")), None):
+                with scratch_file((folder / name).parent) as scratch:
                     with zipped.open(member) as packed, scratch.open("wb") as plain:
                         shutil.copyfileobj(packed, plain)
                     scratch.replace(folder / name)
@@ -115,6 +118,6 @@ def _cause(error: Exception) -> str:
 
 def _by_hand(raw: RawFiles, folder: Path, names: list[str]) -> str:
     if raw.zipped:
-        return f"Unpack {raw.url} and put {', '.join(names)} in {folder}"
+        return f"Unpack {raw.url} and put {'its files' if raw.optional else ', '.join(names)} in {folder}"
     others = f" (and {', '.join(names[1:])} from the same place)" if names[1:] else ""
     return f"Save {raw.url.format(names[0])} as {names[0]}{others} in {folder}"

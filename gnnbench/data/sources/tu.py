@@ -1,27 +1,27 @@
 """Data sets of the TU Dortmund collection (Morris et al. 2020)."""
 
 import json
+import re
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
+from pydantic import field_validator
 
 from gnnbench.data.cache import file_digests
 from gnnbench.data.dataset import Dataset, Fold, Folds
 from gnnbench.data.sources.base import BuiltinSource
+from gnnbench.data.sources.contents import Contents, advising
 from gnnbench.data.sources.downloads import GITHUB, RawFiles
-from gnnbench.data.user.tu_folder import read_tu
-from gnnbench.errors import InputError
+from gnnbench.data.user.tu_folder import OPTIONAL, read_tu
 from gnnbench.spec.base import TaskName
 
 # The archives have no versions, so their content is checked against the published counts instead of a checksum.
-_COUNTED = ("graphs", "nodes", "directed edges", "node features", "classes")
-_COUNTS = {
-    "ENZYMES": (600, 19_580, 74_564, 21, 6),
-    "IMDB-BINARY": (1_000, 19_773, 193_062, 0, 2),
-    "IMDB-MULTI": (1_500, 19_502, 197_806, 0, 3),
-    "MUTAG": (188, 3_371, 7_442, 7, 2),
-    "PROTEINS": (1_113, 43_471, 162_088, 4, 2),
+_CONTENTS = {
+    "ENZYMES": Contents(600, 19_580, 74_564, 21, 6),
+    "IMDB-BINARY": Contents(1_000, 19_773, 193_062, 0, 2),
+    "IMDB-MULTI": Contents(1_500, 19_502, 197_806, 0, 3),
+    "MUTAG": Contents(188, 3_371, 7_442, 7, 2),
+    "PROTEINS": Contents(1_113, 43_471, 162_088, 4, 2),
 }
 _FEATURE_FILES = {
     "ENZYMES": ("node_attributes", "node_labels"),
@@ -44,31 +44,39 @@ _ERRICA_CHECKSUMS = {
 
 
 class TuCollection(BuiltinSource):
-    name: Literal["ENZYMES", "IMDB-BINARY", "IMDB-MULTI", "MUTAG", "PROTEINS"]
+    """Any set of the collection can be named. Only those whose counts are known here are checked."""
+
+    name: str
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[\w-]{1,100}", name, re.ASCII):
+            raise ValueError(f"should be the name of a TU data set, such as NCI1, not {name!r}.")
+        return name.upper() if name.upper() in _CONTENTS else name
 
     def tasks(self) -> tuple[TaskName, ...]:
         return ("graph",)
 
     def raw_files(self) -> RawFiles:
-        parts = ("A", "graph_indicator", "graph_labels", *_FEATURE_FILES.get(self.name, ()))
-        url = f"https://www.chrsmrrs.com/graphkerneldatasets/{self.name}.zip"
-        return RawFiles(f"{self.name}/raw", url, {f"{self.name}_{part}.txt": None for part in parts})
+        needed, optional = ["A", "graph_indicator"], OPTIONAL
+        if self.name in _CONTENTS:
+            needed, optional = [*needed, "graph_labels", *_FEATURE_FILES.get(self.name, ())], []
+        return RawFiles(
+            f"{self.name}/raw",
+            f"https://www.chrsmrrs.com/graphkerneldatasets/{self.name}.zip",
+            {f"{self.name}_{part}.txt": None for part in needed},
+            tuple(f"{self.name}_{part}.txt" for part in optional),
+        )
 
     def fingerprint(self, folder: Path) -> object:
         """The reader also takes the format's optional files if it finds them, so every file counts."""
         return file_digests(folder.glob("*.txt"))
 
     def read(self, folder: Path) -> Dataset:
-        dataset = read_tu(folder)
-        graphs = dataset.graphs
-        counts = (len(graphs), len(graphs.x), graphs.edges.shape[1], graphs.x.shape[1], len(dataset.class_names))
-        for what, found, published in zip(_COUNTED, counts, _COUNTS[self.name], strict=True):
-            if found != published:
-                raise InputError(
-                    f"{folder} holds {found:,} {what}, but {self.name} has {published:,}. Replace the files with a "
-                    "fresh copy, or use them as your own data with `gnnbench new FILE.yaml --tu FOLDER`."
-                )
-        return dataset
+        with advising("--tu FOLDER"):
+            dataset = read_tu(folder, regression=None)
+            return _CONTENTS[self.name].check(dataset, self.name, folder) if self.name in _CONTENTS else dataset
 
     def published_protocol(self) -> str | None:
         return "errica" if self.name in _ERRICA_PATHS else None

@@ -1,6 +1,6 @@
 """Stops at an array that gives away the labels, the split, or the held-out links."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -77,9 +77,10 @@ class ArrayLeaks:
                     )
 
     def _problem(self, matrix: np.ndarray, of_edges: bool) -> str | None:
-        y, labels = self.node_y, [self.node_y]
+        targets = [] if self.node_y is None else list(np.atleast_2d(self.node_y.T))
+        labels: Iterable[np.ndarray | None] = targets or [None]
         if of_edges:
-            labels = [] if y is None else [y[ends] for ends in self.edge_index[: 1 if self.task == "graph" else 2]]
+            labels = (y[ends] for y in targets for ends in self.edge_index[: 1 if self.task == "graph" else 2])
         columns = {f"column {number}": values for number, values in enumerate(matrix.T)}
         if matrix.size and (matrix.sum(axis=1) == 1).all() and (np.count_nonzero(matrix, axis=1) == 1).all():
             columns["the place of the 1 in each row"] = matrix.argmax(axis=1)

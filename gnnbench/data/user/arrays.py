@@ -20,13 +20,15 @@ from gnnbench.data.user.encoding import (
     folds_from_masks,
     name_features,
 )
+from gnnbench.data.user.index_splits import MASKS
+from gnnbench.data.user.label_matrix import encode_matrix
 from gnnbench.data.user.labels import Labels, encode_labels, settle_unlabelled, without
 from gnnbench.data.user.limits import check_size
 from gnnbench.data.user.options import ArrayOptions, Column, flag
+from gnnbench.data.user.typed import Types
 from gnnbench.errors import InputError, unknown
 from gnnbench.spec.base import TaskName
 
-MASKS = ("train_mask", "val_mask", "test_mask")
 # These only name or number things, so no model misses them.
 NAMES = ("id", "idx", "index", "name", "n_id", "e_id", "node_id", "graph_id", "smiles", "node_names", "attr_names")
 # These bound the codes of molecules: ZINC's atom types, OGB's atomic numbers, PyG's bond types, and all other columns.
@@ -44,6 +46,7 @@ class Arrays:
     named: dict[str, np.ndarray]  # They go by PyG's names, and each has a row per node, edge or graph.
     class_names: Sequence[str] = ()  # indexed by label
     coded: Sequence[str] = ("x", "edge_attr")  # Small integers in these are codes by PyG's custom.
+    types: Types | None = None  # This is set if the arrays were joined from several kinds of node.
 
     def read(self, options: ArrayOptions, task: TaskName, regression: bool | None) -> Reading:
         return _Reader(self, options, task).read(regression)
@@ -119,6 +122,8 @@ class _Reader:
             flat=() if options.legacy else flat,
             **{"y": None} | labels,
         )
+        if arrays.types:
+            dataset = arrays.types.completed(dataset, arrays.named["node_type"])
         if not options.legacy:
             leaks = ArrayLeaks(dataset, arrays.edge_index, options, self.task, self.where)
             of_nodes = [*node_names, *attributes.of_nodes, *["pos"] * (pos is not None)]
@@ -213,12 +218,15 @@ class _Reader:
         groups: dict[str, list[str]] = {}
         for name in self.arrays.named:
             groups.setdefault(self.roles.get(name, "not used"), []).append(repr(name))
-        return self.where, *(f"  {role}: {', '.join(names)}" for role, names in groups.items())
+        roles = (f"  {role}: {', '.join(names)}" for role, names in groups.items())
+        return self.where, *roles, *(self.arrays.types.notes() if self.arrays.types else ())
 
     def _width(self, names: Sequence[str]) -> int:
         return sum(int(np.prod(self.arrays.named[name].shape[1:])) for name in names)
 
     def _items(self) -> int:
+        if self.arrays.types and len(self.arrays.types.labelled_nodes):
+            return len(self.arrays.types.labelled_nodes)
         return len(self.arrays.node_ptr) - 1 if self.task == "graph" else self.nodes
 
     def _locate(self, noun: str) -> Locate:
@@ -293,13 +301,8 @@ class _Reader:
 
     def _labels(self, name: str, regression: bool | None) -> Labels:
         values, legacy = self._rows(name, self._items(), f"{self.task} labels", "biufU"), self.options.legacy
-        if (width := values.shape[1]) > 1:
-            if regression or not np.isin(values, (0, 1)).all() or values.sum(axis=1).max() != 1:
-                raise InputError(f"{self.where} has {width} labels per {self.task}. Keep the one to predict.")
-            # One-hot rows are classes, and a row with no 1 has the label "none".
-            classes, y = np.unique(np.where(values.any(axis=1), values.argmax(axis=1), width), return_inverse=True)
-            names = tuple("none" if label == width else str(label) for label in classes)
-            return without((y, names), ["none"] * legacy)
+        if values.shape[1] > 1:
+            return encode_matrix(values, regression, self.options, self._locate("labels"))
         values = values[:, 0]
         if values.dtype.kind == "U":
             if regression:

@@ -15,6 +15,7 @@ from gnnbench.data.user.base import FileSource, PythonSource, Reading
 from gnnbench.data.user.defaults import named_task
 from gnnbench.data.user.draft import Draft, check_file_name
 from gnnbench.data.user.frames import Frames, with_index_as_id
+from gnnbench.data.user.hetero import gather_typed, typed_graph
 from gnnbench.data.user.npz import NpzFile, write_npz
 from gnnbench.data.user.options import ArrayOptions, Column, ColumnOptions, Options, options_spelt_for
 from gnnbench.data.user.pyg import gather
@@ -24,7 +25,7 @@ from gnnbench.messages import say
 from gnnbench.spec.benchmark import Benchmark, TaskName
 
 if TYPE_CHECKING:
-    from torch_geometric.data import Data
+    from torch_geometric.data import Data, HeteroData
 
 UNNAMED = "my-data"  # Once it is saved, such a benchmark goes by the name of its file.
 
@@ -79,31 +80,38 @@ class InMemory:
 
 
 def from_pyg(
-    data: "Data | Iterable[Data]",
+    data: "Data | HeteroData | Iterable[Data]",
     *,
     name: str = UNNAMED,
     task: TaskName | None = None,
     metric: str | None = None,
     folds: int | None = None,
+    split: Any = None,
     directed: bool | None = None,
     **settings: Any,
 ) -> InMemory:
-    """Make a benchmark from a PyG `Data`, `Dataset` or list of graphs, and say what was understood.
+    """Make a benchmark from a PyG `Data`, `HeteroData`, `Dataset` or list of graphs, and say what was understood.
 
     Several graphs make a graph task. A single graph makes a node task if it has labels, and a link task if it has not.
-    The data's own split gives the folds, unless `folds` asks for drawn ones. Reverse edges are added only for a link
-    task or with `directed=False`. `settings` are options of `gnnbench new`, with attributes in place of columns, such
-    as `features=["x", "pe"]`, and further keys of a benchmark file, such as `epochs=100`.
+    The data's own split gives the folds, unless `folds` asks for drawn ones. `split` takes its place: a dictionary with
+    the numbers of the train, valid and test items, or a list with one for each fold. Reverse edges are added only for a
+    link task or with `directed=False`. `settings` are options of `gnnbench new`, with attributes in place of columns,
+    such as `features=["x", "pe"]`, and further keys of a benchmark file, such as `epochs=100`.
     """
     with options_spelt_for("python"):
         options = ArrayOptions.parse(_take_options(settings, ArrayOptions), "from_pyg")
-        arrays = gather(data, options, links=named_task(task) == "link")
+        if (typed := typed_graph(data)) is not None:
+            arrays, options = gather_typed(typed, data, split, options, named_task(task))
+        else:
+            arrays = gather(data, options, named_task(task) == "link", split)
         graphs = len(arrays.node_ptr) - 1
         labelled = options.label is not None or "y" in arrays.named.keys() - options.ignore
         task = named_task(task) or ("graph" if graphs > 1 else "node" if labelled else "link")
         if (task == "graph") != (graphs > 1):
             needed = "several graphs" if task == "graph" else "one graph"
             raise InputError(f"A {task} task needs {needed}, but the data has {graphs:,}. Choose another task.")
+        if split is not None and (task == "link" or folds is not None):
+            raise InputError("`split` has no effect on a link task or with `folds`, where splits are drawn. Remove it.")
         options = options.model_copy(update={"directed": task != "link" if directed is None else directed})
         return _in_memory(arrays, options, name, task, settings | {"metric": metric, "folds": folds})
 

@@ -2,6 +2,7 @@
 
 import zlib
 from contextlib import suppress
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
@@ -9,10 +10,12 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 import numpy as np
 from scipy.sparse import csr_array
 
-from gnnbench.data.user.arrays import MASKS, Arrays
+from gnnbench.data.user.arrays import Arrays
 from gnnbench.data.user.base import FileSource, Reading
+from gnnbench.data.user.index_splits import MASKS, as_masks, index_names
 from gnnbench.data.user.limits import check_file, check_size
 from gnnbench.data.user.options import ArrayOptions
+from gnnbench.data.user.typed import Types
 from gnnbench.errors import InputError
 from gnnbench.spec.base import TaskName
 
@@ -27,6 +30,11 @@ class NpzFile(ArrayOptions, FileSource):
         arrays = self._arrays()
         if task == "graph" and len(arrays.node_ptr) <= 2:
             raise InputError(f"{self.path} holds one graph, so its task is node or link, not graph.")
+        listed = {name: arrays.named[name] for name in index_names(arrays.named, self.ignore)}
+        if listed and task != "link" and not self.legacy and not arrays.named.keys() & MASKS:
+            items = len(arrays.node_ptr) - 1 if task == "graph" else int(arrays.node_ptr[-1])
+            others = {name: values for name, values in arrays.named.items() if name not in listed}
+            arrays = replace(arrays, named=others | as_masks(listed, items, arrays.where))
         return arrays.read(self, task, regression)
 
     def _arrays(self) -> Arrays:
@@ -43,7 +51,10 @@ def write_npz(arrays: Arrays, stream: BinaryIO) -> None:
     """Write the arrays under PyG's names. `ptr` says where each graph's nodes start, as in a PyG `Batch`."""
     # np.savez takes the names as keywords, so an attribute called `file` would break it.
     with ZipFile(stream, "w", ZIP_DEFLATED) as zipped:
-        for name, values in (arrays.named | {"edge_index": arrays.edge_index, "ptr": arrays.node_ptr}).items():
+        structure = {"edge_index": arrays.edge_index, "ptr": arrays.node_ptr} | (
+            vars(arrays.types) if arrays.types else {}
+        )
+        for name, values in (arrays.named | structure).items():
             with zipped.open(f"{name}.npy", "w", force_zip64=True) as entry:
                 np.save(entry, values, allow_pickle=False)
 
@@ -80,7 +91,7 @@ class _Archive:
         # Published files also hold notes as Python objects. Those are never unpickled, and no model could take them.
         for name in () if legacy else tuple(self.unread):
             with suppress(InputError):
-                if (values := self.get(name)) is not None and values.size > 1:
+                if (values := self.get(name)) is not None and (values.size > 1 or index_names([name], ())):
                     given.setdefault(name, values)
         return Arrays(str(self.file), np.array([0, nodes]), edge_index, given, class_names, coded=())
 
@@ -89,7 +100,9 @@ class _Archive:
         ptr = named.pop("ptr")
         if ptr.ndim != 1 or ptr.dtype.kind != "i" or len(ptr) < 2 or ptr[0] or (np.diff(ptr) < 0).any():
             raise InputError(f"{self.file}: ptr should rise from 0 to the number of nodes, with a step for each graph.")
-        return Arrays(str(self.file), ptr, named.pop("edge_index"), named)
+        keys = [field.name for field in fields(Types)]
+        types = Types(*map(named.pop, keys)) if {*keys, "node_type"} <= named.keys() else None
+        return Arrays(str(self.file), ptr, named.pop("edge_index"), named, types=types)
 
     def get(self, *spellings: str) -> np.ndarray | None:
         key = next((key for key in spellings if key in self.archive.files), None)

@@ -81,7 +81,7 @@ def test_the_data_is_copied():
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (HeteroData(), {}, "not HeteroData"),
+        (HeteroData(), {}, "has no edges"),
         ([], {}, "no graphs"),
         (Data(torch.ones(3, 1)), {}, "no edge_index"),
         (Data(torch.ones(3, 1), RING), {}, "node numbers below 3"),

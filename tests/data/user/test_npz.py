@@ -88,7 +88,8 @@ def test_objects_are_never_unpickled(tmp_path):
         (PLATONOV | {"edges": [[0, 4]]}, "does not exist"),
         (PLATONOV | {"edges": [[0.5, 1]]}, "pairs of integers"),
         (PLATONOV | {"node_labels": [0, 1]}, "should be 4 rows"),
-        (PLATONOV | {"node_labels": np.ones((4, 3))}, "3 labels per node"),
+        (PLATONOV | {"node_labels": np.arange(12).reshape(4, 3)}, "each of 3 labels should be 0, 1 or NaN, not 2"),
+        (PLATONOV | {"node_labels": [["a", "b"]] * 4}, "has 2 labels"),
         (PLATONOV | {"train_mask": [0, 2]}, "4 booleans per split"),
         (PLATONOV | {"node_features": X + np.inf}, "row 0 of the node features: inf"),
     ],
@@ -130,3 +131,22 @@ def test_a_further_array_and_integer_features_stop_until_they_are_settled(tmp_pa
         read(tmp_path, arrays, features=["x", "age"])
     kinds = [read(tmp_path, arrays, features=["age"], ignore=["x"], codes=codes).x_kinds for codes in (True, False)]
     assert kinds == [("code",), ("continuous",)]
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        {"train_idx": [[0, 1], [1, 2]], "valid_idx": [[2, 3], [3, 0]], "test_idx": [4]},
+        {"fold0_train": [1, 0], "fold0_val": [2, 3], "fold1_train": [1, 2], "fold1_val": [0, 3], "test_idx": [4]},
+    ],
+)
+def test_a_split_by_numbers(tmp_path, split):
+    dataset = read(tmp_path, {"node_labels": [0, 1, 0, 1, 0], "edges": [[0, 1]]} | split)
+    parts = [[part.tolist() for part in vars(fold).values()] for fold in dataset.given_folds]
+    assert parts == [[[0, 1], [2, 3], [4]], [[1, 2], [0, 3], [4]]]
+
+
+def test_several_labels_with_gaps(tmp_path):
+    dataset = read(tmp_path, PLATONOV | {"node_labels": [[1, 1], [0, np.nan], [-1, -1], [1, 0]]})
+    assert dataset.target_kind == "labels"
+    np.testing.assert_array_equal(dataset.y, [[1, 1], [0, np.nan], [np.nan, np.nan], [1, 0]])

@@ -217,3 +217,84 @@ def test_floats_are_not_left_as_quantities_when_codes_are_asked_for():
 def test_saving_keeps_a_given_name(tmp_path):
     assert load_benchmark(from_pyg(ring(), name="rings").save(tmp_path / "a.yaml")).name == "rings"
     assert load_benchmark(from_pyg(ring()).save(tmp_path / "b.yaml")).name == "b"
+
+
+SPLIT = {"train": NODES[:30], "valid": NODES[30:45], "test": NODES[45:]}
+GAPPY = torch.stack([NODES % 2, NODES // 7 % 2, NODES // 3 % 2], 1).where(
+    NODES[:, None] % 4 != torch.arange(3), torch.nan
+)
+
+
+@pytest.mark.parametrize(
+    ("y", "kind", "metric"), [(GAPPY, "labels", "roc_auc"), (GAPPY + NODES[:, None] / 8, "numbers", "mae")]
+)
+@pytest.mark.parametrize("form", ["nodes", "rows", "vectors"])
+def test_several_labels_with_gaps(tmp_path, y, kind, metric, form):
+    graphs = [ring(x=ring().x + n, y=row[None] if form == "rows" else row) for n, row in enumerate(y)]
+    data = from_pyg(ring(y=y) if form == "nodes" else graphs, split=SPLIT)
+    assert (data.dataset.target_kind, data.benchmark.metric) == (kind, metric)
+    np.testing.assert_array_equal(data.dataset.y, y)
+    assert prepare(load_benchmark(data.save(tmp_path / "mine.yaml")), None).data_digest == prepared(data).data_digest
+
+
+@pytest.mark.parametrize("dtype", [torch.float, torch.long])
+def test_a_mark_among_several_labels_is_asked_about(dtype):
+    data = ring(y=GAPPY.nan_to_num(-1).to(dtype))
+    with pytest.raises(InputError, match=r"not -1.*`unlabelled=\['-1'\]`"):
+        from_pyg(data)
+    np.testing.assert_array_equal(from_pyg(data, unlabelled=[-1], split=SPLIT).dataset.y, GAPPY)
+
+
+def test_a_feature_that_gives_one_of_several_labels_away():
+    with pytest.raises(InputError, match="column 0 alone tells the label"):
+        from_pyg(ring(x=GAPPY[:, 2:].nan_to_num(), y=GAPPY))
+
+
+def parts_of(data):
+    return [[part.tolist() for part in vars(fold).values()] for fold in prepared(data).folds]
+
+
+FOLDS = [[[*range(30)], [*range(30, 40)], [*range(40, 60)]], [[*range(25, 60)], [*range(5)], [*range(5, 25)]]]
+
+
+@pytest.mark.parametrize("names", [("train_idx", "val_idx", "test_idx"), ("idx_train", "idx_val", "idx_test")])
+def test_a_split_by_numbers(names):
+    first = {name: torch.tensor(ids).flip(0) for name, ids in zip(names, FOLDS[0], strict=True)}
+    both = {name: list(map(torch.tensor, ids)) for name, *ids in zip(names, *FOLDS, strict=True)}
+    assert parts_of(from_pyg(ring(**first))) == FOLDS[:1]
+    assert parts_of(from_pyg(ring(**{name: ids[:, None] for name, ids in first.items()}))) == FOLDS[:1]
+    assert parts_of(from_pyg(ring(**both))) == FOLDS
+
+
+def test_a_given_split_replaces_the_datas_own_also_when_saved(tmp_path):
+    split = [dict(zip(("train", "valid", "test"), fold, strict=True)) for fold in FOLDS]
+    data = from_pyg(ring(train_mask=NODES < 9, test_mask=NODES > 9), split=split)
+    assert parts_of(data) == FOLDS
+    assert prepare(load_benchmark(data.save(tmp_path / "a.yaml")), None).split_digests == prepared(data).split_digests
+    given = {"train": [*range(9)], "valid": [9, 10], "test": [11, 12]}
+    assert parts_of(from_pyg(Molecules()[5:], split=given)) == [list(given.values())]
+
+
+@pytest.mark.parametrize(
+    ("split", "message"),
+    [
+        ({"train": [0, 1], "test": [60]}, "'test' lists 60, but the 60 items"),
+        ({"train": [0, -1], "test": [2]}, "'train' lists -1"),
+        ({"train": [0, 1, 1], "test": [2]}, "lists 1 twice"),
+        ({"train": [0, 1], "valid": [3], "test": [1]}, "holds node 1 twice"),
+        ({"train": [0, 1], "dev": [2]}, "has 'dev'"),
+        ({"train": ["a"], "test": [2]}, "should list numbers"),
+        ({"train": [0], "val": [1], "valid": [2]}, "another entry gives too"),
+        ([{"train": [0], "val": [1], "test": [2]}, {"train": [1], "val": [0]}], "not given for the same folds"),
+        ([([0, 1], [2])], "should be a dictionary"),
+    ],
+)
+def test_a_faulty_split_is_named(split, message):
+    with pytest.raises(InputError, match=message):
+        from_pyg(ring(), split=split)
+
+
+@pytest.mark.parametrize("options", [{"task": "link"}, {"folds": 3}])
+def test_a_split_that_would_not_be_used_is_refused(options):
+    with pytest.raises(InputError, match="`split` has no effect"):
+        from_pyg(ring(), split={"train": [0, 1], "test": [2]}, **options)

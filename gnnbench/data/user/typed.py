@@ -1,0 +1,51 @@
+"""What a graph with several kinds of node needs besides its arrays `node_type` and `edge_type`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gnnbench.data.dataset import Dataset, Fold
+from gnnbench.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Types:
+    """An .npz file holds these arrays under the same names."""
+
+    node_type_names: np.ndarray
+    edge_type_names: np.ndarray
+    labelled_nodes: np.ndarray  # The labels and the masks have a row for each of these, which are all of one kind.
+
+    def notes(self) -> list[str]:
+        named = {"node_type": self.node_type_names, "edge_type": self.edge_type_names}
+        return [
+            f"  {key}: {', '.join(f'{n} = {name}' for n, name in enumerate(names))}" for key, names in named.items()
+        ]
+
+    def completed(self, dataset: Dataset, node_type: np.ndarray) -> Dataset:
+        """Give every node a row of the labels, and make sure that models can tell the nodes of each kind apart."""
+        x, nodes = dataset.graphs.x, self.labelled_nodes
+        kinds = (x[node_type == kind] for kind in range(len(self.node_type_names)))
+        dataset = replace(
+            dataset, plain_nodes=bool(x.size) and any(len(rows) > 1 and _constant(rows).all() for rows in kinds)
+        )
+        if dataset.y is None:
+            return dataset
+        if not np.isin(dataset.graphs.edges[1], nodes).any():
+            raise InputError(
+                f"No edge leads to the labelled kind '{self.node_type_names[node_type[nodes[0]]]}', so no message "
+                "would reach it. Add the reverse relations with ToUndirected, or pass --no-directed."
+            )
+        y = np.full((len(x), *dataset.y.shape[1:]), np.nan if dataset.y.dtype.kind == "f" else -1, dataset.y.dtype)
+        y[nodes] = dataset.y
+        folds = tuple(Fold(*(nodes[part] for part in vars(fold).values())) for fold in dataset.given_folds)
+        # Standardising on the training nodes would turn the columns of the other kinds into zeros.
+        others = dataset.continuous & _constant(x[nodes]) & ~_constant(x)
+        x = x.copy()
+        x[:, others] = (x[:, others] - x[:, others].min(axis=0)) / np.ptp(x[:, others], axis=0)
+        x_kinds = tuple("unscaled" if other else kind for kind, other in zip(dataset.x_kinds, others, strict=True))
+        return replace(dataset, graphs=replace(dataset.graphs, x=x), y=y, given_folds=folds, x_kinds=x_kinds)
+
+
+def _constant(rows: np.ndarray) -> np.ndarray:
+    return (rows == rows[:1]).all(axis=0)
