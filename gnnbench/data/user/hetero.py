@@ -30,8 +30,8 @@ class _Store:
     values: dict[str, Any]
 
     def array(self, key: str) -> np.ndarray | None:
-        """Return an attribute if it has a row for each of this store's nodes or edges."""
-        values = np.atleast_1d(to_numpy(self.values[key])) if key in self.values else None
+        """Return a copy of an attribute if it has a row for each of this store's nodes or edges."""
+        values = np.array(to_numpy(self.values[key]), ndmin=1) if key in self.values else None
         return values if values is not None and len(values) == len(self.rows) else None
 
     def required(self, key: str) -> np.ndarray:
@@ -68,6 +68,7 @@ def gather_typed(
     nodes = list(kinds.values())
     named = {"node_type": _type_of(nodes)} | ({} if links else {"edge_type": _type_of(relations)})
     attributes = (*options.attributes, *(key for key in named if not links and key not in options.ignore))
+    named |= _take_ignored(graph, [*nodes, *relations], options)
     # These columns tell the kinds to models that do not take `node_type`.
     marks = [np.eye(len(nodes), dtype=bool)[named["node_type"]]] * (len(nodes) > 1)
     named |= _features("x", nodes, options, marks)
@@ -85,9 +86,8 @@ def gather_typed(
     for name, values in (*_common(relations).items(), *_others(relations), *_others(nodes), *of_graph.items()):
         if named.setdefault(name, values) is not values:
             raise InputError(f"{WHERE}: two of its arrays would be called '{name}'. Rename one of them.")
-    named |= {name: np.zeros(0) for name in map("_".join, graph.edge_types) if name in options.ignore}
-    names = (np.array([store.name for store in stores], str) for stores in (nodes, relations))
-    types = Types(*names, np.array(labelled.rows if labelled else (), np.int64))
+    node_names, edge_names = (np.array([store.name for store in stores], str) for stores in (nodes, relations))
+    types = Types(node_names, edge_names, np.array(labelled.rows if labelled else (), np.int64))
     arrays = Arrays(WHERE, np.array([0, nodes[-1].rows.stop]), edge_index, named, types=types)
     return arrays, options.model_copy(update={"attributes": tuple(dict.fromkeys(attributes))})
 
@@ -108,11 +108,12 @@ def _kinds(graph: "HeteroData") -> dict[str, _Store]:
 def _labelled(kinds: Iterable[_Store], options: ArrayOptions) -> tuple[_Store | None, str | None]:
     """Return the kind of node whose labels are predicted, and their key."""
     named = {f"{store.name}_{key}": (store, key) for store in kinds for key in store.values}
+    named = {name: place for name, place in named.items() if name not in options.ignore}
     if options.label is not None:
         if options.label not in named:
             raise InputError(f"{WHERE}: {unknown('attribute of nodes', options.label, named)}")
         return named[str(options.label)]
-    found = [name for name, (_, key) in named.items() if key == "y" and name not in options.ignore]
+    found = [name for name, (_, key) in named.items() if key == "y"]
     if len(found) > 1:
         raise InputError(
             f"{WHERE} has labels on {len(found)} kinds of node, and a task predicts those of one. "
@@ -121,11 +122,21 @@ def _labelled(kinds: Iterable[_Store], options: ArrayOptions) -> tuple[_Store | 
     return named[found[0]] if found else (None, None)
 
 
+def _take_ignored(graph: "HeteroData", stores: list[_Store], options: ArrayOptions) -> dict[str, np.ndarray]:
+    """Leave an empty array for each ignored attribute and relation, so that the reader knows its name."""
+    names = list(map("_".join, graph.edge_types))
+    for store in stores:
+        for key in tuple(store.values):
+            names.append(name := f"{store.name}_{key}")
+            if name in options.ignore:
+                del store.values[key]
+    return {name: np.zeros(0) for name in names if name in options.ignore}
+
+
 def _take_split(kind: _Store, data: Any, split: Any, options: ArrayOptions) -> dict[str, np.ndarray]:
     """Return the masks of the labelled kind."""
     keys = [key for key in (*MASKS, *index_names(kind.values, ())) if key in kind.values]
-    keys = [key for key in keys if f"{kind.name}_{key}" not in options.ignore]
-    masks = {key: to_numpy(kind.values.pop(key)) for key in keys if key in MASKS}
+    masks = {key: to_numpy(kind.values.pop(key)).copy() for key in keys if key in MASKS}
     if masks and split is None:
         return masks
     listed = {key: kind.values.pop(key) for key in keys if key not in MASKS}
@@ -169,7 +180,7 @@ def _features(key: str, stores: list[_Store], options: ArrayOptions, marks: list
     """Take each store's features, and give them columns of their own. Equally wide words or embeddings share theirs."""
     groups: dict[object, dict[_Store, np.ndarray]] = {}
     for store in stores:
-        if key in store.values and len(store.rows) and f"{store.name}_{key}" not in options.ignore:
+        if key in store.values and len(store.rows):
             values = store.required(key).reshape(len(store.rows), -1)
             groups.setdefault(values.shape[1] if values.shape[1] >= BAG_WIDTH else store, {})[store] = values
             del store.values[key]

@@ -85,7 +85,7 @@ def test_the_edges_of_each_relation_keep_their_features():
 
 def test_a_link_task_takes_one_relation_with_or_without_its_reverse():
     results = [
-        prepared(from_pyg(library(both_ways), task="link", ignore=["author_wrote_book", *reverse]))
+        prepared(from_pyg(library(both_ways), ignore=["book_y", "author_wrote_book", *reverse]))
         for both_ways, reverse in [(True, ["book_rev_wrote_author"]), (False, [])]
     ]
     assert results[0].data_digest == results[1].data_digest
