@@ -12,7 +12,7 @@ recipes:  # after Luo et al. 2024
     weight_decay: 0.001, epochs: 200, patience: 0}
   sage: {layers: 4, hidden: 256, norm: batch, residual: false, head: linear, drop_input: false, dropout: 0.7, lr: 0.01,
     weight_decay: 0.001, epochs: 200, patience: 0}
-  gat: {layers: 2, hidden: 256, norm: batch, residual: true, head: linear, drop_input: false, dropout: 0.7, heads: 1,
+  gat: {layers: 2, hidden: 256, norm: batch, residual: true, layout: luo, head: linear, drop_input: false, dropout: 0.7, heads: 1,
     activation: relu, attention_dropout: 0, lr: 0.01, weight_decay: 0.001, epochs: 200, patience: 0}
 published:
   gcn: {mean: 0.4629, std: 0.034, source: "Luo et al. 2024"}

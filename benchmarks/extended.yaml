@@ -7,3 +7,5 @@ benchmarks:
   - imdb-movies
   - ogbg-molbace
   - ogbg-molesol
+  - hiv
+  - tox21

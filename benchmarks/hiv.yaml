@@ -7,6 +7,10 @@ metric: roc_auc
 epochs: 100
 patience: 50
 monitor: metric
+recipes:  # after OGB's examples, whose GIN is gine
+  gcn: {edge_features: true, stem: true, layout: ogb, layers: 5, hidden: 300, residual: false, pooling: mean,
+    dropout: 0.5, lr: 0.001, patience: 0}
+  gine: {layout: ogb, layers: 5, hidden: 300, residual: false, pooling: mean, dropout: 0.5, lr: 0.001, patience: 0}
 published:
   gcn: {mean: 0.7606, source: "Hu et al. 2020 (ogbg-molhiv)"}
-  gin: {mean: 0.7558, source: "Hu et al. 2020 (ogbg-molhiv)"}
+  gine: {mean: 0.7558, source: "Hu et al. 2020 (GIN on ogbg-molhiv)"}

@@ -8,11 +8,11 @@ epochs: 1000
 patience: 200
 monitor: metric
 recipes:  # after Luo et al. 2024
-  gcn: {layers: 12, hidden: 64, norm: batch, residual: true, head: linear, drop_input: false, dropout: 0.2, lr: 0.01,
+  gcn: {layers: 12, hidden: 64, norm: batch, residual: true, layout: luo, head: linear, drop_input: false, dropout: 0.2, lr: 0.01,
     weight_decay: 0, epochs: 2000, patience: 0}
   sage: {layers: 15, hidden: 64, norm: batch, residual: false, head: linear, drop_input: false, dropout: 0.2, lr: 0.01,
     weight_decay: 0, epochs: 2000, patience: 0}
-  gat: {layers: 15, hidden: 64, norm: batch, residual: true, head: linear, drop_input: false, dropout: 0.2, heads: 1,
+  gat: {layers: 15, hidden: 64, norm: batch, residual: true, layout: luo, head: linear, drop_input: false, dropout: 0.2, heads: 1,
     activation: relu, attention_dropout: 0, lr: 0.01, weight_decay: 0, epochs: 2000, patience: 0}
 published:
   gcn: {mean: 0.9786, std: 0.0024, source: "Luo et al. 2024"}

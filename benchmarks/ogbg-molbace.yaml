@@ -7,13 +7,10 @@ metric: roc_auc
 epochs: 100
 patience: 50
 monitor: metric
-recipes:  # after OGB's examples
-  gcn: &ogb {layers: 5, hidden: 300, norm: batch, residual: false, pooling: mean, dropout: 0.5, lr: 0.001,
-    batch_size: 32, patience: 0}
-  gin: *ogb
-  gine: {stem: true, layers: 5, hidden: 300, norm: batch, residual: false, pooling: mean, dropout: 0.5, lr: 0.001,
-    batch_size: 32, patience: 0}
+recipes:  # after OGB's examples, whose GIN is gine
+  gcn: {edge_features: true, stem: true, layout: ogb, layers: 5, hidden: 300, residual: false, pooling: mean,
+    dropout: 0.5, lr: 0.001, patience: 0}
+  gine: {layout: ogb, layers: 5, hidden: 300, residual: false, pooling: mean, dropout: 0.5, lr: 0.001, patience: 0}
 published:
-  gcn: {mean: 0.7915, source: "Hu et al. 2020 (with bond embeddings)"}
-  gin: {mean: 0.7297, source: "Hu et al. 2020 (with bond embeddings)"}
+  gcn: {mean: 0.7915, source: "Hu et al. 2020"}
   gine: {mean: 0.7297, source: "Hu et al. 2020 (GIN)"}

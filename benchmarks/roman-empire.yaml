@@ -8,11 +8,11 @@ epochs: 1000
 patience: 200
 monitor: metric
 recipes:  # after Luo et al. 2024
-  gcn: {layers: 9, hidden: 512, stem: true, norm: batch, residual: true, head: linear, drop_input: false, dropout: 0.5,
+  gcn: {layers: 9, hidden: 512, stem: true, norm: batch, residual: true, layout: luo, head: linear, drop_input: false, dropout: 0.5,
     lr: 0.001, weight_decay: 0, epochs: 2500, patience: 0}
   sage: {layers: 9, hidden: 256, stem: true, norm: batch, residual: false, head: linear, drop_input: false,
     dropout: 0.3, lr: 0.001, weight_decay: 0, epochs: 2500, patience: 0}
-  gat: {layers: 10, hidden: 512, stem: true, norm: batch, residual: true, head: linear, drop_input: false, dropout: 0.3,
+  gat: {layers: 10, hidden: 512, stem: true, norm: batch, residual: true, layout: luo, head: linear, drop_input: false, dropout: 0.3,
     heads: 1, activation: relu, attention_dropout: 0, lr: 0.001, weight_decay: 0, epochs: 2500, patience: 0}
 published:
   mlp: {mean: 0.6588, std: 0.0038, source: "Platonov et al. 2023 (ResNet)"}

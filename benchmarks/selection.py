@@ -97,7 +97,7 @@ def record(folder: Path, *cases: str) -> None:
 
 
 def by_score(epochs: int, errors: float, trials: list[Trial]) -> Trial:
-    best = chosen([trial.record for trial in trials], metric_named("accuracy"), trials[0].validated, epochs, errors)
+    best = chosen([trial.record for trial in trials], metric_named("accuracy"), trials[0].validated, errors, epochs)
     return next(trial for trial in trials if trial.record is best)
 
 

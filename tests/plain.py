@@ -84,7 +84,7 @@ class Net(nn.Module):
         if name == "gps":
             self.walk_norm, features = nn.BatchNorm1d(16), features + 16
         self.stem = nn.Sequential(nn.Linear(features, width), self.activation) if p["stem"] else nn.Identity()
-        self.is_ogb = p.get("layout") == "ogb"
+        self.is_ogb, self.is_luo = p.get("layout") == "ogb", p.get("layout") == "luo"
         if self.is_ogb and p["stem"]:
             self.stem = self.stem[0]
         if p.get("virtual_node"):
@@ -99,7 +99,7 @@ class Net(nn.Module):
             if not last and name != "gps":
                 block["norm"] = NORMS["none" if name == "gin" else p["norm"]](width)
             if not last and p["residual"]:
-                block["skip"] = nn.Identity() if inputs == width else nn.Linear(inputs, width)
+                block["skip"] = nn.Identity() if inputs == width and not self.is_luo else nn.Linear(inputs, width)
             if not last and p["ffn"]:
                 block["ffn"] = nn.Sequential(nn.Linear(width, 2 * width), self.activation, nn.Linear(2 * width, width))
                 block["ffn_norm"] = NORMS[p["norm"]](width)
@@ -131,7 +131,8 @@ class Net(nn.Module):
             out = self.convolve(block.conv, x, first, data)
             if "norm" in block:
                 activation = nn.Identity() if self.is_ogb and depth == len(self.blocks) else self.activation
-                out = activation(block.norm(out)) + (block.skip(x) if "skip" in block else 0)
+                skipped = block.skip(x) if "skip" in block else 0
+                out = activation(block.norm(out + skipped)) if self.is_luo else activation(block.norm(out)) + skipped
                 out = block.ffn_norm(out + block.ffn(out)) if "ffn" in block else out
             states.append(x := out)
         x = torch.cat(states, 1) if self.p["head"] == "jumping" else x

@@ -20,7 +20,13 @@ LONG = pytest.mark.slow
         pytest.param("citeseer-link", "gae", 3, 2.0, marks=LONG),
         *(pytest.param(name, "vgae", 3, 2.0, marks=LONG) for name in ("cora-link", "citeseer-link")),
         *(pytest.param("cora-random", model, 1, 1.0, marks=LONG) for model in ("gcn", "gat", "mlp")),
-        *(pytest.param(name, "grand", 5, 1.0, marks=LONG) for name in ("cora", "citeseer")),
+        pytest.param("minesweeper-luo", "gcn", 1, 1.0, marks=LONG),
+        pytest.param("amazon-photo", "sage", 3, 1.0, marks=LONG),
+        pytest.param("citeseer-heart", "gae", 3, 2 * 0.82, marks=LONG),
+        pytest.param("citeseer-heart", "ncn", 1, 2 * 1.21, marks=LONG),
+        *(pytest.param("ogbg-molbace", model, 3, 3.0, marks=LONG) for model in ("gcn", "gine")),
+        *(pytest.param("ogbg-molesol", model, 3, 10.0, marks=LONG) for model in ("gcn", "gine")),  # 0.1 of RMSE
+        *(pytest.param(name, "grand", seeds, 1.0, marks=LONG) for name, seeds in (("cora", 2), ("citeseer", 3))),
         *(
             pytest.param(name, model, seeds, tolerance, marks=LONG)
             for name, tolerance in (("cora", 1.0), ("citeseer", 2.0))

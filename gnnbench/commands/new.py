@@ -17,7 +17,9 @@ FLAGS = {"edge_source": "source", "edge_target": "target"}
 
 
 def _data(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Data: one of --tu, --npz, --edges and --smiles")
+    return typer.Option(
+        metavar=metavar, help=help, rich_help_panel="Data: one of --tu, --npz, --ogb, --edges and --smiles"
+    )
 
 
 def _table(metavar: str | None, help: str, *flags: str) -> Any:
@@ -45,6 +47,7 @@ def new(
     force: Annotated[bool, typer.Option("--force", help="Replace FILE.yaml if it exists.")] = False,
     tu: Annotated[Path | None, _data("DIR", "A data set in the TU format.")] = None,
     npz: Annotated[Path | None, _data("FILE", "A graph in Shchur et al.'s or Platonov et al.'s layout.")] = None,
+    ogb: Annotated[Path | None, _data("DIR", "A data set in OGB's format, with raw/ and split/.")] = None,
     edges: Annotated[Path | None, _data("FILE", "CSV, TSV, Parquet, SIF, GraphML, GML, GEXF or .mtx.")] = None,
     nodes: Annotated[Path | None, _data("FILE", "With --edges: a row per node.")] = None,
     graphs: Annotated[Path | None, _data("FILE", "With --edges or --smiles: a row per graph, with its label.")] = None,
@@ -103,7 +106,7 @@ def new(
         **{"header": header, "decimal": decimal, "directed": directed or None, "bipartite": bipartite, "codes": codes},
         **{"repeats": repeats, "negative_weights": negative_weights, "drop_self_loops": drop_self_loops or None},
     }
-    data = _source(tu, npz, edges, {key: value for key, value in options.items() if value is not None})
+    data = _source(tu, npz, ogb, edges, {key: value for key, value in options.items() if value is not None})
     chosen = named_task(task) or data.default_task()
     settings: dict[str, Any] = {"protocol": {"kind": protocol}} if protocol else {}
     draft = Draft.settle(file.stem, data, data.read, chosen, metric=metric, folds=folds, grouped=grouped, **settings)
@@ -114,16 +117,19 @@ def new(
     say(f"Wrote {file}. Next: gnnbench run {shlex.quote(str(file))}")
 
 
-def _source(tu: Path | None, npz: Path | None, edges: Path | None, options: dict[str, Any]) -> "FileSource":
+def _source(
+    tu: Path | None, npz: Path | None, ogb: Path | None, edges: Path | None, options: dict[str, Any]
+) -> "FileSource":
     from gnnbench.spec.sources import SOURCES
 
-    formats = [("--tu", "tu-folder", "path", tu), ("--npz", "npz", "path", npz), ("--edges", "tables", "edges", edges)]
+    formats = [("--tu", "tu-folder", "path", tu), ("--npz", "npz", "path", npz)]
+    formats += [("--ogb", "ogb-folder", "path", ogb), ("--edges", "tables", "edges", edges)]
     given = [entry for entry in formats if entry[-1]]
     if not given and "smiles" in options:
         given = [("--smiles", "tables", "edges", None)]
     if len(given) != 1:
         raise InputError(
-            "Give the data with exactly one of --tu DIR, --npz FILE and --edges FILE, "
+            "Give the data with exactly one of --tu DIR, --npz FILE, --ogb DIR and --edges FILE, "
             "or molecules with --graphs FILE --smiles COLUMN."
         )
     [(flag, name, path_key, path)] = given

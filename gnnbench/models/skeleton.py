@@ -6,7 +6,8 @@ With `head: none` the last layer gives the output itself, as in the GCN and GAT 
 embedding of each node, from which `LinkPredictor` scores pairs.
 
 With `layout: ogb` it is the network of OGB's molecule baselines. No activation or dropout follows the stem, no
-activation follows the last layer, and the last dropout comes before the pooling.
+activation follows the last layer, and the last dropout comes before the pooling. With `layout: luo`, the residual is
+that of Luo et al. (2024): a learned map of the layer's input, which is added before the norm.
 """
 
 from collections.abc import Callable
@@ -63,7 +64,7 @@ def perceptron(inputs: int, outputs: int, params: Hyper) -> WithNorms:
 class Block(nn.Module):
     """One layer with all that follows it. Nothing follows the output layer, or a layer that `is_whole_block`."""
 
-    def __init__(self, layer: nn.Module, slot: Slot, activated: bool) -> None:
+    def __init__(self, layer: nn.Module, slot: Slot, layout: str) -> None:
         super().__init__()
         params, width = slot.params, slot.outputs
         self.conv, self.is_bare = layer, slot.is_output or getattr(layer, "is_whole_block", False)
@@ -71,11 +72,12 @@ class Block(nn.Module):
             return
         self.norm = NORMS["none" if getattr(layer, "has_norm", False) else params["norm"]](width)
         activation = ACTIVATIONS[params["activation"]]()
-        self.activation = activation if activated else nn.Identity()
+        self.activation = nn.Identity() if layout == "ogb" and slot.depth == params["layers"] else activation
+        self.skips_before_norm = layout == "luo"
         self.skip: nn.Module | None = None
         self.ffn: nn.Module | None = None
         if params["residual"]:
-            self.skip = nn.Identity() if slot.inputs == width else nn.Linear(slot.inputs, width)
+            self.skip = nn.Identity() if slot.inputs == width and layout != "luo" else nn.Linear(slot.inputs, width)
         if params["ffn"]:
             self.ffn = nn.Sequential(nn.Linear(width, 2 * width), activation, nn.Linear(2 * width, width))
             self.ffn_norm = NORMS[params["norm"]](width)
@@ -84,10 +86,13 @@ class Block(nn.Module):
         out = self.conv(dropped, context)
         if self.is_bare:
             return out
+        # A projection takes the dropped input, or it would carry the features past their dropout.
+        skipped = x if isinstance(self.skip, nn.Identity) else dropped
+        if self.skip is not None and self.skips_before_norm:
+            out = out + self.skip(skipped)
         out = self.activation(self.norm(out, context.graph))
-        if self.skip is not None:
-            # A projection takes the dropped input, or it would carry the features past their dropout.
-            out = out + self.skip(x if isinstance(self.skip, nn.Identity) else dropped)
+        if self.skip is not None and not self.skips_before_norm:
+            out = out + self.skip(skipped)
         return out if self.ffn is None else self.ffn_norm(out + self.ffn(out), context.graph)
 
 
@@ -141,7 +146,7 @@ class Skeleton(nn.Module):
             Slot(widths[depth - 1], widths[depth], depth, head == "none" and depth == layers, params, shape)
             for depth in range(1, layers + 1)
         ]
-        self.blocks = nn.ModuleList(Block(layer(slot), slot, not (self.is_ogb and slot is slots[-1])) for slot in slots)
+        self.blocks = nn.ModuleList(Block(layer(slot), slot, layout) for slot in slots)
         self.drops_between = not getattr(self.blocks[0].conv, "is_whole_block", False)
         self.virtual = VirtualNode(widths[:-1], params) if virtual_node else None
         width = hidden * (layers if self.jumping else 1) * (2 if self.pooling == "mean+max" else 1)

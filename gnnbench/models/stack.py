@@ -17,7 +17,11 @@ from gnnbench.spec.hyperparameters import Hyperparameters, choice, flag, with_de
 from gnnbench.tasks.base import Work, Workload
 from gnnbench.tasks.problem import Shape, Split
 
-GRAPH_OPTIONS = {"virtual_node": flag(False), "layout": choice("usual", "ogb")}  # the skeleton's, on graph tasks
+SKELETON_OPTIONS: dict[TaskName, Hyperparameters] = {
+    "node": {"layout": choice("usual", "luo")},
+    "graph": {"virtual_node": flag(False), "layout": choice("usual", "ogb")},
+    "link": {},
+}
 
 
 class Stack(Trained):
@@ -27,23 +31,24 @@ class Stack(Trained):
     locked: Params = {}  # These skeleton options define the model, so nobody can set them.
     searched: tuple[Params, ...] = ()  # If any are given, the search tries these architectures instead of the task's.
     uses_edge_features = False
-    optional: tuple[str, ...] = tuple(GRAPH_OPTIONS)
+    optional: tuple[str, ...] = ("virtual_node", "layout")
 
     @abstractmethod
     def layer(self, slot: Slot) -> nn.Module:
         """Build a module whose `forward(x, context)` maps [nodes, slot.inputs] to [nodes, slot.outputs]."""
 
     def encoder(self, shape: Shape, outputs: int, params: Hyper) -> nn.Module:
-        return Skeleton(self.layer, shape, outputs, params, **self._graph_options(shape.task, params))
+        return Skeleton(self.layer, shape, outputs, params, **self._skeleton_options(shape.task, params))
 
-    def _graph_options(self, task: TaskName, params: Hyper) -> Hyper:
+    def _skeleton_options(self, task: TaskName, params: Hyper) -> Hyper:
         """A user's layer may have an argument of the same name, which is then no option of the skeleton."""
-        return {key: params[key] for key in GRAPH_OPTIONS.keys() & params.keys() & self.hyperparameters(task).keys()}
+        keys = SKELETON_OPTIONS[task].keys() & params.keys() & self.hyperparameters(task).keys()
+        return {key: params[key] for key in keys}
 
     def hyperparameters(self, task: TaskName) -> Hyperparameters:
         shared = TASK_DEFAULTS[task].training | TASK_DEFAULTS[task].skeleton
         changed = {key: value for key, value in self.changed_defaults.items() if key in shared}
-        every = with_defaults(shared, **changed) | self.declared | (GRAPH_OPTIONS if task == "graph" else {})
+        every = with_defaults(shared, **changed) | self.declared | SKELETON_OPTIONS[task]
         return {key: each for key, each in every.items() if key not in self.locked}
 
     def architectures(self, task: TaskName) -> tuple[Params, ...]:
@@ -63,6 +68,8 @@ class Stack(Trained):
             needs |= dict.fromkeys(("norm", "residual", "ffn"), "layers > 1 or a head")
             if not params["stem"]:
                 needs |= dict.fromkeys(("hidden", "activation"), "layers > 1, a stem or a head")
+        if not params["residual"] and params.get("layout") == "luo":
+            needs["layout"] = "residual=true"
         if not params["dropout"]:
             needs["drop_input"] = "dropout > 0"
         if not params["weight_decay"]:
@@ -79,7 +86,7 @@ class Stack(Trained):
         return {"edge_attr", "pos"} if self.uses_edge_features else set()
 
     def further_work(self, shape: Shape, split: Split, load: Workload, params: Hyper) -> Work:
-        if not self._graph_options(shape.task, params).get("virtual_node"):
+        if not self._skeleton_options(shape.task, params).get("virtual_node"):
             return Work()
         return load.dense(params["layers"], params["hidden"])
 

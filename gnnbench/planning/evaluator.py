@@ -54,9 +54,7 @@ class Evaluator:
         return Split(fold, train, val, test.items if stage == "final" else None)
 
     def validated(self, fold: int) -> int:
-        """Count the items on which a validation score rests. More non-links than links add little to its precision."""
-        val = self._parts[fold][1]
-        return min(len(val.items), 2 * self.task.size(val))
+        return len(self._parts[fold][1].items)
 
     def test(self, fold: int) -> Part:
         return self._parts[fold][2]

@@ -6,17 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from gnnbench.metrics import Metric
+from gnnbench.spec.base import TaskName
 from gnnbench.store.records import CURVES, RunRecord
 
-EPOCHS_IN_A_ROW, STANDARD_ERRORS = 5, 1.0
+EPOCHS_IN_A_ROW = 5
+# On the inner hold-outs of link tasks, a margin gained nothing.
+STANDARD_ERRORS: dict[TaskName, float] = {"node": 1, "graph": 1, "link": 0}
 
 
 def chosen(
     trials: Sequence[RunRecord],
     metric: Metric,
     validated: int,
+    errors: float,
     epochs: int = EPOCHS_IN_A_ROW,
-    errors: float = STANDARD_ERRORS,
 ) -> RunRecord:
     """The first trial is the recipe, which stays unless another beats it by more than `validated` items can resolve."""
     recipe, scored = trials[0], [trial for trial in trials if trial.val is not None]

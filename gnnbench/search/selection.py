@@ -10,7 +10,7 @@ from gnnbench.engine.plans import Run
 from gnnbench.metrics import metric_named
 from gnnbench.models.base import Hyper
 from gnnbench.planning.experiments import Experiment
-from gnnbench.search.choice import chosen
+from gnnbench.search.choice import STANDARD_ERRORS, chosen
 from gnnbench.search.halving import HALVING
 from gnnbench.store.records import RunRecord, Stage
 
@@ -61,7 +61,8 @@ def _search(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], list
         finished, reached = (yield Wave("search", runs, list(trials), rung + 1, earlier)), [{} for _ in records]
         for (fold, trial, _), record in zip(going, finished, strict=True):
             reached[fold][trial] = records[fold][trial] = record
-    return [chosen(done, metric, experiment.evaluator.validated(fold)).params for fold, done in enumerate(records)]
+    validated, errors = experiment.evaluator.validated, STANDARD_ERRORS[experiment.problem.task]
+    return [chosen(done, metric, validated(fold), errors).params for fold, done in enumerate(records)]
 
 
 def _first_rung(

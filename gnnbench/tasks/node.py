@@ -107,7 +107,26 @@ class NodeTask(SingleGraphTask):
 
     def fit(self, train: Part) -> Preprocessing:
         # Edges have no labels, and all of them are known in training.
-        return replace(self._fit(train, train.items, slice(None)), train=train)
+        fitted = self._fit(train, train.items, slice(None))
+        if (constant := self._constant_in(train)).any():
+            # Such a column, as one of another kind of node, still reaches the training nodes in their messages.
+            on_all = self.problem.columns.fit_scaler(self.problem.graphs.x, slice(None))
+            fitted.scalers["x"][:, constant] = np.asarray(on_all)[:, constant]
+        return replace(fitted, train=train)
+
+    def steps_of_preprocessing(self, trains: Sequence[Part]) -> list[str]:
+        on_all = any(self._constant_in(train).any() for train in trains)
+        return (
+            super().steps_of_preprocessing(trains)
+            + ["columns that are constant in training scaled on all nodes"] * on_all
+        )
+
+    def _constant_in(self, train: Part) -> np.ndarray:
+        """Find the standardised columns that vary, but not among the training nodes."""
+        x = self.problem.graphs.x
+        if (scaler := self.problem.columns.fit_scaler(x, train.items)) is None:
+            return np.zeros(x.shape[1], bool)
+        return (scaler[1] == 0) & (np.ptp(x, axis=0) > 0)
 
     def loader(self, config: LoaderConfig) -> Loader:
         return NodeLoader(self, config)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from gnnbench.models.defaults import TASK_DEFAULTS
 from gnnbench.models.skeleton import Slot
-from gnnbench.models.stack import GRAPH_OPTIONS, Stack
+from gnnbench.models.stack import SKELETON_OPTIONS, Stack
 from gnnbench.spec.benchmark import TaskName
 from gnnbench.spec.hyperparameters import Hyperparameters, with_defaults
 from gnnbench.tasks.problem import Shape
@@ -18,7 +18,9 @@ from gnnbench.usercode.interface import Interface
 from gnnbench.usercode.isolation import separate_randomness
 from gnnbench.usercode.network import UserNetwork
 
-_SKELETON_KEYS = {key for task in TASK_DEFAULTS.values() for key in task.training | task.skeleton | GRAPH_OPTIONS}
+_SKELETON_KEYS = {
+    key for name, task in TASK_DEFAULTS.items() for key in task.training | task.skeleton | SKELETON_OPTIONS[name]
+}
 
 
 class UserLayer(UserNetwork, Stack):

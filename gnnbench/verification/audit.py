@@ -12,7 +12,7 @@ from gnnbench.digest import seed_for
 from gnnbench.metrics import metric_named
 from gnnbench.planning.evaluator import Evaluator
 from gnnbench.scheduling.manifests import Manifest
-from gnnbench.search.choice import chosen
+from gnnbench.search.choice import STANDARD_ERRORS, chosen
 from gnnbench.spec.base import Params
 from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import CURVES, ResultRecord, RunRecord
@@ -30,7 +30,8 @@ def _clear_winner(ledger: Ledger, record: ResultRecord, trials: pd.DataFrame) ->
     assert record.data is not None
     runs = trials.sort_values("position").itertuples()
     records = [ledger.settled(run.key) or RunRecord(run.key, 0, json.loads(run.params), "failed") for run in runs]
-    return chosen(records, metric_named(record.metric), record.data.validated[trials["fold"].iloc[0]]).params
+    validated = record.data.validated[trials["fold"].iloc[0]]
+    return chosen(records, metric_named(record.metric), validated, STANDARD_ERRORS[record.task]).params
 
 
 # A selection rule returns the `params` that a fold's trials choose. Each is listed under the first engine version that

@@ -27,6 +27,7 @@ OPTIONS = [
     ("ncn", "link", {"hide_targets": False}),
     ("gps", "graph", {"norm": "layer", "activation": "gelu", "head": "jumping"}),
     *(("gcn", task, {"edge_features": True}) for task in ("node", "link")),
+    ("gcn", "node", {"layout": "luo", "residual": True, "norm": "batch", "layers": 3, "head": "linear"}),
     ("gcn", "graph", {"edge_features": True, "layout": "ogb", "stem": True, "residual": False}),
     ("gine", "graph", {"layout": "ogb", "virtual_node": True, "residual": False, "layers": 3, "batch_size": 10}),
     ("gcn", "graph", {"virtual_node": True, "norm": "layer"}),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gnnbench.metrics import metric_named
-from gnnbench.search.choice import chosen
+from gnnbench.search.choice import STANDARD_ERRORS, chosen
 from gnnbench.store.records import RunRecord
 
 
@@ -14,8 +14,8 @@ def trial(scores, status="ok", loss=1.0):
     return RunRecord("", 0, {}, status, val=float(scores.max()), val_loss=loss, curves=curves)
 
 
-def choice(*trials, metric="accuracy", validated=400):
-    best = chosen(trials, metric_named(metric), validated)
+def choice(*trials, metric="accuracy", validated=400, task="node"):
+    best = chosen(trials, metric_named(metric), validated, STANDARD_ERRORS[task])
     return [each is best for each in trials].index(True)
 
 
@@ -52,3 +52,8 @@ def test_a_pruned_trial_is_chosen_only_if_none_has_ended():
 
 def test_a_control_is_judged_by_its_one_score():
     assert choice(*(RunRecord("", 0, {}, "ok", val=val, val_loss=0) for val in (0.8, 0.81, 0.9))) == 2
+
+
+def test_on_a_link_task_any_gain_replaces_the_recipe():
+    trials = trial(0.95), trial(0.951)
+    assert [choice(*trials, metric="roc_auc", task=task) for task in ("node", "link")] == [0, 1]

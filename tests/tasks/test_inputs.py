@@ -9,6 +9,7 @@ import toys
 
 from gnnbench.engine.controls import fit
 from gnnbench.models.registry import MODELS
+from gnnbench.tasks.node import NodeTask
 
 TASKS = ["node", "graph", "link"]
 
@@ -39,6 +40,14 @@ def test_a_column_that_is_constant_in_training_cannot_upset_held_out_items():
     x, rare = plan.problem.graphs.x, np.isin(np.arange(40), plan.runs[0].split.test_items)[:, None].astype("f")
     kinds = ("unscaled",) * 50 + ("continuous",)
     assert_same_predictions(*(with_graphs(plan, kinds, x=np.hstack([x, unit * rare])) for unit in (1, 1e6)))
+
+
+def test_a_column_that_varies_only_on_other_nodes_still_reaches_the_model():
+    plan = toys.plan("gcn", "node", [{}])
+    x, train = plan.problem.graphs.x, plan.runs[0].split.train
+    ages = np.where(np.isin(np.arange(40), train.items), 0, np.arange(40)).astype("f")[:, None]
+    problem = with_graphs(plan, ("unscaled",) * 50 + ("continuous",), x=np.hstack([x, ages])).problem
+    np.testing.assert_allclose(NodeTask(problem).fit(train).scalers["x"][:, -1], [ages.mean(), 1 / ages.std()], 1e-6)
 
 
 @pytest.mark.parametrize("task", ["node", "graph"])

@@ -103,7 +103,8 @@ def _facts(prepared: Prepared) -> Iterator[str]:
     lines = {
         "Task": f"{benchmark.task} {aim}, scored by {benchmark.metric}",
         "Data": ", ".join(sizes),
-        "Node kinds": graphs.node_type is not None
+        "Node kinds": benchmark.task == "link"
+        and graphs.node_type is not None
         and f"{len(np.unique(graphs.node_type[graphs.edges[0]]))}; a non-link joins the same kinds as its link",
         "Features": f"{facts['features']:,} ({facts['feature_set']})",
         "Edges": facts["edge_features"]

@@ -39,12 +39,7 @@ class Types:
         y = np.full((len(x), *dataset.y.shape[1:]), np.nan if dataset.y.dtype.kind == "f" else -1, dataset.y.dtype)
         y[nodes] = dataset.y
         folds = tuple(Fold(*(nodes[part] for part in vars(fold).values())) for fold in dataset.given_folds)
-        # Standardising on the training nodes would turn the columns of the other kinds into zeros.
-        others = dataset.continuous & _constant(x[nodes]) & ~_constant(x)
-        x = x.copy()
-        x[:, others] = (x[:, others] - x[:, others].min(axis=0)) / np.ptp(x[:, others], axis=0)
-        x_kinds = tuple("unscaled" if other else kind for kind, other in zip(dataset.x_kinds, others, strict=True))
-        return replace(dataset, graphs=replace(dataset.graphs, x=x), y=y, given_folds=folds, x_kinds=x_kinds)
+        return replace(dataset, y=y, given_folds=folds)
 
 
 def _constant(rows: np.ndarray) -> np.ndarray:
