@@ -29,7 +29,7 @@ class Cost:
         if self.fitting:
             return runs * self.fitting
         if cuda:
-            return epochs * (self.overhead / 3 + runs * self.arithmetic / GPU_GAIN)
+            return epochs * (self.overhead / 5 + runs * self.arithmetic / GPU_GAIN)
         return epochs * (self.overhead + runs * self.arithmetic)
 
     def bytes(self, runs: int, cuda: bool) -> float:
@@ -56,10 +56,12 @@ def cost_of(plan: Plan) -> Cost:
     paired = load.pairs * whole_or(params, "embedding", width)
     floats = layers * (load.peak_nodes * width * 12 + load.peak_edges * (per_edge + 12)) + 8 * (weights + paired)
     floats += 4 * inputs * load.peak_nodes / max(load.nodes, 1) + 30 * load.held_edges + _output_floats(plan, load)
-    nanoseconds = layers * (load.nodes * width * (width / 10 + 3) + load.edges * (width / 8 + 2 * per_edge))
-    nanoseconds += inputs * (width / 10 + 2) + 3 * (load.steps * weights + paired)
+    # The times are fitted to the five default networks on nine benchmarks, and most are within a quarter of the truth.
+    messages = load.edges * (width / 3 + 2 * per_edge) if per_edge else 0
+    nanoseconds = layers * (3 * load.nodes * width + messages) + (layers - 1) * load.nodes * width**2 / 20
+    nanoseconds += inputs * (width / (10 if problem.nonzeros else 60) + 1) + 3 * load.steps * weights + 1.5 * paired
     floats, nanoseconds = floats + further.floats, nanoseconds + further.nanoseconds
-    return Cost(4 * floats, nanoseconds / 1e9, (load.steps + 0.5) * (layers + 1) * 3e-4, load.edges)
+    return Cost(4 * floats, nanoseconds / 1e9, (load.steps + 0.5) * (layers + 3) * 3e-4, load.edges)
 
 
 def _output_floats(plan: Plan, load: Workload) -> float:

@@ -19,6 +19,8 @@ from gnnbench.ops.graph import Edges, take
 from gnnbench.spec.base import Params
 from gnnbench.spec.benchmark import TaskName
 from gnnbench.spec.hyperparameters import Hyperparameters, number
+from gnnbench.tasks.base import Work, Workload
+from gnnbench.tasks.problem import Shape, Split
 
 
 def attend(layer: GATConv | GATv2Conv, edges: Edges, values: Tensor, logits: Tensor) -> Tensor:
@@ -76,6 +78,10 @@ class Gat(Stack):
 
     def edge_width(self, params: Hyper) -> int:
         return 6 * params["heads"]
+
+    def further_work(self, shape: Shape, split: Split, load: Workload, params: Hyper) -> Work:
+        softmax = Work(nanoseconds=20 * params["layers"] * params["heads"] * (load.edges + load.nodes))
+        return super().further_work(shape, split, load, params) + softmax
 
 
 class GatV2(Gat):

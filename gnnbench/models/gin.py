@@ -27,6 +27,8 @@ class Layer(GINConv):
 
 
 class Gin(Stack):
+    maps = 2
+
     def layer(self, slot: Slot) -> nn.Module:
         hidden, norm, activation = (slot.params[key] for key in ("hidden", "norm", "activation"))
         steps = nn.Linear(slot.inputs, hidden), NORMS[norm](hidden), ACTIVATIONS[activation]()

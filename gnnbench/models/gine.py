@@ -10,8 +10,6 @@ from gnnbench.models.base import Hyper
 from gnnbench.models.skeleton import Context, Slot, embedding, perceptron
 from gnnbench.models.stack import Stack
 from gnnbench.ops.graph import Edges, take
-from gnnbench.tasks.base import Work, Workload
-from gnnbench.tasks.problem import Shape, Split
 
 
 class Layer(GINEConv):
@@ -30,12 +28,10 @@ class Layer(GINEConv):
 class Gine(Stack):
     locked = {"stem": True}  # The edges' embeddings are added to the nodes' states, and so need their full width.
     uses_edge_features = True
+    maps = 4
 
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot)
 
     def edge_width(self, params: Hyper) -> int:
         return 2 * params["hidden"]
-
-    def further_work(self, shape: Shape, split: Split, load: Workload, params: Hyper) -> Work:
-        return super().further_work(shape, split, load, params) + load.dense(3 * params["layers"], params["hidden"])

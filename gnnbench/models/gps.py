@@ -69,6 +69,7 @@ class WithWalks(nn.Module):
 class Gps(gine.Gine):
     declared = {"heads": number(4, ge=1, le=64)}
     changed_defaults = {"lr": 0.001}
+    maps = 12
     locked = {"stem": True, "residual": False, "ffn": False, "layout": "usual"}
     searched = (
         {"layers": 2},
@@ -102,4 +103,4 @@ class Gps(gine.Gine):
         trained, held = min(params["batch_size"], len(split.train.items)), load.held_graphs
         floats = kept * max((layers + 3) * trained, 3 * held)
         attention = Work(floats, layers * len(split.train.items) * shape.nodes**2 * (width / 10 + heads))
-        return super().further_work(shape, split, load, params) + load.dense(8 * layers, width) + attention
+        return super().further_work(shape, split, load, params) + attention

@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from gnnbench.models.base import Hyper
 from gnnbench.models.skeleton import Context, Slot
 from gnnbench.models.stack import Stack
 
@@ -16,3 +17,6 @@ class Mlp(Stack):
 
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot.inputs, slot.outputs)
+
+    def edge_width(self, params: Hyper) -> int:
+        return 0

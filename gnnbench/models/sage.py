@@ -20,5 +20,7 @@ class Layer(SAGEConv):
 
 
 class Sage(Stack):
+    maps = 2
+
     def layer(self, slot: Slot) -> nn.Module:
         return Layer(slot.inputs, slot.outputs)

@@ -31,6 +31,7 @@ class Stack(Trained):
     locked: Params = {}  # These skeleton options define the model, so nobody can set them.
     searched: tuple[Params, ...] = ()  # If any are given, the search tries these architectures instead of the task's.
     uses_edge_features = False
+    maps = 1  # A layer costs as much as so many linear maps from `hidden` to `hidden`.
     optional: tuple[str, ...] = ("virtual_node", "layout")
 
     @abstractmethod
@@ -86,9 +87,10 @@ class Stack(Trained):
         return {"edge_attr", "pos"} if self.uses_edge_features else set()
 
     def further_work(self, shape: Shape, split: Split, load: Workload, params: Hyper) -> Work:
-        if not self._skeleton_options(shape.task, params).get("virtual_node"):
-            return Work()
-        return load.dense(params["layers"], params["hidden"])
+        params, virtual_node = params | self.locked, self._skeleton_options(shape.task, params).get("virtual_node")
+        maps = (self.maps - 1 + 4 * params["ffn"] + bool(virtual_node)) * params["layers"]
+        decoded = load.pairs * params["embedding"] ** 2 if params.get("decoder") == "mlp" else 0
+        return load.dense(maps, params["hidden"]) + Work(nanoseconds=decoded / 20)
 
     def decay(self, name: str, params: Hyper) -> float:
         params = params | self.locked
