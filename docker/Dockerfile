@@ -52,7 +52,7 @@ RUN pip install ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"} torch \
 # Dependencies first, so that editing the source rebuilds only the last layer.
 COPY pyproject.toml /src/
 RUN python -c "import sys, tomllib; p = tomllib.load(sys.stdin.buffer)['project']; \
-print(*p['dependencies'], *p['optional-dependencies']['cluster'], sep='\n')" </src/pyproject.toml >/src/requirements.txt \
+print(*p['dependencies'], *sum(p['optional-dependencies'].values(), []), sep='\n')" </src/pyproject.toml >/src/requirements.txt \
     && pip install -r /src/requirements.txt
 COPY . /src
 RUN pip install --no-deps /src \
