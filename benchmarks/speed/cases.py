@@ -7,6 +7,8 @@ from typing import Any
 USERS = Path(__file__).with_name("users_models.py")
 # The classic GIN-64 and a plain link GCN, with none of the options that are slow in stock PyG.
 GIN = {"dropout": 0.0, "pooling": "sum", "residual": False}
+# The skeleton's defaults for graphs, in place of OGB's wide recipe.
+GINE = {"layout": "usual", "layers": 3, "hidden": 64, "dropout": 0.1, "residual": True, "pooling": "mean+max"}
 LINK_GCN = {"hide_targets": False}
 
 
@@ -42,6 +44,9 @@ CASES = {
     "enzymes-pruned": Case("enzymes", "gin", 300, Size(200, 3, 10, 32), None, prune=True),
     "cora-cv-pruned": Case("cora-cv", "gcn", 200, Size(200, 3, 10, 32), None, prune=True),
     "mnist-75": Case("mnist-75", "gin", 3, Size(20, 16), Size(3.5, 2, benchmark="mnist-75-10k"), GIN),
+    "molecules": Case("hiv", "gine", 3, Size(20, 16), Size(3, 2), GINE),
+    "few-molecules": Case("ogbg-molbace", "gine", 20, Size(50, 100), Size(3, 4), GINE),
+    "tolokers": Case("tolokers", "gcn", 100, Size(10, 3), Size(2, 1, 4)),
     "users-gcn": Case("cora", f"{USERS}:UsersGCN", 200, Size(25, 100), Size(10, 10)),
     "users-gin-search": Case("enzymes", f"{USERS}:UsersGIN", 100, Size(20, 3, 10, 32), Size(2, 1, 2, 8)),
     "users-link-search": Case("cora-link", "pyg:GATv2Conv", 200, Size(20, 3, 10, 32), Size(8, 1, 2, 8)),

@@ -29,6 +29,7 @@ Params = dict[str, Any]
 ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU}
 NORMS = {"none": nn.Identity, "batch": nn.BatchNorm1d, "layer": nn.LayerNorm}
 POOLS = {"sum": pyg.global_add_pool, "mean": pyg.global_mean_pool, "max": pyg.global_max_pool}
+ATOM_LEVELS, BOND_LEVELS = [119, 5, 12, 12, 10, 6, 6, 2, 2], [5, 6, 2]
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
@@ -37,12 +38,39 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     return torch.sparse_csr_tensor(x.crow_indices(), x.col_indices(), F.dropout(x.values(), rate, training), x.shape)
 
 
+class Codes(nn.Module):
+    """Embeds each column of codes and sums them, as OGB's atom and bond encoders do."""
+
+    def __init__(self, levels: list[int], width: int) -> None:
+        super().__init__()
+        self.tables = nn.ModuleList(nn.Embedding(count, width) for count in levels)
+        for table in self.tables:
+            nn.init.xavier_uniform_(table.weight)
+
+    def forward(self, codes: Tensor) -> Tensor:
+        return sum(table(column) for table, column in zip(self.tables, codes.unbind(1), strict=True))
+
+
+class Gine(nn.Module):
+    def __init__(self, p: Params) -> None:
+        super().__init__()
+        width = p["hidden"]
+        first = nn.Linear(width, 2 * width), NORMS[p["norm"]](2 * width), ACTIVATIONS[p["activation"]]()
+        self.conv = pyg.GINEConv(nn.Sequential(*first, nn.Linear(2 * width, width)), train_eps=True)
+        self.bonds = Codes(BOND_LEVELS, width)
+
+    def forward(self, x: Tensor, edge_index: Tensor, edge_attr: Tensor) -> Tensor:
+        return self.conv(x, edge_index, self.bonds(edge_attr))
+
+
 def layer(model: str, inputs: int, outputs: int, last: bool, p: Params) -> nn.Module:
     if model == "gat":
         heads = 1 if last else p["heads"]
         return pyg.GATConv(inputs, outputs // heads, heads, dropout=p["attention_dropout"])
     if model == "pyg:GATv2Conv":
         return pyg.GATv2Conv(inputs, outputs)
+    if model == "gine":
+        return Gine(p)
     if model == "gin":
         hidden = p["hidden"]
         first = nn.Linear(inputs, hidden), NORMS[p["norm"]](hidden), ACTIVATIONS[p["activation"]]()
@@ -62,8 +90,8 @@ class Block(nn.Module):
             self.ffn = nn.Sequential(nn.Linear(width, 2 * width), activation(), nn.Linear(2 * width, width))
         self.ffn_norm = norm(width) if p["ffn"] else None
 
-    def forward(self, x: Tensor, dropped: Tensor, edge_index: Tensor) -> Tensor:
-        out = self.after(self.conv(dropped, edge_index))
+    def forward(self, x: Tensor, dropped: Tensor, *edges: Tensor) -> Tensor:
+        out = self.after(self.conv(dropped, *edges))
         if self.residual:
             out = out + (self.projection(dropped) if self.projection else x)
         return self.ffn_norm(out + self.ffn(out)) if self.ffn_norm else out
@@ -73,22 +101,27 @@ class Net(nn.Module):
     def __init__(self, model: str, features: int, outputs: int, p: Params) -> None:
         super().__init__()
         self.p, width = p, p["hidden"]
-        self.stem = nn.Sequential(nn.Linear(features, width), ACTIVATIONS[p["activation"]]()) if p["stem"] else None
-        widths = [width if p["stem"] else features] + [width] * p["layers"]
+        self.stem = None
+        if model == "gine" or p["stem"]:
+            first = Codes(ATOM_LEVELS, width) if model == "gine" else nn.Linear(features, width)
+            self.stem = nn.Sequential(first, ACTIVATIONS[p["activation"]]())
+        widths = [width if self.stem else features] + [width] * p["layers"]
         self.blocks = nn.ModuleList(Block(model, n, p) for n in widths[: p["layers"] - (p["head"] == "none")])
         joined = width * (p["layers"] if p["head"] == "jumping" else 1) * len(p.get("pooling", "").split("+"))
         self.last = layer(model, widths[-2], outputs, True, p) if p["head"] == "none" else nn.Linear(joined, outputs)
         if p.get("decoder") == "mlp":
             self.decoder = nn.Sequential(nn.Linear(outputs, outputs), nn.ReLU(), nn.Linear(outputs, 1))
 
-    def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor | None = None, graphs: int | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, edge_index: Tensor, batch: Tensor | None = None, graphs: int | None = None, *bonds: Tensor
+    ) -> Tensor:
         p, states = self.p, []
         x = dropped = dropout(x, p["dropout"], self.training) if p["drop_input"] else x
         if self.stem:
             x = self.stem(x)
             dropped = dropout(x, p["dropout"], self.training)
         for block in self.blocks:
-            x = block(x, dropout(x, p["dropout"], self.training) if states else dropped, edge_index)
+            x = block(x, dropout(x, p["dropout"], self.training) if states else dropped, edge_index, *bonds)
             states.append(x)
         x = torch.cat(states, 1) if p["head"] == "jumping" else x
         if batch is not None:
@@ -104,19 +137,26 @@ def node_features(prepared: Prepared, p: Params, device: str, sparse: bool) -> T
     return x.to_sparse_csr() if sparse else x
 
 
+def score_of(metric: str, outputs: Tensor, y: Tensor) -> float:
+    if metric == "roc_auc":
+        return roc_auc_score(y.cpu(), outputs.diff().cpu())
+    return (outputs.argmax(1) == y).float().mean().item()
+
+
 class NodeTask:
     def __init__(self, prepared: Prepared, fold: int, p: Params, device: str, sparse: bool) -> None:
         graphs, parts = prepared.dataset.graphs, prepared.folds[fold]
         self.x, self.y = node_features(prepared, p, device, sparse), torch.tensor(prepared.dataset.y, device=device)
         self.edges, self.smoothing = torch.tensor(graphs.edges).long().to(device), p["label_smoothing"]
         self.train, self.val, self.test = (torch.tensor(ids, device=device) for ids in vars(parts).values())
+        self.metric = prepared.benchmark.metric
 
     def losses(self, net: Any) -> Any:
         yield F.cross_entropy(net(self.x, self.edges)[self.train], self.y[self.train], label_smoothing=self.smoothing)
 
     def scorer(self, net: Any) -> Any:
-        hit = (net(self.x, self.edges).argmax(1) == self.y).float()
-        return lambda ids: hit[ids].mean().item()
+        outputs = net(self.x, self.edges)
+        return lambda ids: score_of(self.metric, outputs[ids], self.y[ids])
 
 
 class LinkTask:
@@ -156,14 +196,18 @@ class GraphTask:
         if prepared.benchmark.features.scaling == "standard":
             seen = x[np.isin(np.arange(len(graphs)), parts.train).repeat(graphs.node_counts)][:, dataset.continuous]
             x[:, dataset.continuous] = (x[:, dataset.continuous] - seen.mean(0)) / seen.std(0)
+        bonds, self.metric = [None] * len(graphs), prepared.benchmark.metric
+        if "code" in dataset.x_kinds:
+            x, bonds = x.long(), torch.tensor(graphs.edge_attr).long().split(graphs.edge_counts.tolist())
         xs = x.split(graphs.node_counts.tolist())
         edges = torch.tensor(graphs.edges).long().split(graphs.edge_counts.tolist(), 1)
-        train, val, test = ([Data(xs[i], edges[i], y=y[i]) for i in ids] for ids in vars(parts).values())
+        train, val, test = ([Data(xs[i], edges[i], bonds[i], y[i]) for i in ids] for ids in vars(parts).values())
         self.loader, self.smoothing = DataLoader(train, p["batch_size"], shuffle=True), p["label_smoothing"]
         self.val, self.test = ([batch.to(device) for batch in DataLoader(part, 128)] for part in (val, test))
 
     def outputs(self, net: Any, batch: Batch) -> Tensor:
-        return net(batch.x, batch.edge_index, batch.batch, *[batch.num_graphs] * hasattr(net, "blocks"))
+        bonds = [] if batch.edge_attr is None else [batch.edge_attr]
+        return net(batch.x, batch.edge_index, batch.batch, *[batch.num_graphs] * hasattr(net, "blocks"), *bonds)
 
     def losses(self, net: Any) -> Any:
         for batch in self.loader:
@@ -171,7 +215,11 @@ class GraphTask:
             yield F.cross_entropy(self.outputs(net, batch), batch.y, label_smoothing=self.smoothing)
 
     def scorer(self, net: Any) -> Any:
-        return lambda part: torch.cat([self.outputs(net, b).argmax(1) == b.y for b in part]).float().mean().item()
+        def score(part: list[Batch]) -> float:
+            outputs = torch.cat([self.outputs(net, batch) for batch in part])
+            return score_of(self.metric, outputs, torch.cat([batch.y for batch in part]))
+
+        return score
 
 
 @dataclass(frozen=True)
