@@ -24,7 +24,6 @@ from gnnbench.ops.blas import numpy_kernels, use_numpy_products
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _NOTICES = (
     "There is a performance drop",
-    "Sparse CSR tensor support",
     "The given NumPy array is not writable",
     "Synchronization debug mode is a prototype",
 )

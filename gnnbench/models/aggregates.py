@@ -56,18 +56,17 @@ def _one_hot(values: np.ndarray, columns: Columns) -> Tensor:
 
 @lru_cache(2)
 def condensed(problem: Problem) -> Tensor:
-    """Return a single graph's features. If they are many, their leading singular vectors stand for them.
+    """Return a single graph's features, standardised. If they are many, their leading singular vectors stand for them.
 
-    A few continuous columns among many others stay as they are, since a tree may need their exact thresholds.
+    A few continuous columns among many others stay apart, since a tree may need their exact thresholds.
     """
-    x = _one_hot(problem.graphs.x, problem.columns)
+    x, continuous = _one_hot(problem.graphs.x, problem.columns).clone(), problem.continuous[problem.columns.source]
+    values = x.numpy()[:, continuous].astype(float)
+    x.numpy()[:, continuous] = (values - values.mean(0)) / np.where(np.ptp(values, axis=0) > 0, values.std(0), 1)
     if x.shape[1] <= WIDEST:
         return x.double()
-    continuous = problem.continuous[problem.columns.source]
     kept = continuous & (continuous.sum() <= WIDEST - COMPONENTS)
-    rest, scaled = x.numpy()[:, ~kept], continuous[~kept]
-    mean, std = rest[:, scaled].mean(0, dtype=float), rest[:, scaled].std(0, dtype=float)
-    rest[:, scaled] = (rest[:, scaled] - mean) / np.where(std > 0, std, 1)
+    rest = x.numpy()[:, ~kept]
     matrix = sparse.csr_array(rest) if np.count_nonzero(rest) < SPARSE_BELOW * rest.size else rest
     axes = randomized_svd(matrix, COMPONENTS, random_state=0, transpose=False)[2]
     return torch.cat([x[:, kept], torch.tensor(matrix @ axes.T)], 1).double()

@@ -77,7 +77,7 @@ class Model:
         """Return the reason why the model cannot run on such data, or None if it can."""
         if shape.task not in self.tasks:
             return f"it is for {' and '.join(self.tasks)} tasks"
-        return "it predicts classes, not values" if self.needs_classes and shape.target != "classes" else None
+        return "it predicts one class for each item" if self.needs_classes and shape.target != "classes" else None
 
     def uses_weights(self, shape: Shape) -> bool:
         """Tell whether the edges that the model sees count by their weights. Captions name those where they do not."""
@@ -85,6 +85,10 @@ class Model:
 
     def used_inputs(self, shape: Shape) -> set[str] | None:
         """Name what the model uses of the data beyond `x` and the edges, or return None if it may use anything."""
+        return set()
+
+    def optional_inputs(self, params: Hyper) -> set[str]:
+        """Name what it uses besides, with these hyperparameters."""
         return set()
 
     def further_work(self, shape: Shape, split: Split, load: Workload, params: Hyper) -> Work:

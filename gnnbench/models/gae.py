@@ -15,7 +15,6 @@ from gnnbench.models.base import Hyper
 from gnnbench.models.gcn import Layer
 from gnnbench.models.skeleton import LinkPredictor, Slot
 from gnnbench.models.stack import Stack
-from gnnbench.ops.graph import Graph
 from gnnbench.ops.pattern import Index
 from gnnbench.spec.hyperparameters import flag
 from gnnbench.tasks.base import Work, Workload
@@ -28,11 +27,12 @@ class AllPairs(LinkPredictor):
     """In training it also returns its loss, whose targets are all training links, even those that a step hides."""
 
     def forward(self, pairs: Index, **inputs: Any) -> Tensor | tuple[Tensor, Tensor]:
+        links = inputs.pop("training_links")
         z = self.encoder(**inputs)
         scores = self.decode(z, pairs)
         if not self.training:
             return scores
-        of_links = z * inputs["graph"].edges.unweighted.spread(z)
+        of_links = z * links.spread(z)
         return scores, (F.softplus(z @ z.T).sum() - of_links.sum()) / len(z) ** 2
 
 
@@ -65,6 +65,9 @@ class Gae(Stack):
             raise ModelError(f"all_pairs takes at most {MOST_NODES:,} nodes, and there are {shape.nodes:,}.")
         return AllPairs(self.encoder(shape, params["embedding"], params))
 
+    def inputs(self, shape: Shape) -> tuple[str, ...]:
+        return (*super().inputs(shape), "training_links")
+
     def inert(self, params: Hyper) -> dict[str, str]:
         return super().inert(params) | ({"self_links": "all_pairs=false"} if params.get("all_pairs") else {})
 
@@ -83,8 +86,8 @@ class Variational(nn.Module):
         super().__init__()
         self.encoder = encoder
 
-    def forward(self, x: Tensor, graph: Graph) -> Tensor | tuple[Tensor, Tensor]:
-        mean, log_std = self.encoder(x, graph).chunk(2, 1)
+    def forward(self, **inputs: Any) -> Tensor | tuple[Tensor, Tensor]:
+        mean, log_std = self.encoder(**inputs).chunk(2, 1)
         if not self.training:
             return mean
         std = log_std.clamp(max=10).exp()

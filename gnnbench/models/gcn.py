@@ -53,5 +53,8 @@ class Gcn(Stack):
     def inputs(self, shape: Shape) -> tuple[str, ...]:
         return (*super().inputs(shape), "fetch_edge_features")
 
+    def optional_inputs(self, params: Hyper) -> set[str]:
+        return {"edge_attr", "pos"} if params.get("edge_features") else set()
+
     def edge_width(self, params: Hyper) -> int:
         return 2 * params["hidden"] if params.get("edge_features") else 1

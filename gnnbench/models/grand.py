@@ -89,6 +89,9 @@ class Grand(Mlp):
     def encoder(self, shape: Shape, outputs: int, params: Hyper) -> nn.Module:
         return Network(shape.features, outputs, params)
 
+    def inert(self, params: Hyper) -> dict[str, str]:
+        return super().inert(params) | ({} if params["consistency"] else {"temperature": "consistency > 0"})
+
     def needs(self, shape: Shape) -> Needs:
         return Needs(samples=True)
 

@@ -5,6 +5,7 @@ from scipy.sparse import csr_array
 
 from gnnbench.data.edges import adjacency
 from gnnbench.models.base import Control, Hyper
+from gnnbench.tasks.link import message_pairs
 from gnnbench.tasks.problem import Problem, Split
 
 BLOCK = 100_000  # neighbours that are looked up at once
@@ -15,7 +16,7 @@ class CommonNeighbours(Control):
         return np.ones(len(degree))
 
     def predict(self, problem: Problem, split: Split, params: Hyper, items: np.ndarray) -> np.ndarray:
-        return self.scores(adjacency(split.train.message_links.items, len(problem.graphs.x)), items)
+        return self.scores(adjacency(message_pairs(problem, split.train), len(problem.graphs.x)), items)
 
     def scores(self, linked: csr_array, items: np.ndarray) -> np.ndarray:
         nodes, degree = linked.shape[0], linked.sum(1)

@@ -10,6 +10,7 @@ from gnnbench.data.edges import adjacency, pair_keys
 from gnnbench.data.splits.sampling import stream
 from gnnbench.models.aggregates import Neighbours, condensed, joined, with_types
 from gnnbench.models.neighbours import AdamicAdar, CommonNeighbours, ResourceAllocation
+from gnnbench.tasks.link import message_pairs
 from gnnbench.tasks.problem import Part, Problem
 
 HEURISTICS = [kind(kind.__name__, ("link",)) for kind in (CommonNeighbours, AdamicAdar, ResourceAllocation)]
@@ -19,8 +20,9 @@ BLOCK = 10_000  # pairs that are described at once
 
 def pair_table(problem: Problem, train: Part, pairs: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
     """Describe [pairs, 2] in the graph of the training links, without the `hidden` ones. Either end may come first."""
-    links, x = train.message_links.items, with_types(problem, condensed(problem))
-    linked = adjacency(links[~np.isin(np.arange(len(links)), [] if hidden is None else hidden)], len(x))
+    links, x = message_pairs(problem, train), with_types(problem, condensed(problem))
+    hidden_keys = [] if hidden is None else pair_keys(train.items[hidden], len(x))
+    linked = adjacency(links[~np.isin(pair_keys(links, len(x)), hidden_keys)], len(x))
     targets, sources = linked.nonzero()
     around = Neighbours(sources, targets, len(x))
     hops = list(map(F.normalize, (x, mean := around.mean(x), around.mean(mean))))

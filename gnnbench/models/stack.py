@@ -50,7 +50,8 @@ class Stack(Trained):
         shared = TASK_DEFAULTS[task].training | TASK_DEFAULTS[task].skeleton
         changed = {key: value for key, value in self.changed_defaults.items() if key in shared}
         every = with_defaults(shared, **changed) | self.declared | SKELETON_OPTIONS[task]
-        return {key: each for key, each in every.items() if key not in self.locked}
+        locked = {*self.locked, *["layout"] * (task == "node" and "residual" in self.locked)}
+        return {key: each for key, each in every.items() if key not in locked}
 
     def architectures(self, task: TaskName) -> tuple[Params, ...]:
         return self.searched or TASK_DEFAULTS[task].architectures

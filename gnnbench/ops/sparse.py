@@ -4,6 +4,7 @@ They gather and never scatter. A backward pass is the same gather on the transpo
 and repeats exactly.
 """
 
+import warnings
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +15,7 @@ from gnnbench.ops.backend import kernels_for
 from gnnbench.ops.pattern import Index, Pattern, select
 
 _SUM = 0  # embedding_bag's mode
+warnings.filterwarnings("ignore", "Sparse CSR tensor support")
 
 
 def product(pattern: Pattern, weights: Tensor | None, x: Tensor) -> Tensor:

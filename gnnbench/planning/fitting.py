@@ -62,19 +62,20 @@ def accepted(model: Model, spec: ModelSpec, variant: Variant, problem: Problem) 
     found = surveyed(model, spec, variant.recipe, problem)
     drawn = [variant.recipe | {key: value} for key, values in variant.dimensions.items() for value in ends(values)]
     settings = [variant.recipe, *variant.architectures, *drawn]
-    if unused := [*found.unused, *_unused_attributes(found.model, problem), *_idle(found.model, problem, settings)]:
+    unused = [*found.unused, *_unused_attributes(found.model, problem, variant.recipe)]
+    if unused := [*unused, *_idle(found.model, problem, settings)]:
         raise InputError(f"{spec.name} cannot be trained as it is written: {'. Also, '.join(unused)}.")
     return found
 
 
-def _unused_attributes(model: Model, problem: Problem) -> Iterator[str]:
+def _unused_attributes(model: Model, problem: Problem, recipe: Hyper) -> Iterator[str]:
     if not problem.transformed or (used := model.used_inputs(problem.shape)) is None:
         return
     made = [name for name in problem.transformed.made if name != "edge_type"]
     is_weighted = made == ["edge_attr"] and problem.weights_in_features and model.uses_weights(problem.shape)
     if problem.shape.dense and "adj" not in used:
         yield "its transform makes dense graphs, and it takes no `adj`"
-    elif made and used.isdisjoint(made) and not is_weighted:
+    elif made and (used | model.optional_inputs(recipe)).isdisjoint(made) and not is_weighted:
         yield (
             f"its transform makes `{made[0]}`, which it would never get. Let forward take that by name, "
             "or let the transform append it to `x`, as PyG's encodings do with `attr_name: null`"

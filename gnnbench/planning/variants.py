@@ -137,7 +137,7 @@ def _variant(
     changed = [key for key in fixed if recipe[key] != unset.get(key)]
     inert = _inert(model, recipe, searched)
     asked = [key for key in (*changed, *spec.params, *(key for key in declared if key in searched)) if key in inert]
-    _refuse_inert(spec.name, {key: inert[key] for key in asked if key in searched or recipe[key] != defaults[key]})
+    _refuse_inert(spec.name, {key: inert[key] for key in asked if key in searched or recipe[key] != defaults.get(key)})
     # The search would undo a fixed key if it chose an architecture in which that key has no effect.
     effective = pinned - inert.keys()
     others = [(each, values) for each, values in others if effective.isdisjoint(_inert(model, each, searched))]

@@ -10,6 +10,7 @@ from gnnbench.planning.experiments import Experiment
 from gnnbench.scheduling.packing import Packer
 from gnnbench.search.halving import HALVING
 from gnnbench.search.selection import rungs_of
+from gnnbench.tasks.base import whole_or
 
 PATIENCES = 2.5  # A run that stops early lasts about so many times its patience.
 SET_UP = 0.01  # A pack takes so many seconds besides its epochs, and so does a control's run.
@@ -21,6 +22,13 @@ class Forecast:
     runs: int  # A survivor is no new run.
     packs: int
     seconds: float  # on one worker
+    survivors: float = 0
+
+    def times(self, factor: float) -> "Forecast":
+        """Return the forecast for so many times the survivors."""
+        return (
+            replace(self, seconds=self.seconds * factor, survivors=self.survivors * factor) if self.survivors else self
+        )
 
 
 def forecast_by_rung(experiment: Experiment, packer: Packer) -> list[Forecast]:
@@ -31,7 +39,9 @@ def forecast_by_rung(experiment: Experiment, packer: Packer) -> list[Forecast]:
     parts = [_of_waves(experiment, packer, waves, 0, stops[0])]
     for rung, (start, end) in enumerate(pairwise(stops)):
         going = HALVING.places(len(trials), rung) + HALVING.climbers + round(SPARED * len(trials))
-        parts.append(replace(_of_waves(experiment, packer, [trials[:going]], start, end), runs=0))
+        is_warming = start <= 2 * whole_or(experiment.variant.recipe, "warmup", 0)
+        part = _of_waves(experiment, packer, [trials if is_warming else trials[:going]], start, end)
+        parts.append(replace(part, runs=0, survivors=part.runs))
     return [*parts, _of_waves(experiment, packer, [[0] * experiment.seeds], 0, epochs)]
 
 
@@ -45,7 +55,7 @@ def _of_waves(experiment: Experiment, packer: Packer, waves: Sequence[Sequence[i
             for trial in wave
         ]
         plans += packer.packs(experiment, [replace(run, until=end - start) for run in runs])
-    end = min(end, start + round(PATIENCES * patience)) if patience else end
+    end = min(end, max(round(PATIENCES * patience), start + patience)) if patience else end
 
     def seconds(plan: Plan) -> float:
         return SET_UP + cost_of(plan).seconds(len(plan.runs), end - start, packer.machine.cuda)

@@ -26,8 +26,10 @@ class Account:
         return sum(part.seconds for part in self.parts)
 
     def begin(self, wave: Wave) -> None:
-        """A rung's survivors share its forecast time, however many they are."""
+        """If a rung has more survivors than was forecast, the later ones are taken to have more too."""
         stage = len(self.parts) - 1 if wave.stage == "final" else wave.rungs
+        if expected := self.parts[stage].survivors:
+            self.parts = [*self.parts[:stage], *(part.times(len(wave.runs) / expected) for part in self.parts[stage:])]
         self.done = max(self.done, sum(part.seconds for part in self.parts[:stage]))  # A rung may have had no survivor.
         self._per_run = self.parts[stage].seconds / (self.parts[stage].runs or len(wave.runs))
         self._earlier = {run.key: before.seconds for run, before in zip(wave.runs, wave.earlier, strict=False)}

@@ -39,5 +39,7 @@ def _steady_score(trial: RunRecord, metric: Metric, epochs: int) -> float:
     """Return the best mean of so many epochs in a row, signed so that more is better. A control has only one score."""
     curves = trial.curves
     scores = curves[:, CURVES.index("val")] if curves is not None and len(curves) else np.array([trial.val])
+    if trial.best_epoch == len(scores):  # As under `monitor: last`, no earlier epoch would be tested.
+        scores = scores[-epochs:]
     windows = np.lib.stride_tricks.sliding_window_view(metric.sign * scores.astype(float), min(epochs, len(scores)))
     return float(windows.mean(1).max())

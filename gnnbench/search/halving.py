@@ -7,7 +7,7 @@ Optuna's pruners judge each trial against those that happened to report before i
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from statistics import fmean, median
+from statistics import fmean
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class Halving:
         """Yield the trials that it is too early to judge."""
         losses = {trial: _curve(record, "train_loss") for trial, record in paused.items()}
         # A deep stack may begin far above the usual loss, and has learnt nothing by coming down to it.
-        usual = median(curve[0] for curve in losses.values())
+        usual = np.quantile([curve[0] for curve in losses.values()], 0.75)
         gains = {trial: min(curve[0], usual) - min(curve) for trial, curve in losses.items()}
         brisk = np.quantile(list(gains.values()), 0.75)
         for trial, record in paused.items():

@@ -36,6 +36,7 @@ class Batch:
     problem: Problem
     picked: Index | None = None  # the output rows that are scored, if not all
     pairs: Index | None = None  # the sources, then the targets, of the node pairs that are scored
+    training_links: Edges | None = None  # These are the targets of a link task, whatever carries the messages.
     fetch_walks: Callable[[], Tensor] | None = None  # Only a batch of graphs has random-walk encodings.
     # The other fields serve users' code alone.
     kept: Tensor | None = None  # [runs, edges]: those that `edge_index` lists, if some are hidden or dropped

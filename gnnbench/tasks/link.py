@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from gnnbench.data.dataset import Graphs, LinkFold, Prepared
-from gnnbench.data.edges import pair_keys
-from gnnbench.ops.graph import Graph
+from gnnbench.data.edges import link_pairs, pair_keys
+from gnnbench.ops.graph import Edges, Graph
 from gnnbench.ops.pattern import Index, stable_order
 from gnnbench.spec.base import Params
 from gnnbench.tasks.base import Loader, LoaderConfig, Preprocessing, Workload, scaled
@@ -116,6 +116,14 @@ def with_edge_arrays(graphs: Graphs, arrays: dict[str, np.ndarray]) -> Graphs:
     return replace(graphs, **usual, edge_arrays={name: rows for name, rows in arrays.items() if name not in usual})
 
 
+def message_pairs(problem: Problem, train: Part) -> np.ndarray:
+    """Return the [links, 2] over which messages pass. A transformed problem is of one fold, and has them itself."""
+    if not problem.transformed:
+        return train.message_links.items
+    pairs = link_pairs(problem.graphs)
+    return pairs[pairs[:, 0] != pairs[:, 1]]
+
+
 def training_edges(train: Part) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """Return the training links in both directions as [2, edges], sorted by target, each one's link, and arrays."""
     edges = np.concatenate([train.items, train.items[:, ::-1]]).astype(np.int64).T
@@ -145,6 +153,9 @@ class LinkLoader(Loader):
         if config.train:
             keys = np.sort(np.concatenate([links, links[..., ::-1]], 1) @ [1, nodes])
             self.keys, self.link_of_edge = task.tensor(keys), task.tensor(np.stack(link_of_edge))
+            self.whole = replace(
+                self.whole, training_links=Edges(task.pattern(*np.divmod(keys, nodes), (nodes, nodes)), None)
+            )
             loops = np.tile(np.arange(self.linked if config.params.get("self_links") else 0), (blocks, 2, 1))
             self.positive = task.tensor(np.concatenate([links.mT, loops], 2))  # [blocks, 2, links and loops]
             # A link stands twice in the adjacency matrix, and a loop only once.

@@ -42,7 +42,7 @@ def pyg_graphs(problem: Problem, train: Part | None) -> Iterator[Data]:
         named |= {name: rows[edges] for name, rows in graphs.per_edge.items()}
         named |= {"pos": graphs.pos} if graphs.shares_topology and graphs.pos is not None else {}
         data = Data.from_dict({name: torch.tensor(rows) for name, rows in named.items()})
-        data.edge_index = torch.tensor(graphs.edges[:, edges], dtype=torch.long)
+        data.edge_index = torch.tensor(graphs.edges[:, edges], dtype=torch.long).contiguous()
         for name, columns in (("x", problem.columns), ("edge_attr", problem.edge_columns)):
             if name in data:
                 data[name] = data[name].long() if columns.levels.all() else data[name]

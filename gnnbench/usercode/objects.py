@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from functools import lru_cache
 from importlib import import_module
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 from unittest.mock import patch
 
@@ -40,7 +40,7 @@ def describe(value: object, names: Mapping[int, str] = {}) -> object:
 
     An object whose id is among the `names` is described by that name alone.
     """
-    return _Describer(names)(value)
+    return _StateDescriber(names)(value)
 
 
 def snapshot(target: Callable[..., Any]) -> tuple[bytes, str, list[str]]:
@@ -146,6 +146,17 @@ class _Describer:
         if local and module:
             self.modules[module.__name__] = module
         return local
+
+
+class _StateDescriber(_Describer):
+    """It also sees how far a generator has come and what a function has cached, which are no part of a fingerprint."""
+
+    def _parts(self, value: Any) -> object:
+        if isinstance(value, GeneratorType):
+            return value.gi_frame and self((value.gi_frame.f_lasti, dict(value.gi_frame.f_locals)))
+        if isinstance(value, type(_instructions)) and self._is_local(value.__module__):
+            return value.cache_info().currsize, self(value.__wrapped__)
+        return super()._parts(value)
 
 
 @lru_cache(1024)

@@ -24,9 +24,13 @@ def attributes(module: nn.Module) -> dict[str, object]:
     for path, part in module.named_modules():
         found[path] = type(part)
         for key, value in vars(part).items():
-            is_hook = isinstance(value, RemovableHandle) or (key.endswith("_hooks") and not value)
-            if key not in _BOOKKEEPING and not is_hook:
+            if key.endswith("_hooks") and isinstance(value, dict):  # Its keys differ from one module to the next.
+                found |= {f"{path}.{key}": describe([*value.values()], registered)} if value else {}
+            elif key not in _BOOKKEEPING and not isinstance(value, RemovableHandle):
                 found[f"{path}.{key}"] = describe(value, registered)
+    for name, tensor in tensors(module).items():
+        if tensor._backward_hooks:
+            found[f"{name} hook"] = describe([*tensor._backward_hooks.values()], registered)
     return found
 
 

@@ -127,10 +127,25 @@ class DrawingItsOwn(Stateless):
         return super().forward(x + torch.randn(x.shape, generator=self.generator), edge_index, batch)
 
 
+class Annealing(Stateless):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        self.scales = (0.8**step for step in range(10_000))
+
+    def forward(self, x, edge_index, batch=None):
+        return super().forward(x, edge_index, batch) * (next(self.scales) if self.training else 1)
+
+
+class CountingInHooks(Stateless):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        steps = []
+        self.norm.weight.register_hook(lambda grad: steps.append(0) or grad * (len(steps) > 4))
+        self.norm.register_forward_hook(lambda module, given, out: out * (1 + len(steps)))
+
+
 @pytest.mark.parametrize("task", ["node", "graph", "link"])
-@pytest.mark.parametrize(
-    ("model", "epochs"), [(Stateless, 4), (Counting, 7), (CountingInItsClass, 7), (DrawingItsOwn, 7)]
-)
+@pytest.mark.parametrize(("model", "epochs"), [(Stateless, 4), *((kind, 7) for kind in Stateless.__subclasses__())])
 def test_a_users_lone_model_continues_unless_it_keeps_more_than_tensors(model, epochs, task, monkeypatch):
     plan = own_models.entry_plan(model, task, epochs=7)
     whole, paused, begun, begin = train(plan), train(first := until(plan, 3)), [], Adam.begin

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import toys
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.preprocessing import scale
 
 from gnnbench.data.edges import build_graphs, global_edges
 from gnnbench.engine.controls import fit
@@ -64,7 +65,10 @@ def plain_rows(problem):
 
 def test_a_nodes_row_holds_its_features_and_their_aggregates():
     problem = rich("node")
-    np.testing.assert_allclose(aggregates.table(problem), np.hstack(plain_rows(problem)), atol=1e-5)
+    x = problem.graphs.x.copy()
+    x[:, problem.continuous] = scale(x[:, problem.continuous].astype(float))
+    standardised = replace(problem, graphs=replace(problem.graphs, x=x))
+    np.testing.assert_allclose(aggregates.table(problem), np.hstack(plain_rows(standardised)), atol=1e-5)
 
 
 @pytest.mark.parametrize("block", [20, 10**6])
@@ -186,3 +190,10 @@ def test_non_links_join_the_types_of_their_links_and_are_no_training_links():
     pairs = non_links(typed, split.train, links, np.random.RandomState(0))
     assert len(pairs) > 100 and (types[pairs] == [0, 1]).all()
     assert {*map(frozenset, pairs.tolist())}.isdisjoint(map(frozenset, split.train.items.tolist()))
+
+
+def test_on_links_no_columns_unit_or_origin_matters():
+    problem, (split, *_) = toys.toy("link")
+    x, kinds = np.random.default_rng(0).integers(64, size=(len(problem.graphs.x), 3)).astype("f"), ("continuous",) * 3
+    problems = (replace(problem, graphs=replace(problem.graphs, x=x), x_kinds=kinds) for x in (x, 1024 * x + 5000))
+    np.testing.assert_allclose(*(pair_table(each, split.train, split.val.items) for each in problems), atol=1e-5)

@@ -1,5 +1,7 @@
 """Which trial a fold chooses, on made-up curves."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -57,3 +59,8 @@ def test_a_control_is_judged_by_its_one_score():
 def test_on_a_link_task_any_gain_replaces_the_recipe():
     trials = trial(0.95), trial(0.951)
     assert [choice(*trials, metric="roc_auc", task=task) for task in ("node", "link")] == [0, 1]
+
+
+def test_a_trial_that_keeps_its_last_epoch_is_judged_by_its_last_ones():
+    overfitted, steady = (replace(trial(scores), best_epoch=20) for scores in ([0.8] * 10 + [0.6] * 10, 0.79))
+    assert choice(overfitted, steady) == 1

@@ -46,6 +46,26 @@ def test_survivors_share_their_rungs_time_and_count_as_no_new_runs():
     assert (account.runs, account.spent, seconds_left({"": account})[""]) == (10, 30, 30)
 
 
+def test_more_survivors_than_forecast_lengthen_the_later_rungs_and_not_the_final_runs():
+    account = Account([Forecast(10, 10, 10), Forecast(0, 4, 20, 4), Forecast(0, 2, 40, 2), Forecast(3, 3, 30)])
+    account.begin(Wave("search", runs(8, 0), [], rungs=1, earlier=runs(8, 1)))
+    assert account.total == 10 + 40 + 80 + 30
+
+
+def test_a_dry_run_knows_that_no_trial_is_pruned_during_its_warm_up(tmp_path):
+    settings = {
+        "benchmarks": trials.rings(tmp_path),
+        "models": "gcn",
+        "epochs": 200,
+        "patience": 0,
+        "out": tmp_path / "o",
+    }
+    warming, unpruned = (
+        gnnbench.plan(set={"warmup": 40}, prune=prune, **settings)["seconds"][0] for prune in (True, False)
+    )
+    assert warming == pytest.approx(unpruned, rel=0.15)
+
+
 def test_a_dry_run_counts_only_what_is_left_at_the_pace_of_the_ledger(tmp_path):
     settings = {"benchmarks": trials.rings(tmp_path), "models": "gcn", "trials": 0, "workers": 1, "out": tmp_path / "o"}
     gnnbench.run(seeds=1, mlflow=False, **settings)

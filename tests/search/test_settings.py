@@ -242,3 +242,8 @@ def test_a_full_row_from_before_the_training_options_keeps_its_short_name():
     (full,) = rows("digits-node", models="gcn", trials=0)
     old = {key: value for key, value in full.experiment.variant.recipe.items() if key not in OPTIONS}
     assert rows("digits-node", models="gcn", set=old)[0].record.model == "gcn[lr=0.01]"
+
+
+def test_an_optional_key_with_no_effect_is_refused(tmp_path):
+    with pytest.raises(InputError, match="layout would change nothing for gcn: it needs residual=true"):
+        gnnbench.plan("digits-node", models="gcn", set={"layout": "luo"}, out=tmp_path)

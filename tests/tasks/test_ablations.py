@@ -14,13 +14,14 @@ from gnnbench.data.edges import build_graphs, global_edges, in_degrees, pair_key
 from gnnbench.data.finishing import finish
 from gnnbench.data.serialize import content_digest
 from gnnbench.data.sources.images import grid_graphs
+from gnnbench.data.transforms.features import without_degrees
 from gnnbench.engine.jobs import run_job
 from gnnbench.engine.plans import Plan, Run, Stopping
 from gnnbench.models.base import Trained
 from gnnbench.models.registry import MODELS
 from gnnbench.planning import ablations
 from gnnbench.planning.evaluator import Evaluator
-from gnnbench.spec.benchmark import Benchmark
+from gnnbench.spec.benchmark import Benchmark, Features
 from gnnbench.spec.catalog import load_benchmark
 from gnnbench.usercode.conversion import pyg_graphs
 
@@ -193,3 +194,25 @@ def test_the_data_of_an_ablation_changes_only_with_its_version():
     evaluators = [given(task).ablated(REWIRED | RANDOM, 0, 2) for task in ("graph", "link")]
     made = content_digest(*((each.problem.graphs.x, *seen(each)) for each in evaluators))
     assert (ablations.VERSION, made) == (1, "ae0f6c8014bc30d21222728394d34063")
+
+
+@pytest.mark.parametrize("form", ["two values", "another unit", "one-hot out-degree"])
+def test_no_form_of_the_degree_outlasts_the_edges(form):
+    path = build_graphs(np.zeros((4, 0), "f"), np.array([[0, 1, 2], [1, 2, 3]]), np.array([0, 4]), undirected=True)[0]
+    graphs = (
+        replace(path, edges=np.array([[1, 3, 0, 3, 0, 2], [0, 0, 1, 1, 2, 3]]))
+        if form == "one-hot out-degree"
+        else path
+    )
+    into, out = in_degrees(graphs), np.bincount(graphs.edges[0])
+    forms = {"two values": into - 1, "another unit": into / 3 - 5, "one-hot out-degree": np.eye(3)[out]}
+    x = without_degrees(replace(graphs, x=np.c_[forms[form], [4, 9, 2, 7]].astype("f")), Features()).x
+    assert not np.ptp(x[:, :-1], axis=0).any() and x[:, -1].tolist() == [4, 9, 2, 7]
+
+
+@pytest.mark.parametrize("settings", [REWIRED, NONE])
+def test_the_loss_on_all_pairs_has_the_true_links_as_its_targets(settings):
+    pack = plan(given("link").ablated(settings, 0, 2), "gae", [0], all_pairs=True)
+    links = toys.trainer(pack).loader.step(None)[0].training_links
+    pairs = torch.cat([links.sources.ids, links.targets.ids]).T.numpy()
+    assert {*pair_keys(pairs, NODES)} == {*pair_keys(pack.runs[0].split.train.items, NODES)}

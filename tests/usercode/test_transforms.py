@@ -155,3 +155,24 @@ def test_a_transform_from_python_is_given_again_to_verify_and_inspect():
     assert gnnbench.verify(sample=None).table["replayed"].tolist() == [0]
     assert gnnbench.verify(sample=None, models=[entry]).table["identical"].tolist() == [2]
     assert gnnbench.inspect("gnnbench-out", "digits-link", "Encoded", models=[entry])
+
+
+def scrambled(data):
+    data.edge_index = (data.edge_index * 7) % data.num_nodes
+    return data
+
+
+@pytest.mark.parametrize("transform", [scrambled, "pyg:TwoHop"])
+@pytest.mark.parametrize("name", ["cn", "gbt"])
+def test_a_link_control_gets_the_edges_of_its_transform(name, transform):
+    plain, changed = (outcome_of({"model": name} | more, "link") for more in ({}, {"transform": transform}))
+    assert not np.allclose(plain.predictions, changed.predictions)
+
+
+def test_gcn_with_edge_features_takes_those_of_its_transform():
+    def with_lengths(data):
+        data.edge_attr = data.edge_index.T.float()
+        return data
+
+    entry = {"model": "gcn", "transform": with_lengths, "params": {"edge_features": True}}
+    assert outcome_of(entry, "node").status == "ok"

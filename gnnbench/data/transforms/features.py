@@ -41,17 +41,27 @@ def with_features(dataset: Dataset, features: Features, *, links: bool) -> Datas
 
 
 def without_degrees(graphs: Graphs, features: Features) -> Graphs:
-    """Make the degrees in `x` zero: a column of them, or a one-hot block as of the fallback or `OneHotDegree`."""
-    degrees, x = in_degrees(graphs), graphs.x.copy()
-    x[:, (x == degrees[:, None]).all(axis=0) & (np.ptp(degrees) > 0)] = 0
-    for places in (degrees, degrees.clip(max=features.max_degree)):
-        columns = np.arange(places.max() + 1)
-        for first in np.flatnonzero(x[0, places[0] :] == 1):
-            block = x[:, first : first + len(columns)]
-            is_marked = block.shape[1] == len(columns) and (block[np.arange(len(x)), places] == 1).all()
-            if is_marked and np.count_nonzero(block) == len(x):
-                block[:] = columns == 0
+    """Make the degrees in `x` zero: a column of them in any unit, or a one-hot block as `OneHotDegree` makes."""
+    x = graphs.x.copy()
+    for degrees in (in_degrees(graphs), in_degrees(replace(graphs, edges=graphs.edges[::-1]))):
+        low, high = degrees.argmin(), degrees.argmax()
+        shares, spans = (degrees - degrees[low]) / max(np.ptp(degrees), 1), x[high] - x[low]
+        for column in np.flatnonzero(spans):
+            if np.allclose((x[:, column] - x[low, column]) / spans[column], shares, 0, 1e-5):
+                x[:, column] = 0
+        for places in (degrees, degrees.clip(max=features.max_degree)):
+            _reset_one_hot(x, places)
     return replace(graphs, x=x)
+
+
+def _reset_one_hot(x: np.ndarray, places: np.ndarray) -> None:
+    """In each block of columns that marks these places, mark the first place instead."""
+    columns = np.arange(places.max() + 1)
+    for first in np.flatnonzero(x[0, places[0] :] == 1):
+        block = x[:, first : first + len(columns)]
+        is_marked = block.shape[1] == len(columns) and (block[np.arange(len(x)), places] == 1).all()
+        if is_marked and np.count_nonzero(block) == len(x):
+            block[:] = columns == 0
 
 
 def _tabular_shares(x: np.ndarray, before: tuple[ColumnKind, ...]) -> tuple[ColumnKind, ...]:
