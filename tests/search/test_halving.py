@@ -48,6 +48,11 @@ def test_any_number_of_slow_starters_go_on(slow):
     assert survivors(dict.fromkeys(range(1, 8), slow)) == list(range(12))
 
 
+def test_deep_stacks_that_begin_at_a_lower_loss_are_slow_starters_even_if_they_are_half_of_the_trials():
+    deep, brisk = trial(0, 1.1 - 0.002 * EPOCHS), trial(0.5, np.maximum(1.2 - 0.1 * EPOCHS, 1.1))
+    assert {*range(6, 12)} <= {*survivors(dict.fromkeys(range(6), brisk) | dict.fromkeys(range(6, 12), deep))}
+
+
 @pytest.mark.parametrize("poor", [trial(0, np.maximum(2 - 0.1 * EPOCHS, 1.9)), trial(0, warmup=4)])
 def test_a_trial_that_has_stalled_or_is_long_past_its_warm_up_is_judged(poor):
     assert 2 not in survivors({2: poor})
