@@ -10,6 +10,7 @@ from gnnbench.store.records import DataRecord, PackRecord, ResultRecord, RunReco
 
 ENVIRONMENT = {"gnnbench": "0.1.0", "torch": "2.13.0", "device": "Test CPU"}
 RECIPE = {"lr": 0.01, "weight_decay": 0.0005, "dropout": 0.5, "hidden": 16}
+STOPPING = {"epochs": 200, "patience": 50, "monitor": "metric"}
 LABELS = np.arange(12) % 3
 _serial = count()
 
@@ -96,7 +97,7 @@ def _final(record, fold, repeat, params, score, epochs, random):
     )
 
 
-def write(folder, *results):
+def write(folder, *results, stopping=STOPPING):
     """Add what `result` made to the folder's ledger, with one pack per result. Returns the folder."""
     with ledger.write(folder) as book:
         book.put_results(record for record, _ in results)
@@ -105,6 +106,6 @@ def write(folder, *results):
                 splits = record.data.split_digests
                 book.put_targets(record.data.digest, [(split, np.arange(len(LABELS)), LABELS) for split in splits])
                 book.put_members(record.key, [(*place, run.key) for place, run in runs.items()])
-                manifest = {"runs": [run.key for run in runs.values()]}
+                manifest = {"runs": [run.key for run in runs.values()], "stopping": stopping}
                 book.commit([PackRecord(digest(manifest), manifest, "packed", "", ENVIRONMENT, list(runs.values()))])
     return folder

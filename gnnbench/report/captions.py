@@ -5,6 +5,11 @@ from gnnbench.report.markup import count
 from gnnbench.report.ranking import Leaderboard
 
 MARKS = {"worse": "↓", "not separable": "†", "not tested": "?"}
+CUT_SHORT = "‡"
+CUT_SHORT_MEANING = (
+    f"{CUT_SHORT} means that at least half of the final runs ended at the epoch limit and were best in its last tenth, "
+    "so more epochs may change the score."
+)
 MEANINGS = {
     "worse": "significantly worse than the best",
     "not separable": "not separable from the best",
@@ -88,6 +93,7 @@ def leaderboard(board: Leaderboard) -> str:
         sentences.append(f"Test {metric_label(board)}{lower}: mean ± sample std over n {over}.")
     if len(board.ranked) > 1:
         sentences += _marks(board)
+    sentences += _epoch_limit(board)
     if devices := sorted({result.record.speed.device for result in board.results if result.record.speed}):
         sentences.append(f"Speed: one run alone on {' or '.join(devices)}.")
     return " ".join(sentences)
@@ -116,6 +122,19 @@ def _marks(board: Leaderboard) -> list[str]:
     if used & {"worse", "not separable"}:
         sentences.append(f"Test, at a Holm-corrected p < 0.05: {TEST_NAMES[board.design.test]}.")
     return sentences + (_too_few(board) if "not separable" in used else [])
+
+
+def _epoch_limit(board: Leaderboard) -> list[str]:
+    ended = {r: r.convergence for r in board.results if r.convergence and r.convergence.at_limit}
+    fixed = ", ".join(result.label for result in ended if result.provenance.stopping.get("patience") == 0)
+    blind = ", ".join(result.label for result, counts in ended.items() if counts.still_improving is None)
+    sentences = {
+        "At limit: the final runs that ended at the epoch limit.": ended,
+        f"Without early stopping, all do: {fixed}.": fixed,
+        f"The last epoch is tested, so convergence is not judged: {blind}.": blind,
+        CUT_SHORT_MEANING: any(counts.cut_short for counts in ended.values()),
+    }
+    return [sentence for sentence, applies in sentences.items() if applies]
 
 
 def _too_few(board: Leaderboard) -> list[str]:

@@ -50,6 +50,7 @@ class Series(NamedTuple):
     look: dict[str, Any]  # its colour and marker, which are the same throughout a page
     x: np.ndarray
     y: np.ndarray
+    marked: float = np.inf  # The marker of a line goes on the last point up to this x.
 
 
 @dataclass(frozen=True)
@@ -89,14 +90,16 @@ def board_charts(board: Leaderboard, rows: Sequence[Row], numbers: Mapping[str, 
             with ledger.read(result.folder) as book:
                 curves = book.curves(result.scored["key"][0])
             if curves is not None and len(curves) > 1:
-                kept = np.unique(np.linspace(0, len(curves) - 1, CURVE_POINTS).round().astype(int))
-                validation.append(Series(*model, kept + 1, curves[kept, CURVES.index("val")] * factor))
-                training.append(Series(*model, kept + 1, curves[kept, CURVES.index("train_loss")]))
+                tested = result.scored["best_epoch"][0]
+                kept = np.unique(np.r_[np.linspace(0, len(curves) - 1, CURVE_POINTS).round(), tested - 1].astype(int))
+                validation.append(Series(*model, kept + 1, curves[kept, CURVES.index("val")] * factor, tested))
+                training.append(Series(*model, kept + 1, curves[kept, CURVES.index("train_loss")], tested))
     unit, averaged = ("fold", ", averaged over folds") if board.folds > 1 else ("seed", "")
     time, cost_note = "Seconds spent", "On all its runs: this depends on how they were packed."
     if timed:
         time, cost_note = "Milliseconds per epoch", "For the models timed on one run alone."
-    best, first = f"The best validation score so far{averaged}.", "The first final run of each model."
+    best = f"The best validation score so far{averaged}."
+    first = "The first final run of each model, with a marker at the epoch that was tested."
     charts = [
         strips(f"Scores per {unit}", f"Each {unit}, the mean and its 95% interval.", f"Test {metric}", scores),
         lines("Score against time", cost_note, f"{time} (log scale)", f"Test {metric}", costs, log=True),
@@ -121,7 +124,7 @@ def _axes(xlabel: str, ylabel: str, left: float = 0.8, height: float = 2.35, leg
 
 @styled(STYLE)
 def lines(title: str, caption: str, xlabel: str, ylabel: str, series: list[Series], log: bool = False) -> Chart | None:
-    """Draw a line for each model, with its marker at the end. Unless it is on a `log` scale, x is a count."""
+    """Draw a line for each model, with one marker. Unless it is on a `log` scale, x is a count."""
     series = [s._replace(x=s.x[known], y=s.y[known]) for s in series if (known := np.isfinite(s.y) & (s.x > 0)).any()]
     if not series:
         return None
@@ -130,7 +133,8 @@ def lines(title: str, caption: str, xlabel: str, ylabel: str, series: list[Serie
     legend_lines = math.ceil(len(labels) / columns) + "".join(labels).count("\n")
     axes = _axes(xlabel, ylabel, legend_lines=legend_lines)
     for number, model in enumerate(series):
-        axes.plot(model.x, model.y, markevery=[-1], gid=f"model-{number}", zorder=3 - number / 100, **model.look)
+        marked = [int((model.x <= model.marked).sum()) - 1]
+        axes.plot(model.x, model.y, markevery=marked, gid=f"model-{number}", zorder=3 - number / 100, **model.look)
     if log:
         low, high = axes.dataLim.intervalx * [0.45, 2.2]
         axes.set(xscale="log", xlim=(low, high))

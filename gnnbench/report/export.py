@@ -60,7 +60,7 @@ def _document(results: list[Result]) -> dict[str, object]:
     exported = (Exported(record=r.record, requested=r.requested, provenance=r.provenance) for r in results)
     entries = [entry.model_dump(mode="json", exclude_defaults=True) for entry in exported]
     records = [entry["record"]["data"] for entry in entries if "data" in entry["record"]]
-    if not all(_fits_format_1(result.record) for result in results):
+    if not all(_fits_format_1(result.record) and not result.provenance.stopping for result in results):
         return {"format": EXPORT_VERSION, "results": entries}
     for data in records:
         del data["standardised"]

@@ -54,6 +54,8 @@ def _read_ledger(folder: Path) -> list[Result]:
         provenance = Provenance(
             environments=[json.loads(text) for text in sorted({pack.environment for pack in used})],
             execution=sorted({f"{pack.path}: {pack.note}" if pack.note else pack.path for pack in used}),
+            # A recipe or a model's entry may have set these, and all of a result's packs agree in them.
+            stopping=json.loads(used[0].manifest)["stopping"] if used else {},
         )
         results.append(Result(record, runs[record.key], requested[record.key], provenance, folder))
     return results

@@ -23,7 +23,7 @@ LATEX_ESCAPES = str.maketrans(
     | {character: f"{{{character}}}" for character in "[]*`"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "†": r"\dag{}", "≥": r"$\geq$", "×": r"$\times$"}
-    | {"↓": r"$\downarrow$"}
+    | {"↓": r"$\downarrow$", "‡": r"\ddag{}"}
 )
 
 

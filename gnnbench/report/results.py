@@ -13,6 +13,7 @@ import pandas as pd
 
 from gnnbench.errors import InputError
 from gnnbench.report import markup, tables
+from gnnbench.report.convergence import Convergence
 from gnnbench.report.folders import RUN, read
 from gnnbench.report.ranking import Comparison, Leaderboard, Ranking, Row
 from gnnbench.report.scores import Result
@@ -26,7 +27,7 @@ LEADERBOARD_COLUMNS = [
     *("benchmark", "model", "metric", "mean", "std", "n", "trials", "seconds", "status", "rank", "tied", "ci_low"),
     *("ci_high", "over", "folds", "seeds", "published", "published_std", "parameters", "seconds_per_epoch"),
     *("edges_per_second", "device", "cut_down", "earlier", "reason", "table", "version", "data_digest", "result"),
-    *("verdict", "preprocessing", "ignores_weights"),
+    *("verdict", "preprocessing", "ignores_weights", *Convergence._fields),
 ]
 COMPARISON_COLUMNS = [
     *("benchmark", "model", "reference", "metric", "difference", "ci_low", "ci_high", "p", "p_holm", "test", "n"),
@@ -88,7 +89,8 @@ class Results(Ranking):
         rows = [_leaderboard_row(board, row) for board in self.boards for row in board.rows]
         others = sorted({name for row in rows for name in row} - set(LEADERBOARD_COLUMNS))
         return pd.DataFrame(rows, columns=LEADERBOARD_COLUMNS + others).astype(
-            {"rank": "Int64", "tied": "boolean", "parameters": "Int64"}
+            {"tied": "boolean"}
+            | dict.fromkeys(("rank", "parameters", *Convergence._fields), "Int64")
             | dict.fromkeys(("published", "published_std", "seconds_per_epoch", "edges_per_second"), "float64")
         )
 
@@ -196,6 +198,7 @@ def _leaderboard_row(board: Leaderboard, row: Row) -> dict[str, Any]:
     return {
         **_shared_columns(board, row),
         **(record.speed.model_dump() if record.speed else {}),
+        **(result.convergence._asdict() if result.convergence else {}),
         **(record.ablation.settings if record.ablation else {}),
         **{f"mean_{name}": mean for name, mean in result.other_metrics.items()},
         "mean": result.mean,

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from gnnbench.report.convergence import Convergence, convergence
 from gnnbench.report.markup import count
 from gnnbench.report.statistics import sample_variance
-from gnnbench.spec.base import Frozen
+from gnnbench.spec.base import Frozen, Params
 from gnnbench.spec.models import BUILT_IN
 from gnnbench.store.records import RULES, ResultRecord
 
@@ -20,6 +21,7 @@ UNFINISHED = "interrupted or still running; the same command resumes"
 class Provenance(Frozen):
     environments: list[dict[str, str]]  # library versions, device, commit and container image
     execution: list[str]  # how the result's packs ran, and why
+    stopping: Params = {}  # the epochs, patience and monitor that it trained with; empty in an export of format 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +107,10 @@ class Result:
         """The median size of the final models. Sizes differ, since each fold chooses its architecture."""
         counts = np.sort(self.scored["parameters"])
         return int(counts[len(counts) // 2]) if len(counts) else None
+
+    @cached_property
+    def convergence(self) -> Convergence | None:
+        return convergence(self.runs, self.provenance.stopping or self.record.overrides)
 
     @cached_property
     def metrics(self) -> list[dict[str, float]]:

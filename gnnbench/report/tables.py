@@ -79,6 +79,14 @@ def other_metrics(board: Leaderboard, only: str | None = None) -> list[Column]:
     ]
 
 
+def _at_limit(results: list[Result]) -> Column:
+    """The column is empty unless some final run ended at the epoch limit."""
+    counts = [result.convergence for result in results]
+    shares = [each and each.at_limit / each.final_runs for each in counts]
+    cells = [f"{captions.CUT_SHORT * c.cut_short}{c.at_limit}/{c.final_runs}" if c else "" for c in counts]
+    return Column("At limit", cells if any(shares) else [], shares)
+
+
 def leaderboard(board: Leaderboard) -> Table:
     score, results = score_format(board), [row.result for row in board.rows]
     ranks = [f"{row.rank or ''}{captions.MARKS.get(row.verdict, '')}" for row in board.rows]
@@ -99,6 +107,7 @@ def leaderboard(board: Leaderboard) -> Table:
         score.intervals([(row.ci_low, row.ci_high) for row in board.rows]),
         numbers("n", [len(result.scores) or None for result in results]),
         Column("Status", [result.status if causes else "" for result in results]),
+        _at_limit(results),
         Column("Published", published, [paper.mean if paper else None for paper in papers]),
         # Beside a macro average over two classes stands the positive class's own figure, which many readers expect.
         *other_metrics(board, None if board.shared.task in TASKS_WITH_ALL_METRICS else f"binary_{board.shared.metric}"),

@@ -1,3 +1,6 @@
+import tarfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 from ledgers import result, write
@@ -24,6 +27,14 @@ def varied(tmp_path_factory, awkward_names):
         result("gcn", [], benchmark="absent", state="missing data", reason="Put <x>_1.pt in /home/me/my data/raw."),
     ]
     return write(tmp_path_factory.mktemp("varied"), *results)
+
+
+@pytest.fixture
+def released(tmp_path):
+    """An export that the first release wrote, beside its output folder `out` and its user's files."""
+    with tarfile.open(Path(__file__).parents[1] / "promises" / "study.tar.xz") as archive:
+        archive.extractall(tmp_path / "study", filter="data")
+    return tmp_path / "study" / "export"
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 import json
 import shutil
 import sqlite3
-import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -63,11 +62,16 @@ def test_a_result_of_a_later_engine_replaces_the_old_one_of_its_name(old, change
     assert both["earlier"].to_dict() == {gcn.record.key: True, retrained[0].key: False}
 
 
-def test_an_export_of_old_results_keeps_format_1(old, tmp_path):
+def test_an_export_of_an_old_ledger_keeps_its_scaling_and_epoch_limits(old, tmp_path):
     export(load(old), tmp_path / "shared")
-    text = (tmp_path / "shared" / "results.json").read_text()
-    assert json.loads(text)["format"] == 1 and '"standardised":' not in text
     assert standardised(tmp_path / "shared") == STANDARDISED
+    limits = [shown.provenance.stopping["epochs"] for shown in load(tmp_path / "shared").shown if len(shown.runs)]
+    assert limits == [shown.record.overrides["epochs"] for shown in load(old).shown if len(shown.runs)]
+
+
+def test_an_export_of_an_old_export_keeps_format_1(released, tmp_path):
+    export(load(released), tmp_path / "shared")
+    assert (tmp_path / "shared" / "results.json").read_bytes() == (released / "results.json").read_bytes()
 
 
 @pytest.mark.parametrize(("feature_set", "recorded"), [("8 z-scores", True), ("8 attributes, standardised", False)])
@@ -78,8 +82,6 @@ def test_the_recorded_key_wins_over_the_description(tmp_path, feature_set, recor
     assert json.loads((tmp_path / "shared" / "results.json").read_text())["format"] == 2
 
 
-def test_an_export_of_the_first_release_can_be_replaced(old, tmp_path):
-    with tarfile.open(FORMAT_1.parents[1] / "promises" / "study.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    export(load(old), tmp_path / "export")
-    assert standardised(tmp_path / "export") == STANDARDISED
+def test_an_export_of_the_first_release_can_be_replaced(old, released):
+    export(load(old), released)
+    assert standardised(released) == STANDARDISED
