@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from gnnbench.errors import InputError, StorageError
+from gnnbench.errors import InputError, StorageError, unknown
 from gnnbench.messages import say
 
 SUFFIXES = {".txt": "table", ".csv": "csv", ".md": "md", ".tex": "latex", ".html": "html", ".htm": "html"}
+LAYOUTS = ("leaderboards", "matrix")
 
 
 def report(
@@ -18,6 +19,11 @@ def report(
         str | None,
         typer.Option("--format", metavar="table|csv|md|latex|html", help="Default: by the suffix of -o, else table."),
     ] = None,
+    layout: Annotated[
+        str, typer.Option(metavar="|".join(LAYOUTS), help="A table for each benchmark, or one of models by benchmarks.")
+    ] = LAYOUTS[0],
+    models: Annotated[str | None, typer.Option(metavar="LIST", help="Only these models: gcn,gat")] = None,
+    benchmarks: Annotated[str | None, typer.Option(metavar="LIST", help="Only these benchmarks: cora,mutag")] = None,
     reference: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Test every model's difference from this one.")
     ] = None,
@@ -34,20 +40,28 @@ def report(
         format = SUFFIXES.get(output.suffix.lower()) if output else "table"
     if format is None:
         raise InputError(f"Cannot tell a format from {output}. Give --format, or end it in {', '.join(SUFFIXES)}.")
+    if layout not in LAYOUTS:
+        raise unknown("layout", layout, LAYOUTS)
+    if layout == "matrix" and (runs or reference is not None):
+        raise InputError("--layout matrix has no place for --runs or --reference. Give one of them.")
 
     # These imports come late, so that `gnnbench --help` need not wait for pandas.
+    from gnnbench.report import matrix
     from gnnbench.report.export import export as write_export
     from gnnbench.report.files import REPORT, protect
     from gnnbench.report.formats import render
-    from gnnbench.report.markup import printable
+    from gnnbench.report.markup import printable, slug
     from gnnbench.report.results import load
     from gnnbench.store import ledger
 
     if output and output.resolve().name == ledger.FILE:
         raise InputError(f"-o {output} would overwrite a ledger. Choose another name.")
     protect([output] if output else [], "Remove it, or choose another name.", REPORT)
-    results = load(*folders, all=all)
-    text = render(results, format, runs=runs, reference=reference)
+    results = load(*folders, all=all).select(models, benchmarks)
+    if layout == "matrix":
+        text = matrix.written(results, format, f"tab:{slug(output.stem)}" if output else matrix.LABEL)
+    else:
+        text = render(results, format, runs=runs, reference=reference)
     try:
         written = write_export(results, export) if export else []
         if output:

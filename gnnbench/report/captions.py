@@ -1,8 +1,10 @@
 """The sentences below a table, which say what was measured and what may be concluded from it."""
 
+from collections.abc import Iterable
+
 from gnnbench.metrics import metric_named
 from gnnbench.report.markup import count
-from gnnbench.report.ranking import Leaderboard
+from gnnbench.report.ranking import Leaderboard, Row
 
 MARKS = {"worse": "↓", "not separable": "†", "not tested": "?"}
 CUT_SHORT = "‡"
@@ -13,15 +15,16 @@ CUT_SHORT_MEANING = (
 MEANINGS = {
     "worse": "significantly worse than the best",
     "not separable": "not separable from the best",
-    "not tested": "not tested, for lack of scores that vary",
+    "not tested": "not tested, for lack of independent scores that vary",
 }
 TEST_NAMES = {
     "corrected": "Nadeau and Bengio's corrected t-test over folds",
     "paired": "paired t-test over splits; it speaks of this one graph",
     "welch": "Welch's t-test over seeds; it speaks of these configurations on this split",
 }
+ONE_SEARCH = "all seeds share one search"
 UNTESTED = (
-    "on one split all seeds share one search, whose noise they do not show. "
+    f"on one split {ONE_SEARCH}, whose noise they do not show. "
     "To test, use several folds, as the -cv and -random benchmarks do."
 )
 ENOUGH_SCORES = 5  # With fewer, a t-test has so few degrees of freedom that it misses even large differences.
@@ -48,10 +51,8 @@ def metric_label(board: Leaderboard) -> str:
     return metric_title(board, board.shared.metric) + " (%)" * board.metric.percent
 
 
-def protocol_and_budget(board: Leaderboard) -> str:
-    record, data = board.shared, board.shared.data
-    if data is None:
-        return f"Benchmark version {record.version}, not run."
+def budget(board: Leaderboard) -> str:
+    record = board.shared
     fewest, most = (pick(result.record.seeds for result in board.results) for pick in (min, max))
     seeds = count(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
     each = " per fold" * (board.folds > 1)
@@ -62,12 +63,19 @@ def protocol_and_budget(board: Leaderboard) -> str:
         for key, value in sorted(record.overrides.items())
         if key not in ("folds", "epochs", "prune")
     ]
+    return ", ".join([search + each, *changed])
+
+
+def protocol_and_budget(board: Leaderboard) -> str:
+    record, data = board.shared, board.shared.data
+    if data is None:
+        return f"Benchmark version {record.version}, not run."
     parts = {
         f"Protocol (v{record.version})": data.protocol.removesuffix("."),
         "Features": data.feature_set,
         "Preprocessing": "; ".join(data.preprocessing),
         "Edge weights are not used by": ", ".join(r.label for r in board.results if r.record.ignores_weights),
-        "Budget": ", ".join([search + each, *changed]),
+        "Budget": budget(board),
         "Cut down": ", ".join(board.results[0].cuts),
     }
     return " ".join([*(f"{name}: {text}." for name, text in parts.items() if text), *_ablations(board)])
@@ -109,8 +117,14 @@ def comparison(board: Leaderboard, reference: str) -> str:
     else:
         sentences.append(f"Intervals and two-sided p-values: {TEST_NAMES[board.design.test]}.")
         sentences.append("Holm's correction is over the rows of this table. There is no p-value without variance.")
-        sentences += _too_few(board)
+        sentences += too_few(board)
     return " ".join(sentences)
+
+
+def meanings(rows: Iterable[Row]) -> str:
+    used = {row.verdict for row in rows}
+    text = "; ".join(f"{MARKS[name]} means {text}" for name, text in MEANINGS.items() if name in used)
+    return text and f"{text}."
 
 
 def _marks(board: Leaderboard) -> list[str]:
@@ -118,10 +132,10 @@ def _marks(board: Leaderboard) -> list[str]:
     if board.design.test == "none":
         return [f"{MARKS['not tested']} means not tested: {UNTESTED}"]
     used = {row.verdict for row in board.rows}
-    sentences = ["; ".join(f"{MARKS[name]} means {text}" for name, text in MEANINGS.items() if name in used) + "."]
+    sentences = [meanings(board.rows)]
     if used & {"worse", "not separable"}:
         sentences.append(f"Test, at a Holm-corrected p < 0.05: {TEST_NAMES[board.design.test]}.")
-    return sentences + (_too_few(board) if "not separable" in used else [])
+    return sentences + (too_few(board) if "not separable" in used else [])
 
 
 def _epoch_limit(board: Leaderboard) -> list[str]:
@@ -137,7 +151,7 @@ def _epoch_limit(board: Leaderboard) -> list[str]:
     return [sentence for sentence, applies in sentences.items() if applies]
 
 
-def _too_few(board: Leaderboard) -> list[str]:
+def too_few(board: Leaderboard) -> list[str]:
     fewest = min((len(result.scores) for result in board.ranked if len(result.scores) > 1), default=ENOUGH_SCORES)
     if fewest >= ENOUGH_SCORES:
         return []

@@ -9,11 +9,12 @@ from gnnbench.errors import InputError, StorageError
 from gnnbench.report.markup import NO_RESULTS
 
 # Released versions put no mark in their files, so each format is known by its beginning and by its first caption.
-_CAPTION = r".*?(Protocol\s\(v\d|Benchmark\sversion\s\d)"
+_CAPTION = r".*?(Protocol\s\(v\d|Benchmark\sversion\s\d|Mean\s\S+\ssample\sstd\sover\s|complete\sshows\sits\sstatus)"
 REPORT = re.compile(
     "|".join(
         [
             r"benchmark,model,(metric,mean,std,n,trials|stage,fold,trial,seed|reference,metric,difference),",
+            r'model(\n\Z|,[^\n]+ mean"?,[^\n]+ cut_short"?\n)',
             r"<!DOCTYPE html>.{0,500}<title>gnnbench report</title>",
             r"### [^\n]+\n\n\| " + _CAPTION,
             r"\\(begin\{table\}\[htbp\]\n\\centering|begingroup)\\footnotesize\\setlength" + _CAPTION,

@@ -5,9 +5,9 @@ from pathlib import Path
 from gnnbench.errors import InputError, unknown
 from gnnbench.report import markup, tables
 from gnnbench.report.files import REPORT, protect, write_file
+from gnnbench.report.markup import FORMATS
 from gnnbench.report.results import Results
 
-FORMATS = ("table", "csv", "md", "latex", "html")
 LEADERBOARD, PAGE = "leaderboard.csv", "report.html"
 
 
@@ -29,9 +29,7 @@ def render(results: Results, format: str, *, runs: bool = False, reference: str 
         shown = [table for board in results.boards for table in tables.run_tables(board)]
     else:
         shown = tables.summary(results, reference)
-    if format == "table":
-        return markup.terminal(shown)
-    return "\n".join(map(markup.markdown if format == "md" else markup.latex, shown)) or markup.NO_RESULTS
+    return markup.written(shown, format)
 
 
 def protect_summary(folder: Path) -> None:

@@ -14,16 +14,18 @@ from dataclasses import dataclass, replace
 import pandas as pd
 from rich.cells import cell_len
 
+FORMATS = ("table", "csv", "md", "latex", "html")
 NO_RESULTS = "No results yet.\n"
 GAP = 2  # spaces between two columns
 LATEX_WIDTH = 88  # the number of characters that fit the text width of an article at \footnotesize
-LATEX_ROWS = 40  # More rows would not fit a page.
+LATEX_ROWS = 55  # More rows would not fit a page.
+CAPTION_WIDTH = 60  # So many characters of a caption take the height of a row.
 LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*`"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "†": r"\dag{}", "≥": r"$\geq$", "×": r"$\times$"}
-    | {"↓": r"$\downarrow$", "‡": r"\ddag{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "≥": r"$\geq$", "×": r"$\times$"}
+    | {"↓": r"$\downarrow$", "†": r"$^\dagger$", "‡": r"$^\ddagger$"}
 )
 
 
@@ -33,10 +35,12 @@ class Column:
     cells: Sequence[str]
     order: Sequence[float | None] | None = None  # the numbers that the column sorts by, or None if it holds text
     key: bool = False  # whether it names the rows, and so is repeated when a wide table is split
+    bold: Sequence[int] = ()  # the numbers of its best cells
+    marked: bool = False  # whether its numbers end in marks, and so line up only on the left
 
     @property
     def left_aligned(self) -> bool:
-        return self.order is None or self.header == "#"
+        return self.order is None or self.marked
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Table:
     bold: Sequence[int] = ()  # the numbers of the best rows
     notes: Sequence[str] = ()
     shaded: bool = False  # whether its numbers are shares, by which the page shades the cells
+    label: str = ""  # for LaTeX's \ref
+    subheadings: int = 0  # how many of the first rows belong to the header
 
 
 def numbers(header: str, values: Iterable[float | None], spec: str = ".0f", scale: float = 1) -> Column:
@@ -66,6 +72,11 @@ def count(number: int, noun: str) -> str:
 def printable(text: str) -> str:
     """Replace line breaks, and every other character that a terminal would act on, with spaces."""
     return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def slug(text: str) -> str:
+    """Keep what is safe in a file's name and in a LaTeX label."""
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:80].strip("-") or "unnamed"
 
 
 def shorten(name: object, width: int = 24) -> str:
@@ -102,6 +113,13 @@ def _padded(column: Column, escape: Callable[[str], str]) -> list[str]:
     return [pad(cell, width + len(cell) - lengths[cell]) for cell in cells]
 
 
+def written(tables: Sequence[Table], format: str) -> str:
+    """Write tables in the format `table`, `md` or `latex`."""
+    if format == "table":
+        return terminal(tables)
+    return "\n".join(map(markdown if format == "md" else latex, tables)) or NO_RESULTS
+
+
 def terminal(tables: Sequence[Table]) -> str:
     """Write tables for the terminal's width. A wider table continues below, so that no number is ever cut."""
     return "\n\n".join(_terminal_table(table, shutil.get_terminal_size().columns) for table in tables) or NO_RESULTS
@@ -128,10 +146,10 @@ def _markdown_text(text: str) -> str:
 
 
 def _emphasised(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
-    """Return the header and the rows, escaped and padded, with the names of the best rows in bold."""
+    """Return the header and the rows, escaped and padded, with the best cells and the names of the best rows in bold."""
     columns = []
     for column in table.columns:
-        best = table.bold if column.key else ()
+        best = table.bold if column.key else column.bold
         cells = [(bold if row in best else "{}").format(escape(cell)) for row, cell in enumerate(column.cells)]
         columns.append(_padded(replace(column, header=escape(column.header), cells=cells), str))
     return list(map(list, zip(*columns, strict=True)))
@@ -140,7 +158,7 @@ def _emphasised(table: Table, escape: Callable[[str], str], bold: str) -> list[l
 def markdown(table: Table) -> str:
     header, *rows = _emphasised(table, _markdown_text, "**{}**")
     rule = [
-        "-" * max(1, len(cell) - 1) + ("-" if column.order is None else ":")
+        "-" * max(1, len(cell) - 1) + ("-" if column.left_aligned else ":")
         for cell, column in zip(header, table.columns, strict=True)
     ]
     body = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
@@ -156,21 +174,26 @@ def _latex_text(text: str) -> str:
 def _tabular(table: Table, environment: str, caption: Sequence[str] = ()) -> list[str]:
     header, *rows = (" & ".join(row) + r" \\" for row in _emphasised(table, _latex_text, r"\textbf{{{}}}"))
     layout = "".join("l" if column.left_aligned else "r" for column in table.columns)
-    body = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+    body = [r"\toprule", header, *rows[: table.subheadings], r"\midrule", *rows[table.subheadings :], r"\bottomrule"]
     return [rf"\begin{{{environment}}}{{@{{}}{layout}@{{}}}}", *caption, *body, rf"\end{{{environment}}}"]
 
 
 def latex(table: Table) -> str:
-    """Write a float that needs the package booktabs, or a longtable if there are more than `LATEX_ROWS` rows."""
+    """Write a float that needs the package booktabs, or a longtable if that would not fit a page."""
     notes = (note.rstrip(".") + "." for note in table.notes)
     caption = rf"\caption{{{_latex_text(' '.join([table.title + '.', table.caption, *notes]))}}}"
+    label = rf"\label{{{table.label}}}" * bool(table.label)
     size = r"\footnotesize\setlength{\tabcolsep}{3pt}"
     blocks = _blocks(table, LATEX_WIDTH)
-    if len(blocks) * len(table.columns[0].cells) > LATEX_ROWS:
-        tables = [line for block in blocks for line in _tabular(block, "longtable", [caption + r" \\"])]
+    if len(blocks) * (len(table.columns[0].cells) + 3) + len(caption) // CAPTION_WIDTH > LATEX_ROWS:
+        tables = [
+            line
+            for number, block in enumerate(blocks)
+            for line in _tabular(block, "longtable", [caption + label * (number == 0) + r" \\"])
+        ]
         return "\n".join([r"\begingroup" + size, *tables, r"\endgroup", ""])
     tables = [line for block in blocks for line in (r"\par\medskip", *_tabular(block, "tabular"))]
-    return "\n".join([r"\begin{table}[htbp]", r"\centering" + size, caption, *tables, r"\end{table}", ""])
+    return "\n".join([r"\begin{table}[htbp]", r"\centering" + size, caption + label, *tables, r"\end{table}", ""])
 
 
 def _spreadsheet_text(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import jinja2
@@ -12,8 +13,7 @@ from gnnbench.report import tables
 from gnnbench.report.captions import metric_label
 from gnnbench.report.charts import board_charts
 from gnnbench.report.markup import Column, Table, count, filled, numbers
-from gnnbench.report.ranking import Leaderboard
-from gnnbench.report.results import Results
+from gnnbench.report.ranking import Leaderboard, Ranking
 from gnnbench.report.scores import Result
 from gnnbench.report.tables import names, score_format
 
@@ -31,7 +31,7 @@ TEMPLATES = jinja2.Environment(
 )
 
 
-def page(results: Results, *, runs: bool = False, reference: str | None = None) -> str:
+def page(results: Ranking, *, runs: bool = False, reference: str | None = None) -> str:
     models = {label: number for number, label in enumerate(dict.fromkeys(result.label for result in results.shown))}
     allowance = IMPORTANCES // max(1, sum(bool(board.shared.trials) for board in results.boards[:DETAILED_BOARDS]))
     sections = []
@@ -43,13 +43,17 @@ def page(results: Results, *, runs: bool = False, reference: str | None = None) 
         # Only the SVG is kept, since the figures of a large page would take hundreds of megabytes.
         charts = [(chart.title, chart.svg(), chart.caption) for chart in board_charts(board, top, models)]
         sections.append({"tables": main, "charts": charts, "details": details, "note": note})
+    return page_of(results, tables.overviews(results), sections)
+
+
+def page_of(results: Ranking, overviews: Sequence[Table], sections: Sequence[object] = ()) -> str:
     totals = [
         count(len(results.shown), "result"),
         count(sum(len(result.runs) for result in results.shown), "run"),
         f"{duration(sum(result.seconds for result in results.shown))} of training",
     ]
     return TEMPLATES.get_template("page.html").render(
-        totals=totals, problems=results.problems(), overviews=tables.overviews(results), sections=sections
+        totals=totals, problems=results.problems(), overviews=overviews, sections=sections
     )
 
 

@@ -86,6 +86,11 @@ class Leaderboard:
         """The complete results, best first."""
         return sorted((result for result in self.results if result.status == "ok"), key=self._sort_key)
 
+    @property
+    def best(self) -> list[Result]:
+        """The results of rank 1, unless there is no other to beat."""
+        return [row.result for row in self.rows if row.rank == 1 and len(self.ranked) > 1]
+
     def _sort_key(self, result: Result) -> float:
         # The mean is rounded, so that the order of a sum cannot give equal means different ranks.
         return float(f"{-self.metric.sign * result.mean:.12g}")
@@ -135,6 +140,15 @@ class Ranking:
         for by_budget in groups.values():
             members = [results for by_data in by_budget.values() for results in by_data.values()]
             self.boards += map(Leaderboard, _titles([results[0] for results in members], outdated), members)
+
+    def problems(self) -> list[str]:
+        """Return one line for each result that lacks data, failed or is incomplete."""
+        return [
+            " ".join(f"{result.label} on {board.title}: {result.status}: {result.reason}".split()).removesuffix(":")
+            for board in self.boards
+            for result in board.results
+            if result.status not in ("ok", "skipped")
+        ]
 
     def overview(self) -> pd.DataFrame:
         """Return mean scores as models × tables, then each model's mean rank and how many tables ranked it."""

@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from gnnbench.errors import InputError
-from gnnbench.report import markup, tables
+from gnnbench.report import markup, matrix, tables
 from gnnbench.report.convergence import Convergence
 from gnnbench.report.folders import RUN, read
 from gnnbench.report.ranking import Comparison, Leaderboard, Ranking, Row
 from gnnbench.report.scores import Result
+from gnnbench.report.selection import Names, selected
 from gnnbench.spec.hyperparameters import DATA_PREFIX
 
 RUN_COLUMNS = [
@@ -46,8 +47,9 @@ class Results(Ranking):
 
     @property
     def hidden(self) -> int:
-        """How many results of the folders are not shown."""
-        return len(self._everything) - len(self.shown)
+        """How many results are not shown because later ones replaced them."""
+        shown = {result.record.key for result in self.shown}
+        return sum(result.earlier and result.record.key not in shown for result in self._everything)
 
     def only(self, result_keys: Iterable[str]) -> "Results":
         """Return just the results with these keys, even if later ones have replaced them."""
@@ -55,19 +57,19 @@ class Results(Ranking):
         chosen = [result for result in self._everything if result.record.key in keys]
         return Results(_mark_earlier(chosen), self._everything)
 
+    def select(self, models: Names = None, benchmarks: Names = None) -> "Results":
+        """Keep these models and benchmarks, in this order. Ranks and tests then hold among those that are kept."""
+        shown, boards = selected(self, models, benchmarks)
+        names = {(result.record.benchmark, result.record.model) for result in shown}
+        chosen = Results([], [r for r in self._everything if (r.record.benchmark, r.record.model) in names])
+        # The leaderboards are not formed again, since what set two apart may have been left out.
+        chosen.shown, chosen.boards = shown, boards
+        return chosen
+
     @property
     def complete(self) -> bool:
         """Whether every result has had all its trials and final runs, or was skipped."""
         return not self.problems()
-
-    def problems(self) -> list[str]:
-        """Return one line for each result that lacks data, failed or is incomplete."""
-        return [
-            " ".join(f"{result.label} on {board.title}: {result.status}: {result.reason}".split()).removesuffix(":")
-            for board in self.boards
-            for result in board.results
-            if result.status not in ("ok", "skipped")
-        ]
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -93,6 +95,10 @@ class Results(Ranking):
             | dict.fromkeys(("rank", "parameters", *Convergence._fields), "Int64")
             | dict.fromkeys(("published", "published_std", "seconds_per_epoch", "edges_per_second"), "float64")
         )
+
+    def matrix(self, format: str | None = None, label: str = matrix.LABEL) -> pd.DataFrame | str:
+        """Return models by benchmarks as a data frame, or as text in a format of `report`. `label` is for LaTeX."""
+        return matrix.frame(self) if format is None else matrix.written(self, format, label)
 
     def compare(self, reference: str) -> pd.DataFrame:
         """Return each model's difference from the reference, with a 95% interval and raw and corrected p-values."""

@@ -1,6 +1,7 @@
 """The scores of one result, which is one model on one benchmark, summed up from its runs."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from gnnbench.spec.models import BUILT_IN
 from gnnbench.store.records import RULES, ResultRecord
 
 UNFINISHED = "interrupted or still running; the same command resumes"
+ROW_NAME = re.compile(r"(.+)\[(\w+=.*)\]")  # This is how `--set` names a row, as in gcn[hidden=64,layers=2].
 
 
 class Provenance(Frozen):
@@ -37,6 +39,11 @@ class Result:
     @property
     def label(self) -> str:
         return f"{self.record.model} (earlier, {self.record.key[:6]})" if self.earlier else self.record.model
+
+    @property
+    def base(self) -> str:
+        """The model's name without what `--set` added to it."""
+        return found[1] if (found := ROW_NAME.fullmatch(self.record.model)) else self.record.model
 
     @property
     def budget(self) -> tuple[tuple[str, object], ...]:

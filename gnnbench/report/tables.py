@@ -101,7 +101,7 @@ def leaderboard(board: Leaderboard) -> Table:
     for result in results[len(board.ranked) :]:
         causes[result.reason or result.status].append(result.label)
     columns = filled(
-        Column("#", ranks, [row.rank for row in board.rows]),
+        Column("#", ranks, [row.rank for row in board.rows], marked=True),
         names(results),
         Column(_heading(board, board.shared.metric), spreads, [result.mean for result in results]),
         score.intervals([(row.ci_low, row.ci_high) for row in board.rows]),
@@ -118,8 +118,7 @@ def leaderboard(board: Leaderboard) -> Table:
         Column("Edges/s", list(map(_abbreviated, edges)), edges),
     )
     notes = [f"{', '.join(labels)}: {cause}" for cause, labels in causes.items()]
-    best = [place for place, row in enumerate(board.rows) if row.rank == 1 and len(board.ranked) > 1]
-    return Table(board.title, captions.leaderboard(board), columns, best, notes)
+    return Table(board.title, captions.leaderboard(board), columns, range(len(board.best)), notes)
 
 
 def _p_values(header: str, values: list[float]) -> Column:

@@ -45,6 +45,13 @@ def test_the_suffix_gives_the_format(out, name, start):
     assert (out / name).read_text().startswith(start)
 
 
+def test_a_matrix_is_labelled_by_its_file_and_only_what_is_shown_must_be_complete(varied, tmp_path):
+    options = ["--layout", "matrix", "--models", "mlp, gcn", "--benchmarks", "toy,links"]
+    done = invoke(varied, *options, "-o", tmp_path / "Main_{1}.tex")
+    assert done.exit_code == 0 and "Earlier" not in done.stderr
+    assert r"\label{tab:main-1}" in (tmp_path / "Main_{1}.tex").read_text()
+
+
 def test_output_goes_through_a_link(out):
     (out / "link.md").symlink_to(out / "table.md")
     invoke(out, "-o", out / "link.md")
@@ -62,6 +69,11 @@ def test_an_export_is_reported_like_its_source(out, tmp_path):
         ("ledger.db", ["--format", "csv"], "would overwrite a ledger"),
         ("ledger.db/a.csv", [], "Cannot write"),
         ("a.csv", ["--reference", "nobody"], "Unknown reference model"),
+        ("a.csv", ["--models", "gcn,gta"], "Unknown model 'gta'"),
+        ("a.csv", ["--benchmarks", "toys"], "Did you mean 'toy'"),
+        ("a.csv", ["--models", " ,"], "Name at least one model"),
+        ("a.csv", ["--layout", "matrx"], "Did you mean 'matrix'"),
+        ("a.csv", ["--layout", "matrix", "--runs"], "Give one of them"),
     ],
 )
 def test_bad_input_changes_nothing(out, name, options, message):
@@ -83,7 +95,7 @@ def test_a_report_of_recipes_imports_only_what_it_needs(out, name, imported):
 
 
 @pytest.mark.parametrize("suffix", ["txt", "csv", "md", "tex", "html"])
-@pytest.mark.parametrize("options", [[], ["--runs"], ["--reference", "gcn"]], ids=str)
+@pytest.mark.parametrize("options", [[], ["--runs"], ["--reference", "gcn"], ["--layout", "matrix"]], ids=str)
 def test_output_replaces_a_report_but_no_file_of_the_users(out, suffix, options):
     (file := out / f"table.{suffix}").touch()
     assert [invoke(out, "-o", file, *options).exit_code for _ in range(2)] == [0, 0]

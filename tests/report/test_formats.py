@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 import shutil
 import subprocess
 from html import escape
@@ -140,12 +141,16 @@ def test_names_are_escaped_in_latex_and_html(results, awkward_names):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_and_fits_the_page(results, tmp_path):
     body = render(results, "latex", reference="gcn") + render(results, "latex", runs=True)
+    many = [result(f"m{model}", benchmark=f"benchmark {number}") for model in range(12) for number in range(24)]
+    body += results.matrix("latex") + load(write(tmp_path, *many)).matrix("latex", label="tab:long")
     preamble = r"\documentclass{article}\usepackage{booktabs,longtable}\begin{document}"
     (tmp_path / "paper.tex").write_text(f"{preamble}\n{body}\\end{{document}}\n")
     command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout
     assert "in alignment" not in done.stdout and "Float too large" not in done.stdout
+    assert re.findall(r"newlabel\{(.*?)\}", (tmp_path / "paper.aux").read_text()).count("tab:long") == 1
+    assert r"\newlabel{tab:results}" in (tmp_path / "paper.aux").read_text()
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -1,3 +1,5 @@
+const isEmpty = (cell) => !cell.textContent || cell.dataset.order === "None";
+
 for (const heading of document.querySelectorAll("th")) {
   heading.addEventListener("click", () => {
     const body = heading.closest("table").tBodies[0];
@@ -5,8 +7,8 @@ for (const heading of document.querySelectorAll("th")) {
     for (const other of heading.parentNode.children) other.removeAttribute("aria-sort");
     heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
     const compare = (a, b) => {
-      // Empty cells go last, whichever the direction.
-      if (!a.textContent || !b.textContent) return !a.textContent - !b.textContent;
+      // Cells without a value go last, whichever the direction.
+      if (isEmpty(a) || isEmpty(b)) return isEmpty(a) - isEmpty(b);
       if (heading.classList.contains("number")) return sign * (a.dataset.order - b.dataset.order);
       return sign * a.textContent.localeCompare(b.textContent, undefined, { numeric: true });
     };
