@@ -16,14 +16,17 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
 
 from gnnbench.report.captions import metric_label
-from gnnbench.report.markup import printable, shorten
+from gnnbench.report.markup import printable, shorten, spelling
 from gnnbench.report.plotting import look, saved, styled
 from gnnbench.report.ranking import Leaderboard, Row
+from gnnbench.report.scores import Result
 from gnnbench.report.tables import score_format
+from gnnbench.spec.base import Value
 from gnnbench.store import ledger
 from gnnbench.store.records import CURVES
 
 CURVE_POINTS = 150
+SWEPT_SERIES, SWEPT_TICKS = 12, 8  # in one chart
 LEGEND_CHARACTERS = 52  # in one line of a legend
 STYLE = {
     "axes.grid": True,
@@ -102,12 +105,38 @@ def board_charts(board: Leaderboard, rows: Sequence[Row], numbers: Mapping[str, 
     first = "The first final run of each model, with a marker at the epoch that was tested."
     charts = [
         strips(f"Scores per {unit}", f"Each {unit}, the mean and its 95% interval.", f"Test {metric}", scores),
+        *(sweep(board, key, series) for key, series in board.sweeps.items() if rows),
         lines("Score against time", cost_note, f"{time} (log scale)", f"Test {metric}", costs, log=True),
         lines("Search progress", best, "Trials spent", f"Validation {metric}", searches),
         lines("Learning curves: validation", first, "Epoch", f"Validation {metric}", validation),
         lines("Learning curves: training", first, "Epoch", "Training loss", training),
     ]
     return [chart for chart in charts if chart]
+
+
+@styled(STYLE)
+def sweep(board: Leaderboard, key: str, swept: Mapping[str, Mapping[Value, Result]]) -> Chart | None:
+    """Draw a line for each series of a swept key. Its values are evenly spaced, which suits 2, 4, 8 and words alike."""
+    values: list[Any] = list(dict.fromkeys(value for results in swept.values() for value in results))
+    if all(isinstance(value, int | float) for value in values):
+        values.sort()
+    series, spreads, factor = [], [], score_format(board).factor
+    for name, results in swept.items():
+        points = [(x, r.mean, r.std) for x, v in enumerate(values, 1) if (r := results.get(v)) and r.status == "ok"]
+        if points:
+            x, mean, std = np.array(points).T
+            series.append(Series(printable(name), look(len(series)), x, mean * factor))
+            spreads.append(std * factor)
+    caption = "Mean ± std of the complete results, at evenly spaced values. To choose a value, use validation scores."
+    caption += f" The first {SWEPT_SERIES} of {len(series)} lines." * (len(series) > SWEPT_SERIES)
+    chart = lines(f"Score against {key}", caption, key, f"Test {metric_label(board)}", series[:SWEPT_SERIES])
+    if chart:
+        (axes,), step = chart.figure.axes, math.ceil(len(values) / SWEPT_TICKS)
+        for line, model, spread in zip(list(axes.lines), series, spreads, strict=False):
+            line.set_markevery(None)
+            axes.vlines(model.x, model.y - spread, model.y + spread, model.look["color"], linewidth=1, alpha=0.6)
+        axes.set_xticks(range(1, len(values) + 1, step), [shorten(spelling(value), 12) for value in values[::step]])
+    return chart
 
 
 def _axes(xlabel: str, ylabel: str, left: float = 0.8, height: float = 2.35, legend_lines: int = 0) -> Axes:

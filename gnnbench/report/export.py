@@ -26,7 +26,7 @@ def export(results: Results, folder: Path) -> list[Path]:
         raise InputError(f"{folder} has a ledger, which would hide the exported results. Export to another folder.")
     public = [_public(result) for result in results.shown]
     results = Results(public, public)
-    runs = results.runs.assign(position=lambda runs: runs["trial"].fillna(runs["repeat"]))
+    runs = results.bare_runs().assign(position=lambda runs: runs["trial"].fillna(runs["repeat"]))
     files: dict[str, str | bytes] = {
         # This comes first, so that even an interrupted export is known as one and can be written again.
         EXPORTED_RESULTS: json.dumps(_document(public), indent=1) + "\n",

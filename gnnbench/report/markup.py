@@ -10,6 +10,7 @@ import textwrap
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import pandas as pd
 from rich.cells import cell_len
@@ -72,6 +73,10 @@ def count(number: int, noun: str) -> str:
 def printable(text: str) -> str:
     """Replace line breaks, and every other character that a terminal would act on, with spaces."""
     return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def spelling(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def slug(text: str) -> str:
@@ -196,8 +201,11 @@ def latex(table: Table) -> str:
     return "\n".join([r"\begin{table}[htbp]", r"\centering" + size, caption + label, *tables, r"\end{table}", ""])
 
 
-def _spreadsheet_text(text: str) -> str:
-    text = printable(text)
+@lru_cache(maxsize=1024, typed=True)
+def _spreadsheet_cell(value: object) -> str:
+    if not isinstance(value, str):  # A hyperparameter's column may mix numbers and words.
+        return str(value)
+    text = printable(value)
     formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"-[0-9]+", text)
     return f"'{text}" if formula else text
 
@@ -205,7 +213,7 @@ def _spreadsheet_text(text: str) -> str:
 def csv(frame: pd.DataFrame) -> str:
     """Write numbers at full precision. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     guarded = {
-        name: column.map({text: _spreadsheet_text(text) for text in column.dropna().unique().tolist()})
-        for name, column in frame.select_dtypes(exclude=["number", "bool"]).items()
+        name: column.map(_spreadsheet_cell, na_action="ignore")
+        for name, column in frame.select_dtypes(exclude=["number", "bool", "boolean"]).items()
     }
     return frame.assign(**guarded).to_csv(index=False, lineterminator="\n")

@@ -12,8 +12,10 @@ import pandas as pd
 
 from gnnbench.errors import unknown
 from gnnbench.metrics import Metric, metric_named
+from gnnbench.report.markup import spelling
 from gnnbench.report.scores import Result
 from gnnbench.report.statistics import Design, holm
+from gnnbench.spec.base import Value
 from gnnbench.store.records import RULES, ResultRecord
 
 Verdict = Literal["best", "not separable", "worse", "not tested", ""]
@@ -90,6 +92,16 @@ class Leaderboard:
     def best(self) -> list[Result]:
         """The results of rank 1, unless there is no other to beat."""
         return [row.result for row in self.rows if row.rank == 1 and len(self.ranked) > 1]
+
+    @cached_property
+    def sweeps(self) -> dict[str, dict[str, dict[Value, Result]]]:
+        """Map each swept key to its series. A series has a name, and results that differ only in the key's value."""
+        found: dict[str, dict[str, dict[Value, Result]]] = defaultdict(lambda: defaultdict(dict))
+        for result in (result for result in self.results if not result.earlier):
+            for key, value in result.settings.items():
+                others = ",".join(f"{name}={spelling(held)}" for name, held in result.settings.items() if name != key)
+                found[key][result.base + f"[{others}]" * bool(others)][value] = result
+        return {key: dict(found[key]) for key in sorted(found) if max(map(len, found[key].values())) > 1}
 
     def _sort_key(self, result: Result) -> float:
         # The mean is rounded, so that the order of a sum cannot give equal means different ranks.

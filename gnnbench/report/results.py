@@ -18,7 +18,7 @@ from gnnbench.report.folders import RUN, read
 from gnnbench.report.ranking import Comparison, Leaderboard, Ranking, Row
 from gnnbench.report.scores import Result
 from gnnbench.report.selection import Names, selected
-from gnnbench.spec.hyperparameters import DATA_PREFIX
+from gnnbench.spec.hyperparameters import DATA_PREFIX, is_ablation
 
 RUN_COLUMNS = [
     *("benchmark", "model", "stage", "fold", "trial", "seed", "params", "status", "epochs", "best_epoch", "val"),
@@ -73,7 +73,15 @@ class Results(Ranking):
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        """A table with one row per training. `trial` numbers a fold's search runs, and `repeat` its final runs."""
+        """A table with one row per training, and a column for each hyperparameter."""
+        runs = self.bare_runs()
+        codes, texts = pd.factorize(runs["params"])
+        values = pd.DataFrame(json.loads(f"[{','.join(texts)}]"), dtype=object)
+        columns = {_free_name(key, RUN_COLUMNS): _typed(values[key]) for key in sorted(values.columns)}
+        return runs.join(pd.DataFrame(columns, values.index).take(codes).set_axis(runs.index))
+
+    def bare_runs(self) -> pd.DataFrame:
+        """Return the runs with only `params`. `trial` numbers a fold's search runs, and `repeat` its final runs."""
         results = [result for board in self.boards for result in board.results]
         counts = [len(result.runs) for result in results]
         runs = pd.DataFrame(np.concatenate([np.zeros(0, RUN), *(result.runs for result in results)]))
@@ -133,6 +141,21 @@ def load(*folders: str | Path, all: bool = False) -> Results:
         copies[result.record.key].append(result)
     everything = _mark_earlier([_fullest(group) for group in copies.values()])
     return Results([result for result in everything if all or not result.earlier], everything)
+
+
+def _free_name(key: str, taken: Sequence[str]) -> str:
+    """A user's model may have a hyperparameter such as `seed` or `rank`, which must not replace our column."""
+    return f"params.{key}" if key in taken else key
+
+
+def _typed(values: pd.Series) -> pd.Series:
+    """Whole numbers and flags stay what they are beside empty cells. A column of mixed types keeps each value's."""
+    kind = pd.api.types.infer_dtype(values)
+    return (
+        values.convert_dtypes()
+        if kind in ("integer", "boolean")
+        else values.astype(float if kind == "floating" else object)
+    )
 
 
 def _choices_with_ablation(result: Result) -> dict[int, str]:
@@ -205,6 +228,11 @@ def _leaderboard_row(board: Leaderboard, row: Row) -> dict[str, Any]:
         **_shared_columns(board, row),
         **(record.speed.model_dump() if record.speed else {}),
         **(result.convergence._asdict() if result.convergence else {}),
+        **{
+            _free_name(key, LEADERBOARD_COLUMNS): value
+            for key, value in result.settings.items()
+            if key in board.sweeps and not is_ablation(key, [value])
+        },
         **(record.ablation.settings if record.ablation else {}),
         **{f"mean_{name}": mean for name, mean in result.other_metrics.items()},
         "mean": result.mean,

@@ -14,6 +14,7 @@ from gnnbench.report.markup import count
 from gnnbench.report.statistics import sample_variance
 from gnnbench.spec.base import Frozen, Params
 from gnnbench.spec.models import BUILT_IN
+from gnnbench.spec.settings import scalar
 from gnnbench.store.records import RULES, ResultRecord
 
 UNFINISHED = "interrupted or still running; the same command resumes"
@@ -44,6 +45,13 @@ class Result:
     def base(self) -> str:
         """The model's name without what `--set` added to it."""
         return found[1] if (found := ROW_NAME.fullmatch(self.record.model)) else self.record.model
+
+    @cached_property
+    def settings(self) -> Params:
+        """The values that `--set` fixed, which only the row's name tells from those of the recipe."""
+        found = ROW_NAME.fullmatch(self.record.model)
+        pairs = (pair.partition("=") for pair in re.split(r",(?=\w+=)", found[2])) if found else ()
+        return {key: scalar(value) for key, _, value in pairs}
 
     @property
     def budget(self) -> tuple[tuple[str, object], ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from gnnbench.metrics import metric_named
 from gnnbench.report import captions
 from gnnbench.report.captions import metric_label, protocol_and_budget
-from gnnbench.report.markup import Column, Table, filled, numbers
+from gnnbench.report.markup import Column, Table, filled, numbers, spelling
 from gnnbench.report.ranking import Comparison, Leaderboard, Ranking
 from gnnbench.report.scores import Result
 
@@ -79,6 +79,12 @@ def other_metrics(board: Leaderboard, only: str | None = None) -> list[Column]:
     ]
 
 
+def _swept(key: str, results: list[Result]) -> Column:
+    values = [result.settings.get(key, "") for result in results]
+    order = [value if isinstance(value, int | float) and not isinstance(value, bool) else None for value in values]
+    return Column(key, list(map(spelling, values)), order if any(number is not None for number in order) else None)
+
+
 def _at_limit(results: list[Result]) -> Column:
     """The column is empty unless some final run ended at the epoch limit."""
     counts = [result.convergence for result in results]
@@ -103,6 +109,7 @@ def leaderboard(board: Leaderboard) -> Table:
     columns = filled(
         Column("#", ranks, [row.rank for row in board.rows], marked=True),
         names(results),
+        *(_swept(key, results) for key in board.sweeps),
         Column(_heading(board, board.shared.metric), spreads, [result.mean for result in results]),
         score.intervals([(row.ci_low, row.ci_high) for row in board.rows]),
         numbers("n", [len(result.scores) or None for result in results]),

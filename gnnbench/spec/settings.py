@@ -112,11 +112,12 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, list[Value]]:
         key, _, values = (part.strip() for part in assignment.partition("="))
         if not key or not all(value.strip() for value in values.split(",")):
             raise InputError(f"--set needs KEY=VALUE, such as --set hidden=64, not '{assignment}'.")
-        parsed.setdefault(key, []).extend(_scalar(value.strip()) for value in values.split(","))
+        parsed.setdefault(key, []).extend(scalar(value.strip()) for value in values.split(","))
     return parsed
 
 
-def _scalar(text: str) -> Value:
+def scalar(text: str) -> Value:
+    """Read a value as `--set` and the names of rows spell it."""
     try:
         value = json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
     except json.JSONDecodeError:
