@@ -34,6 +34,7 @@ def report(
     export: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write a compact copy that `report` reads, to share.")
     ] = None,
+    figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write every chart as SVG and PDF.")] = None,
 ) -> None:
     """Show leaderboards and comparisons of the results in one or more folders."""
     if format is None:
@@ -64,6 +65,7 @@ def report(
         text = render(results, format, runs=runs, reference=reference)
     try:
         written = write_export(results, export) if export else []
+        written += results.write_figures(figures) if figures else []
         if output:
             # The file is written in place and not replaced, because the user may name a link or a device.
             output.parent.mkdir(parents=True, exist_ok=True)

@@ -25,6 +25,8 @@ from gnnbench.spec.base import Value
 from gnnbench.store import ledger
 from gnnbench.store.records import CURVES
 
+CREATOR = "gnnbench report"  # A later command knows our files by this.
+FILE_FORMATS = {"svg": "Date", "pdf": "CreationDate"}  # Without its date, a file is the same each time.
 CURVE_POINTS = 150
 SWEPT_SERIES, SWEPT_TICKS = 12, 8  # in one chart
 LEGEND_CHARACTERS = 52  # in one line of a legend
@@ -63,12 +65,19 @@ class Chart:
     figure: Figure  # The lines of model number i have the id "model-i".
     names: Sequence[str]
 
+    def file(self, format: str) -> bytes:
+        """Return the content of a file. Its edges follow what is drawn, so that no long label is cut."""
+        return self._saved(format, metadata={"Creator": CREATOR, FILE_FORMATS[format]: None}, bbox_inches="tight")
+
+    def _saved(self, format: str, **options: Any) -> bytes:
+        with styled(STYLE), warnings.catch_warnings():
+            # A browser draws the text of an SVG itself, and `write_figures` names the letters that a PDF lacks.
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+            return saved(self.figure, format, **options)
+
     def svg(self) -> str:
         """Return an <svg> element for a page, in which each model's marks have a tooltip with its full name."""
-        with styled(STYLE), warnings.catch_warnings():
-            # The browser draws the text, so it does not matter that Matplotlib's font lacks a letter.
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-            text = saved(self.figure, "svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))).decode()
+        text = self._saved("svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))).decode()
         # Matplotlib escapes "<" in text, so these patterns match only its tags. Its ids would repeat within a page.
         text = re.sub(r'<g id="(?!model-)[^"]*"', "<g", text[text.index("<svg") :])
         tooltips = [f'<g class="model"><title>{escape(name)}</title>' for name in self.names]

@@ -12,7 +12,7 @@ from gnnbench.messages import duration
 from gnnbench.report import tables
 from gnnbench.report.captions import metric_label
 from gnnbench.report.charts import board_charts
-from gnnbench.report.markup import Column, Table, count, filled, numbers
+from gnnbench.report.markup import Column, Table, count, filled, numbers, slug
 from gnnbench.report.ranking import Leaderboard, Ranking
 from gnnbench.report.scores import Result
 from gnnbench.report.tables import names, score_format
@@ -30,9 +30,16 @@ TEMPLATES = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
 )
 
+TEMPLATES.filters["slug"] = slug
+
+
+def model_numbers(results: Ranking) -> dict[str, int]:
+    """Number the models, so that each has one colour and one marker in all charts."""
+    return {label: number for number, label in enumerate(dict.fromkeys(result.label for result in results.shown))}
+
 
 def page(results: Ranking, *, runs: bool = False, reference: str | None = None) -> str:
-    models = {label: number for number, label in enumerate(dict.fromkeys(result.label for result in results.shown))}
+    models = model_numbers(results)
     allowance = IMPORTANCES // max(1, sum(bool(board.shared.trials) for board in results.boards[:DETAILED_BOARDS]))
     sections = []
     for number, (board, main) in enumerate(tables.main_tables(results, reference).items()):

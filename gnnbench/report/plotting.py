@@ -7,11 +7,13 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
 
 STYLE = {
     "text.parse_math": False,  # A model or class that is named $x$ must not be read as a formula.
     "svg.fonttype": "none",  # Text stays text, which a reader can search and copy.
     "svg.hashsalt": "gnnbench",  # Without a fixed salt, the ids in an SVG are random.
+    "pdf.fonttype": 42,  # Many publishers refuse the default, which is Type 3.
     "axes.titlesize": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -33,6 +35,12 @@ def styled(settings: dict[str, Any]) -> Iterator[None]:
 def look(number: int) -> dict[str, Any]:
     """Return the colour and the marker of a numbered model or class. The first 70 differ in at least one of them."""
     return {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
+
+
+def undrawable(text: str) -> str:
+    """Return the letters that Matplotlib's font lacks."""
+    known = get_font(findfont("DejaVu Sans")).get_charmap()
+    return "".join(letter for letter in dict.fromkeys(text) if letter.isprintable() and ord(letter) not in known)
 
 
 def saved(figure: Figure, format: str, **options: Any) -> bytes:

@@ -126,6 +126,12 @@ class Results(Ranking):
         ]
         return pd.DataFrame(rows, columns=HYPERPARAMETER_COLUMNS)
 
+    def write_figures(self, folder: str | Path) -> list[Path]:
+        """Write every chart as SVG and PDF, and return the paths."""
+        from gnnbench.report.figures import write_figures  # Matplotlib is slow to import.
+
+        return write_figures(self, Path(folder).expanduser())
+
     def __repr__(self) -> str:
         return markup.terminal(tables.summary(self)).rstrip()
 

@@ -131,6 +131,12 @@ def test_the_page_works_offline_in_a_browser(results, awkward_names, tmp_path):
         first, second = toy.locator("figure").nth(1).locator(".model").all()[:2]
         second.locator("use").hover()
         assert [marks.evaluate("marks => getComputedStyle(marks).opacity") for marks in (first, second)] == ["0.2", "1"]
+        with tab.expect_download() as download:
+            toy.get_by_role("link", name="Download SVG").nth(1).click()
+        assert download.value.suggested_filename == "toy-score-against-time.svg"
+        saved = ElementTree.parse(download.value.path())
+        assert {"gcn", "gat", "mlp"} <= {element.text for element in saved.findall(".//{*}text")}
+        assert any("#0072b2" in element.get("style", "") for element in saved.iter())
         toy.get_by_text("Failures (5 runs)").click()
         assert toy.get_by_role("cell", name="non-finite loss at epoch 2").is_visible()
         tab.set_viewport_size({"width": 400, "height": 800})

@@ -44,7 +44,7 @@ def test_a_swept_key_is_a_column_and_a_line_chart(tmp_path):
     assert table["layers"]["gcn[layers=10,lr=0.1]"] == 10 and pd.isna(table["layers"]["mlp"]) and "lr" not in table
     assert "Model | layers | Accuracy" in " ".join(render(results, "md").split())
     (board,) = results.boards
-    chart = charts.board_charts(board, board.rows, dict.fromkeys(scores, 0))[1]
+    chart = charts.board_charts(board, board.rows[:-1], dict.fromkeys(scores, 0))[1]
     (axes,) = chart.figure.axes
     assert (chart.title, chart.names) == ("Score against layers", ["gcn[lr=0.1]", "gat"])
     assert [label.get_text() for label in axes.get_xticklabels()] == ["2", "4", "10"]

@@ -16,3 +16,10 @@ for (const heading of document.querySelectorAll("th")) {
     body.append(...[...body.rows].sort((a, b) => compare(a.cells[column], b.cells[column])));
   });
 }
+
+// The files are made here, since a second copy of each chart would double the size of the page.
+for (const link of document.querySelectorAll("figure a[download]")) {
+  const svg = new XMLSerializer().serializeToString(link.closest("figure").querySelector("svg"));
+  link.href = URL.createObjectURL(new Blob([svg], { type: "image/svg+xml" }));
+  link.hidden = false;
+}
