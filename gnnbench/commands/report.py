@@ -35,6 +35,9 @@ def report(
         Path | None, typer.Option(metavar="DIR", help="Also write a compact copy that `report` reads, to share.")
     ] = None,
     figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write every chart as SVG and PDF.")] = None,
+    best_config: Annotated[
+        Path | None, typer.Option(metavar="FILE.yaml", help="Also write the suite that reruns each fold's choice.")
+    ] = None,
 ) -> None:
     """Show leaderboards and comparisons of the results in one or more folders."""
     if format is None:
@@ -64,7 +67,8 @@ def report(
     else:
         text = render(results, format, runs=runs, reference=reference)
     try:
-        written = write_export(results, export) if export else []
+        written = results.write_best_config(best_config) if best_config else []
+        written += write_export(results, export) if export else []
         written += results.write_figures(figures) if figures else []
         if output:
             # The file is written in place and not replaced, because the user may name a link or a device.

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from gnnbench.metrics import metric_named
 from gnnbench.report.markup import count
 from gnnbench.report.ranking import Leaderboard, Row
+from gnnbench.store.records import ResultRecord
 
 MARKS = {"worse": "↓", "not separable": "†", "not tested": "?"}
 CUT_SHORT = "‡"
@@ -51,19 +52,23 @@ def metric_label(board: Leaderboard) -> str:
     return metric_title(board, board.shared.metric) + " (%)" * board.metric.percent
 
 
+def search(record: ResultRecord) -> str:
+    return count(record.trials, "trial") + " with pruning" * record.pruned
+
+
 def budget(board: Leaderboard) -> str:
     record = board.shared
     fewest, most = (pick(result.record.seeds for result in board.results) for pick in (min, max))
     seeds = count(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
     each = " per fold" * (board.folds > 1)
-    trials = count(record.trials, "trial") + " with pruning" * record.pruned
-    search = f"{trials} and {seeds}" if record.trials else f"recipes (0 trials), {seeds}"
+    given = f"earlier choices ({by})" if (by := record.overrides.get("chosen_by")) else "recipes (0 trials)"
+    runs = f"{search(record)} and {seeds}" if record.trials else f"{given}, {seeds}"
     changed = [
         f"at most {value:,} parameters in each network" if key == "max_params" else f"{key} {value}"
         for key, value in sorted(record.overrides.items())
-        if key not in ("folds", "epochs", "prune")
+        if key not in ("folds", "epochs", "prune", "chosen_by")
     ]
-    return ", ".join([search + each, *changed])
+    return ", ".join([runs + each, *changed])
 
 
 def protocol_and_budget(board: Leaderboard) -> str:

@@ -129,7 +129,8 @@ def sweep(board: Leaderboard, key: str, swept: Mapping[str, Mapping[Value, Resul
     values: list[Any] = list(dict.fromkeys(value for results in swept.values() for value in results))
     if all(isinstance(value, int | float) for value in values):
         values.sort()
-    series, spreads, factor = [], [], score_format(board).factor
+    series: list[Series] = []
+    spreads, factor = [], score_format(board).factor
     for name, results in swept.items():
         points = [(x, r.mean, r.std) for x, v in enumerate(values, 1) if (r := results.get(v)) and r.status == "ok"]
         if points:

@@ -50,6 +50,9 @@ def _public(result: Result) -> Result:
     reference = PurePath(record.model_reference).name
     stopping = {key: record.definition[key] for key in STOPPING if key in record.definition}
     changes = {"definition": stopping, "model_reference": reference, "reason": FOLDERS.sub("", record.reason)}
+    if record.transform:
+        steps = [step | {"name": PurePath(step["name"]).name} for step in record.transform["steps"]]
+        changes["transform"] = record.transform | {"steps": steps}
     execution = [FOLDERS.sub("", note) for note in result.provenance.execution]
     provenance = result.provenance.model_copy(update={"execution": execution})
     return replace(result, record=record.model_copy(update=changes), runs=runs, provenance=provenance)

@@ -151,7 +151,7 @@ def _markdown_text(text: str) -> str:
 
 
 def _emphasised(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
-    """Return the header and the rows, escaped and padded, with the best cells and the names of the best rows in bold."""
+    """Return the header and the rows, escaped and padded, with the best cells and the best rows' names in bold."""
     columns = []
     for column in table.columns:
         best = table.bold if column.key else column.bold

@@ -108,8 +108,10 @@ def _choices(board: Leaderboard, results: list[Result]) -> Table:
             common.append(f"{name}={cells[0]}")
         else:
             columns.append(Column(name, cells, order if any(number is not None for number in order) else None))
-    caption = "Chosen on each fold's own validation data." if board.shared.trials else "The recipes; nothing was tuned."
-    if board.shared.trials and board.folds > LISTED_FOLDS:
+    caption = (
+        "Chosen on each fold's own validation data." if board.shared.searched else "The recipes; nothing was tuned."
+    )
+    if board.shared.searched and board.folds > LISTED_FOLDS:
         caption += f" The first {LISTED_FOLDS} folds; `report --runs --format csv` has them all."
     notes = [f"In every row: {', '.join(common)}."] * bool(common)
     return Table("Chosen hyperparameters", caption, filled(*columns), notes=notes)

@@ -78,7 +78,7 @@ class Leaderboard:
         data = self.shared.data
         if data is None or self.folds == 1:
             # After a search the seeds share one choice of hyperparameters, whose noise no test over seeds can see.
-            return Design("none" if self.shared.trials else "welch", 0, self.resolution)
+            return Design("none" if self.shared.searched else "welch", 0, self.resolution)
         if data.pairing == "paired":
             return Design("paired", 0, self.resolution)
         return Design("corrected", data.test_train_ratio, self.resolution)
@@ -210,7 +210,7 @@ def _traits(result: Result) -> list[str]:
     return [
         f"v{record.version}",
         record.metric,
-        f"{record.trials} trials" if record.trials else "recipes",
+        f"{record.trials} trials" if record.trials else "rerun" if "chosen_by" in record.overrides else "recipes",
         *("pruned" if key == "prune" else f"{key}={value}" for key, value in sorted(record.overrides.items())),
         f"data {record.data.digest[:6]}" if record.data else "no data",
         *["standardised"] * bool(record.data and record.data.standardised),

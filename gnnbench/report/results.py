@@ -18,6 +18,7 @@ from gnnbench.report.folders import RUN, read
 from gnnbench.report.ranking import Comparison, Leaderboard, Ranking, Row
 from gnnbench.report.scores import Result
 from gnnbench.report.selection import Names, selected
+from gnnbench.report.suites import write_best_config
 from gnnbench.spec.hyperparameters import DATA_PREFIX, is_ablation
 
 RUN_COLUMNS = [
@@ -131,6 +132,10 @@ class Results(Ranking):
         from gnnbench.report.figures import write_figures  # Matplotlib is slow to import.
 
         return write_figures(self, Path(folder).expanduser())
+
+    def write_best_config(self, file: str | Path) -> list[Path]:
+        """Write the suite that trains each fold again with its own choice, and return the paths."""
+        return write_best_config(self, Path(file).expanduser())
 
     def __repr__(self) -> str:
         return markup.terminal(tables.summary(self)).rstrip()

@@ -6,14 +6,31 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any, Self
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from gnnbench.errors import InputError
-from gnnbench.spec.base import Frozen, Value
+from gnnbench.spec.base import Frozen, Params, Value
 
 DEFAULT_MODELS = ("mlp", "gbt", "gcn", "sage", "gat", "gin")
 DEFAULT_TRIALS = 32
 DEFAULT_WAVE, PRUNED_WAVE = 8, 16  # A wave that trains only to the first rung is short, and wider to fill the packs.
+FOLD_KEY = 12  # A fold is named by so many characters of its split's digest.
+
+
+class Choices(Frozen):
+    """The hyperparameters of each fold, which take the place of a search."""
+
+    by: str = Field(min_length=1)  # This says how they were chosen. Only results that agree in it are ranked together.
+    folds: dict[str, Params]
+
+    def of(self, splits: Iterable[str], benchmark: str) -> list[Params]:
+        """On any other split, a choice may have been validated on what is now the test part."""
+        try:
+            return [self.folds[split[:FOLD_KEY]] for split in splits]
+        except KeyError as error:
+            raise InputError(
+                f"The suite has no choice for the fold {error} of {benchmark}. They were made on other or fewer folds."
+            ) from None
 
 
 class Budget(Frozen):
@@ -32,6 +49,14 @@ class Budget(Frozen):
     max_params: int | None = Field(None, ge=1, le=10**12)
     seed: int | None = None
     set: dict[str, tuple[Value, ...]] = {}  # This maps KEY or MODEL.KEY to values, and each value gives a row.
+    choices: Choices | None = None
+
+    @model_validator(mode="after")
+    def _choices_fit_one_row(self) -> Self:
+        is_one_row = len(self.models or ()) == 1 and all(len(values) == 1 for values in self.set.values())
+        if self.choices and (self.trials or self.max_params or not is_one_row):
+            raise ValueError("choices need one model beside them, and no trials, max_params or list of values in set.")
+        return self
 
     @field_validator("models", mode="before")
     @classmethod
@@ -74,6 +99,10 @@ class Budget(Frozen):
 
     def over(self, lower: "Budget") -> Self:
         """Return these settings, with their gaps filled from `lower`."""
+        if lower.choices and (self.models or self.trials or self.max_params or self.set):
+            raise InputError("The suite's choices fix each model. Drop --models, --trials, --max-params and --set.")
+        if self.choices:  # Its model is settled, and nothing is searched.
+            lower = lower.model_copy(update={"trials": 0, "max_params": None, "set": {}})
         gaps = {key: getattr(lower, key) for key in Budget.model_fields if getattr(self, key) is None}
         # A bare key also replaces the lower source's MODEL.KEY.
         kept = {key: values for key, values in lower.set.items() if key.rpartition(".")[2] not in self.set}

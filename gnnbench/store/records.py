@@ -17,6 +17,7 @@ Stage = Literal["search", "final"]
 # The rules by which users' models are trained and all are searched. Under rules 1, a final softmax got a second one,
 # a search could undo a fixed value, and the spaces were narrower.
 RULES = 2
+NO_SEARCH = "no search"  # This is how given choices were made if they were only a recipe.
 CURVES = ("train_loss", "val_loss", "val")
 
 
@@ -82,7 +83,9 @@ class ResultRecord(Frozen):
     trials: int  # the budget per fold, even for a model with nothing to tune
     seeds: int
     seed: int
-    overrides: Params = {}  # folds, epochs, patience, wave and max_params where they were set, and prune if it is on
+    # These are folds, epochs, patience, wave and max_params where they were set, prune if it is on, and chosen_by if
+    # a suite gave each fold's choice.
+    overrides: Params = {}
     data: DataRecord | None = None  # None if the data is missing
     published: Published | None = None
     speed: Speed | None = None
@@ -94,6 +97,11 @@ class ResultRecord(Frozen):
     model_digest: str = ""
     transform: dict[str, Any] = {}  # the name, digest and steps of the model's transform, if it has one
     ablation: AblationRecord | None = None
+
+    @property
+    def searched(self) -> bool:
+        """Whether a search chose the hyperparameters, be it its own or an earlier one whose choices it was given."""
+        return self.trials > 0 or not str(self.overrides.get("chosen_by", NO_SEARCH)).startswith(NO_SEARCH)
 
     @property
     def pruned(self) -> bool:

@@ -31,6 +31,7 @@ def test_exporting_again_changes_no_byte(results, tmp_path):
 def test_no_path_of_the_machine_is_exported(tmp_path):
     reason = "No file '/home/me/my data/x.pt'. Get https://example.org/a/x.pt and/or retry (3/10)."
     private = {"definition": {"file": "/home/me/b.yaml"}, "model_reference": "/home/me/my nets/my.py:Net"}
+    private["transform"] = {"name": "pe", "digest": "0", "steps": [{"name": "/home/me/my nets/my.py:pe"}]}
     write(tmp_path / "out", result("Net", **private), result("gcn", [], state="missing data", reason=reason))
     for path in export(load(tmp_path / "out"), tmp_path / "shared"):
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
