@@ -216,4 +216,4 @@ def csv(frame: pd.DataFrame) -> str:
         name: column.map(_spreadsheet_cell, na_action="ignore")
         for name, column in frame.select_dtypes(exclude=["number", "bool", "boolean"]).items()
     }
-    return frame.assign(**guarded).to_csv(index=False, lineterminator="\n")
+    return frame.assign(**guarded).rename(columns=_spreadsheet_cell).to_csv(index=False, lineterminator="\n")

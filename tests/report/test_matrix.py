@@ -75,6 +75,10 @@ def test_names_may_hold_commas_or_stand_for_a_sweep(tmp_path, names, expected):
     assert list(results.select(names).matrix().index) == expected
 
 
+def test_a_benchmarks_name_is_no_formula_in_csv(tmp_path):
+    assert load(write(tmp_path, result("a", benchmark="=1"))).matrix("csv").startswith("model,'=1 mean,")
+
+
 def test_the_caption_gives_each_columns_budget(tmp_path):
     cut = result("a", benchmark="z", trials=2, overrides={"epochs": 5})
     text = load(write(tmp_path, result("a", benchmark="x"), result("a", benchmark="y"), cut)).matrix("md")
