@@ -1,22 +1,31 @@
 """The sentences below a table, which say what was measured and what may be concluded from it."""
 
+from collections.abc import Iterable
+
 from gnnbench.metrics import metric_named
 from gnnbench.report.markup import count
-from gnnbench.report.ranking import Leaderboard
+from gnnbench.report.ranking import Leaderboard, Row
+from gnnbench.store.records import ResultRecord
 
 MARKS = {"worse": "↓", "not separable": "†", "not tested": "?"}
+CUT_SHORT = "‡"
+CUT_SHORT_MEANING = (
+    f"{CUT_SHORT} means that at least half of the final runs ended at the epoch limit and were best in its last tenth, "
+    "so more epochs may change the score."
+)
 MEANINGS = {
     "worse": "significantly worse than the best",
     "not separable": "not separable from the best",
-    "not tested": "not tested, for lack of scores that vary",
+    "not tested": "not tested, for lack of independent scores that vary",
 }
 TEST_NAMES = {
     "corrected": "Nadeau and Bengio's corrected t-test over folds",
     "paired": "paired t-test over splits; it speaks of this one graph",
     "welch": "Welch's t-test over seeds; it speaks of these configurations on this split",
 }
+ONE_SEARCH = "all seeds share one search"
 UNTESTED = (
-    "on one split all seeds share one search, whose noise they do not show. "
+    f"on one split {ONE_SEARCH}, whose noise they do not show. "
     "To test, use several folds, as the -cv and -random benchmarks do."
 )
 ENOUGH_SCORES = 5  # With fewer, a t-test has so few degrees of freedom that it misses even large differences.
@@ -43,26 +52,35 @@ def metric_label(board: Leaderboard) -> str:
     return metric_title(board, board.shared.metric) + " (%)" * board.metric.percent
 
 
+def search(record: ResultRecord) -> str:
+    return count(record.trials, "trial") + " with pruning" * record.pruned
+
+
+def budget(board: Leaderboard) -> str:
+    record = board.shared
+    fewest, most = (pick(result.record.seeds for result in board.results) for pick in (min, max))
+    seeds = count(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
+    each = " per fold" * (board.folds > 1)
+    given = f"earlier choices ({by})" if (by := record.overrides.get("chosen_by")) else "recipes (0 trials)"
+    runs = f"{search(record)} and {seeds}" if record.trials else f"{given}, {seeds}"
+    changed = [
+        f"at most {value:,} parameters in each network" if key == "max_params" else f"{key} {value}"
+        for key, value in sorted(record.overrides.items())
+        if key not in ("folds", "epochs", "prune", "chosen_by")
+    ]
+    return ", ".join([runs + each, *changed])
+
+
 def protocol_and_budget(board: Leaderboard) -> str:
     record, data = board.shared, board.shared.data
     if data is None:
         return f"Benchmark version {record.version}, not run."
-    fewest, most = (pick(result.record.seeds for result in board.results) for pick in (min, max))
-    seeds = count(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
-    each = " per fold" * (board.folds > 1)
-    trials = count(record.trials, "trial") + " with pruning" * record.pruned
-    search = f"{trials} and {seeds}" if record.trials else f"recipes (0 trials), {seeds}"
-    changed = [
-        f"at most {value:,} parameters in each network" if key == "max_params" else f"{key} {value}"
-        for key, value in sorted(record.overrides.items())
-        if key not in ("folds", "epochs", "prune")
-    ]
     parts = {
         f"Protocol (v{record.version})": data.protocol.removesuffix("."),
         "Features": data.feature_set,
         "Preprocessing": "; ".join(data.preprocessing),
         "Edge weights are not used by": ", ".join(r.label for r in board.results if r.record.ignores_weights),
-        "Budget": ", ".join([search + each, *changed]),
+        "Budget": budget(board),
         "Cut down": ", ".join(board.results[0].cuts),
     }
     return " ".join([*(f"{name}: {text}." for name, text in parts.items() if text), *_ablations(board)])
@@ -88,6 +106,7 @@ def leaderboard(board: Leaderboard) -> str:
         sentences.append(f"Test {metric_label(board)}{lower}: mean ± sample std over n {over}.")
     if len(board.ranked) > 1:
         sentences += _marks(board)
+    sentences += _epoch_limit(board)
     if devices := sorted({result.record.speed.device for result in board.results if result.record.speed}):
         sentences.append(f"Speed: one run alone on {' or '.join(devices)}.")
     return " ".join(sentences)
@@ -103,8 +122,14 @@ def comparison(board: Leaderboard, reference: str) -> str:
     else:
         sentences.append(f"Intervals and two-sided p-values: {TEST_NAMES[board.design.test]}.")
         sentences.append("Holm's correction is over the rows of this table. There is no p-value without variance.")
-        sentences += _too_few(board)
+        sentences += too_few(board)
     return " ".join(sentences)
+
+
+def meanings(rows: Iterable[Row]) -> str:
+    used = {row.verdict for row in rows}
+    text = "; ".join(f"{MARKS[name]} means {text}" for name, text in MEANINGS.items() if name in used)
+    return text and f"{text}."
 
 
 def _marks(board: Leaderboard) -> list[str]:
@@ -112,13 +137,26 @@ def _marks(board: Leaderboard) -> list[str]:
     if board.design.test == "none":
         return [f"{MARKS['not tested']} means not tested: {UNTESTED}"]
     used = {row.verdict for row in board.rows}
-    sentences = ["; ".join(f"{MARKS[name]} means {text}" for name, text in MEANINGS.items() if name in used) + "."]
+    sentences = [meanings(board.rows)]
     if used & {"worse", "not separable"}:
         sentences.append(f"Test, at a Holm-corrected p < 0.05: {TEST_NAMES[board.design.test]}.")
-    return sentences + (_too_few(board) if "not separable" in used else [])
+    return sentences + (too_few(board) if "not separable" in used else [])
 
 
-def _too_few(board: Leaderboard) -> list[str]:
+def _epoch_limit(board: Leaderboard) -> list[str]:
+    ended = {r: r.convergence for r in board.results if r.convergence and r.convergence.at_limit}
+    fixed = ", ".join(result.label for result in ended if result.provenance.stopping.get("patience") == 0)
+    blind = ", ".join(result.label for result, counts in ended.items() if counts.still_improving is None)
+    sentences = {
+        "At limit: the final runs that ended at the epoch limit.": ended,
+        f"Without early stopping, all do: {fixed}.": fixed,
+        f"The last epoch is tested, so convergence is not judged: {blind}.": blind,
+        CUT_SHORT_MEANING: any(counts.cut_short for counts in ended.values()),
+    }
+    return [sentence for sentence, applies in sentences.items() if applies]
+
+
+def too_few(board: Leaderboard) -> list[str]:
     fewest = min((len(result.scores) for result in board.ranked if len(result.scores) > 1), default=ENOUGH_SCORES)
     if fewest >= ENOUGH_SCORES:
         return []

@@ -16,14 +16,19 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
 
 from gnnbench.report.captions import metric_label
-from gnnbench.report.markup import printable, shorten
+from gnnbench.report.markup import printable, shorten, spelling
 from gnnbench.report.plotting import look, saved, styled
 from gnnbench.report.ranking import Leaderboard, Row
+from gnnbench.report.scores import Result
 from gnnbench.report.tables import score_format
+from gnnbench.spec.base import Value
 from gnnbench.store import ledger
 from gnnbench.store.records import CURVES
 
+CREATOR = "gnnbench report"  # A later command knows our files by this.
+FILE_FORMATS = {"svg": "Date", "pdf": "CreationDate"}  # Without its date, a file is the same each time.
 CURVE_POINTS = 150
+SWEPT_SERIES, SWEPT_TICKS = 12, 8  # in one chart
 LEGEND_CHARACTERS = 52  # in one line of a legend
 STYLE = {
     "axes.grid": True,
@@ -50,6 +55,7 @@ class Series(NamedTuple):
     look: dict[str, Any]  # its colour and marker, which are the same throughout a page
     x: np.ndarray
     y: np.ndarray
+    marked: float = np.inf  # The marker of a line goes on the last point up to this x.
 
 
 @dataclass(frozen=True)
@@ -59,12 +65,19 @@ class Chart:
     figure: Figure  # The lines of model number i have the id "model-i".
     names: Sequence[str]
 
+    def file(self, format: str) -> bytes:
+        """Return the content of a file. Its edges follow what is drawn, so that no long label is cut."""
+        return self._saved(format, metadata={"Creator": CREATOR, FILE_FORMATS[format]: None}, bbox_inches="tight")
+
+    def _saved(self, format: str, **options: Any) -> bytes:
+        with styled(STYLE), warnings.catch_warnings():
+            # A browser draws the text of an SVG itself, and `write_figures` names the letters that a PDF lacks.
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+            return saved(self.figure, format, **options)
+
     def svg(self) -> str:
         """Return an <svg> element for a page, in which each model's marks have a tooltip with its full name."""
-        with styled(STYLE), warnings.catch_warnings():
-            # The browser draws the text, so it does not matter that Matplotlib's font lacks a letter.
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-            text = saved(self.figure, "svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))).decode()
+        text = self._saved("svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))).decode()
         # Matplotlib escapes "<" in text, so these patterns match only its tags. Its ids would repeat within a page.
         text = re.sub(r'<g id="(?!model-)[^"]*"', "<g", text[text.index("<svg") :])
         tooltips = [f'<g class="model"><title>{escape(name)}</title>' for name in self.names]
@@ -89,22 +102,51 @@ def board_charts(board: Leaderboard, rows: Sequence[Row], numbers: Mapping[str, 
             with ledger.read(result.folder) as book:
                 curves = book.curves(result.scored["key"][0])
             if curves is not None and len(curves) > 1:
-                kept = np.unique(np.linspace(0, len(curves) - 1, CURVE_POINTS).round().astype(int))
-                validation.append(Series(*model, kept + 1, curves[kept, CURVES.index("val")] * factor))
-                training.append(Series(*model, kept + 1, curves[kept, CURVES.index("train_loss")]))
+                tested = result.scored["best_epoch"][0]
+                kept = np.unique(np.r_[np.linspace(0, len(curves) - 1, CURVE_POINTS).round(), tested - 1].astype(int))
+                validation.append(Series(*model, kept + 1, curves[kept, CURVES.index("val")] * factor, tested))
+                training.append(Series(*model, kept + 1, curves[kept, CURVES.index("train_loss")], tested))
     unit, averaged = ("fold", ", averaged over folds") if board.folds > 1 else ("seed", "")
     time, cost_note = "Seconds spent", "On all its runs: this depends on how they were packed."
     if timed:
         time, cost_note = "Milliseconds per epoch", "For the models timed on one run alone."
-    best, first = f"The best validation score so far{averaged}.", "The first final run of each model."
+    best = f"The best validation score so far{averaged}."
+    first = "The first final run of each model, with a marker at the epoch that was tested."
     charts = [
         strips(f"Scores per {unit}", f"Each {unit}, the mean and its 95% interval.", f"Test {metric}", scores),
+        *(sweep(board, key, series) for key, series in board.sweeps.items() if rows),
         lines("Score against time", cost_note, f"{time} (log scale)", f"Test {metric}", costs, log=True),
         lines("Search progress", best, "Trials spent", f"Validation {metric}", searches),
         lines("Learning curves: validation", first, "Epoch", f"Validation {metric}", validation),
         lines("Learning curves: training", first, "Epoch", "Training loss", training),
     ]
     return [chart for chart in charts if chart]
+
+
+@styled(STYLE)
+def sweep(board: Leaderboard, key: str, swept: Mapping[str, Mapping[Value, Result]]) -> Chart | None:
+    """Draw a line for each series of a swept key. Its values are evenly spaced, which suits 2, 4, 8 and words alike."""
+    values: list[Any] = list(dict.fromkeys(value for results in swept.values() for value in results))
+    if all(isinstance(value, int | float) for value in values):
+        values.sort()
+    series: list[Series] = []
+    spreads, factor = [], score_format(board).factor
+    for name, results in swept.items():
+        points = [(x, r.mean, r.std) for x, v in enumerate(values, 1) if (r := results.get(v)) and r.status == "ok"]
+        if points:
+            x, mean, std = np.array(points).T
+            series.append(Series(printable(name), look(len(series)), x, mean * factor))
+            spreads.append(std * factor)
+    caption = "Mean ± std of the complete results, at evenly spaced values. To choose a value, use validation scores."
+    caption += f" The first {SWEPT_SERIES} of {len(series)} lines." * (len(series) > SWEPT_SERIES)
+    chart = lines(f"Score against {key}", caption, key, f"Test {metric_label(board)}", series[:SWEPT_SERIES])
+    if chart:
+        (axes,), step = chart.figure.axes, math.ceil(len(values) / SWEPT_TICKS)
+        for line, model, spread in zip(list(axes.lines), series, spreads, strict=False):
+            line.set_markevery(None)
+            axes.vlines(model.x, model.y - spread, model.y + spread, model.look["color"], linewidth=1, alpha=0.6)
+        axes.set_xticks(range(1, len(values) + 1, step), [shorten(spelling(value), 12) for value in values[::step]])
+    return chart
 
 
 def _axes(xlabel: str, ylabel: str, left: float = 0.8, height: float = 2.35, legend_lines: int = 0) -> Axes:
@@ -121,7 +163,7 @@ def _axes(xlabel: str, ylabel: str, left: float = 0.8, height: float = 2.35, leg
 
 @styled(STYLE)
 def lines(title: str, caption: str, xlabel: str, ylabel: str, series: list[Series], log: bool = False) -> Chart | None:
-    """Draw a line for each model, with its marker at the end. Unless it is on a `log` scale, x is a count."""
+    """Draw a line for each model, with one marker. Unless it is on a `log` scale, x is a count."""
     series = [s._replace(x=s.x[known], y=s.y[known]) for s in series if (known := np.isfinite(s.y) & (s.x > 0)).any()]
     if not series:
         return None
@@ -130,7 +172,8 @@ def lines(title: str, caption: str, xlabel: str, ylabel: str, series: list[Serie
     legend_lines = math.ceil(len(labels) / columns) + "".join(labels).count("\n")
     axes = _axes(xlabel, ylabel, legend_lines=legend_lines)
     for number, model in enumerate(series):
-        axes.plot(model.x, model.y, markevery=[-1], gid=f"model-{number}", zorder=3 - number / 100, **model.look)
+        marked = [int((model.x <= model.marked).sum()) - 1]
+        axes.plot(model.x, model.y, markevery=marked, gid=f"model-{number}", zorder=3 - number / 100, **model.look)
     if log:
         low, high = axes.dataLim.intervalx * [0.45, 2.2]
         axes.set(xscale="log", xlim=(low, high))

@@ -26,7 +26,7 @@ def export(results: Results, folder: Path) -> list[Path]:
         raise InputError(f"{folder} has a ledger, which would hide the exported results. Export to another folder.")
     public = [_public(result) for result in results.shown]
     results = Results(public, public)
-    runs = results.runs.assign(position=lambda runs: runs["trial"].fillna(runs["repeat"]))
+    runs = results.bare_runs().assign(position=lambda runs: runs["trial"].fillna(runs["repeat"]))
     files: dict[str, str | bytes] = {
         # This comes first, so that even an interrupted export is known as one and can be written again.
         EXPORTED_RESULTS: json.dumps(_document(public), indent=1) + "\n",
@@ -50,6 +50,9 @@ def _public(result: Result) -> Result:
     reference = PurePath(record.model_reference).name
     stopping = {key: record.definition[key] for key in STOPPING if key in record.definition}
     changes = {"definition": stopping, "model_reference": reference, "reason": FOLDERS.sub("", record.reason)}
+    if record.transform:
+        steps = [step | {"name": PurePath(step["name"]).name} for step in record.transform["steps"]]
+        changes["transform"] = record.transform | {"steps": steps}
     execution = [FOLDERS.sub("", note) for note in result.provenance.execution]
     provenance = result.provenance.model_copy(update={"execution": execution})
     return replace(result, record=record.model_copy(update=changes), runs=runs, provenance=provenance)
@@ -60,7 +63,7 @@ def _document(results: list[Result]) -> dict[str, object]:
     exported = (Exported(record=r.record, requested=r.requested, provenance=r.provenance) for r in results)
     entries = [entry.model_dump(mode="json", exclude_defaults=True) for entry in exported]
     records = [entry["record"]["data"] for entry in entries if "data" in entry["record"]]
-    if not all(_fits_format_1(result.record) for result in results):
+    if not all(_fits_format_1(result.record) and not result.provenance.stopping for result in results):
         return {"format": EXPORT_VERSION, "results": entries}
     for data in records:
         del data["standardised"]

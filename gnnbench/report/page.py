@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import jinja2
@@ -11,9 +12,8 @@ from gnnbench.messages import duration
 from gnnbench.report import tables
 from gnnbench.report.captions import metric_label
 from gnnbench.report.charts import board_charts
-from gnnbench.report.markup import Column, Table, count, filled, numbers
-from gnnbench.report.ranking import Leaderboard
-from gnnbench.report.results import Results
+from gnnbench.report.markup import Column, Table, count, filled, numbers, slug
+from gnnbench.report.ranking import Leaderboard, Ranking
 from gnnbench.report.scores import Result
 from gnnbench.report.tables import names, score_format
 
@@ -30,9 +30,16 @@ TEMPLATES = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
 )
 
+TEMPLATES.filters["slug"] = slug
 
-def page(results: Results, *, runs: bool = False, reference: str | None = None) -> str:
-    models = {label: number for number, label in enumerate(dict.fromkeys(result.label for result in results.shown))}
+
+def model_numbers(results: Ranking) -> dict[str, int]:
+    """Number the models, so that each has one colour and one marker in all charts."""
+    return {label: number for number, label in enumerate(dict.fromkeys(result.label for result in results.shown))}
+
+
+def page(results: Ranking, *, runs: bool = False, reference: str | None = None) -> str:
+    models = model_numbers(results)
     allowance = IMPORTANCES // max(1, sum(bool(board.shared.trials) for board in results.boards[:DETAILED_BOARDS]))
     sections = []
     for number, (board, main) in enumerate(tables.main_tables(results, reference).items()):
@@ -43,13 +50,17 @@ def page(results: Results, *, runs: bool = False, reference: str | None = None) 
         # Only the SVG is kept, since the figures of a large page would take hundreds of megabytes.
         charts = [(chart.title, chart.svg(), chart.caption) for chart in board_charts(board, top, models)]
         sections.append({"tables": main, "charts": charts, "details": details, "note": note})
+    return page_of(results, tables.overviews(results), sections)
+
+
+def page_of(results: Ranking, overviews: Sequence[Table], sections: Sequence[object] = ()) -> str:
     totals = [
         count(len(results.shown), "result"),
         count(sum(len(result.runs) for result in results.shown), "run"),
         f"{duration(sum(result.seconds for result in results.shown))} of training",
     ]
     return TEMPLATES.get_template("page.html").render(
-        totals=totals, problems=results.problems(), overviews=tables.overviews(results), sections=sections
+        totals=totals, problems=results.problems(), overviews=overviews, sections=sections
     )
 
 
@@ -97,8 +108,10 @@ def _choices(board: Leaderboard, results: list[Result]) -> Table:
             common.append(f"{name}={cells[0]}")
         else:
             columns.append(Column(name, cells, order if any(number is not None for number in order) else None))
-    caption = "Chosen on each fold's own validation data." if board.shared.trials else "The recipes; nothing was tuned."
-    if board.shared.trials and board.folds > LISTED_FOLDS:
+    caption = (
+        "Chosen on each fold's own validation data." if board.shared.searched else "The recipes; nothing was tuned."
+    )
+    if board.shared.searched and board.folds > LISTED_FOLDS:
         caption += f" The first {LISTED_FOLDS} folds; `report --runs --format csv` has them all."
     notes = [f"In every row: {', '.join(common)}."] * bool(common)
     return Table("Chosen hyperparameters", caption, filled(*columns), notes=notes)

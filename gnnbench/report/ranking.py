@@ -12,8 +12,10 @@ import pandas as pd
 
 from gnnbench.errors import unknown
 from gnnbench.metrics import Metric, metric_named
+from gnnbench.report.markup import spelling
 from gnnbench.report.scores import Result
 from gnnbench.report.statistics import Design, holm
+from gnnbench.spec.base import Value
 from gnnbench.store.records import RULES, ResultRecord
 
 Verdict = Literal["best", "not separable", "worse", "not tested", ""]
@@ -76,7 +78,7 @@ class Leaderboard:
         data = self.shared.data
         if data is None or self.folds == 1:
             # After a search the seeds share one choice of hyperparameters, whose noise no test over seeds can see.
-            return Design("none" if self.shared.trials else "welch", 0, self.resolution)
+            return Design("none" if self.shared.searched else "welch", 0, self.resolution)
         if data.pairing == "paired":
             return Design("paired", 0, self.resolution)
         return Design("corrected", data.test_train_ratio, self.resolution)
@@ -85,6 +87,21 @@ class Leaderboard:
     def ranked(self) -> list[Result]:
         """The complete results, best first."""
         return sorted((result for result in self.results if result.status == "ok"), key=self._sort_key)
+
+    @property
+    def best(self) -> list[Result]:
+        """The results of rank 1, unless there is no other to beat."""
+        return [row.result for row in self.rows if row.rank == 1 and len(self.ranked) > 1]
+
+    @cached_property
+    def sweeps(self) -> dict[str, dict[str, dict[Value, Result]]]:
+        """Map each swept key to its series. A series has a name, and results that differ only in the key's value."""
+        found: dict[str, dict[str, dict[Value, Result]]] = defaultdict(lambda: defaultdict(dict))
+        for result in (result for result in self.results if not result.earlier):
+            for key, value in result.settings.items():
+                others = ",".join(f"{name}={spelling(held)}" for name, held in result.settings.items() if name != key)
+                found[key][result.base + f"[{others}]" * bool(others)][value] = result
+        return {key: dict(found[key]) for key in sorted(found) if max(map(len, found[key].values())) > 1}
 
     def _sort_key(self, result: Result) -> float:
         # The mean is rounded, so that the order of a sum cannot give equal means different ranks.
@@ -136,6 +153,15 @@ class Ranking:
             members = [results for by_data in by_budget.values() for results in by_data.values()]
             self.boards += map(Leaderboard, _titles([results[0] for results in members], outdated), members)
 
+    def problems(self) -> list[str]:
+        """Return one line for each result that lacks data, failed or is incomplete."""
+        return [
+            " ".join(f"{result.label} on {board.title}: {result.status}: {result.reason}".split()).removesuffix(":")
+            for board in self.boards
+            for result in board.results
+            if result.status not in ("ok", "skipped")
+        ]
+
     def overview(self) -> pd.DataFrame:
         """Return mean scores as models × tables, then each model's mean rank and how many tables ranked it."""
         scores: dict[str, dict[str, float]] = {result.label: {} for result in self.shown}
@@ -184,7 +210,7 @@ def _traits(result: Result) -> list[str]:
     return [
         f"v{record.version}",
         record.metric,
-        f"{record.trials} trials" if record.trials else "recipes",
+        f"{record.trials} trials" if record.trials else "rerun" if "chosen_by" in record.overrides else "recipes",
         *("pruned" if key == "prune" else f"{key}={value}" for key, value in sorted(record.overrides.items())),
         f"data {record.data.digest[:6]}" if record.data else "no data",
         *["standardised"] * bool(record.data and record.data.standardised),

@@ -12,11 +12,14 @@ import numpy as np
 import pandas as pd
 
 from gnnbench.errors import InputError
-from gnnbench.report import markup, tables
+from gnnbench.report import markup, matrix, tables
+from gnnbench.report.convergence import Convergence
 from gnnbench.report.folders import RUN, read
 from gnnbench.report.ranking import Comparison, Leaderboard, Ranking, Row
 from gnnbench.report.scores import Result
-from gnnbench.spec.hyperparameters import DATA_PREFIX
+from gnnbench.report.selection import Names, selected
+from gnnbench.report.suites import write_best_config
+from gnnbench.spec.hyperparameters import DATA_PREFIX, is_ablation
 
 RUN_COLUMNS = [
     *("benchmark", "model", "stage", "fold", "trial", "seed", "params", "status", "epochs", "best_epoch", "val"),
@@ -26,7 +29,7 @@ LEADERBOARD_COLUMNS = [
     *("benchmark", "model", "metric", "mean", "std", "n", "trials", "seconds", "status", "rank", "tied", "ci_low"),
     *("ci_high", "over", "folds", "seeds", "published", "published_std", "parameters", "seconds_per_epoch"),
     *("edges_per_second", "device", "cut_down", "earlier", "reason", "table", "version", "data_digest", "result"),
-    *("verdict", "preprocessing", "ignores_weights"),
+    *("verdict", "preprocessing", "ignores_weights", *Convergence._fields),
 ]
 COMPARISON_COLUMNS = [
     *("benchmark", "model", "reference", "metric", "difference", "ci_low", "ci_high", "p", "p_holm", "test", "n"),
@@ -45,8 +48,9 @@ class Results(Ranking):
 
     @property
     def hidden(self) -> int:
-        """How many results of the folders are not shown."""
-        return len(self._everything) - len(self.shown)
+        """How many results are not shown because later ones replaced them."""
+        shown = {result.record.key for result in self.shown}
+        return sum(result.earlier and result.record.key not in shown for result in self._everything)
 
     def only(self, result_keys: Iterable[str]) -> "Results":
         """Return just the results with these keys, even if later ones have replaced them."""
@@ -54,23 +58,31 @@ class Results(Ranking):
         chosen = [result for result in self._everything if result.record.key in keys]
         return Results(_mark_earlier(chosen), self._everything)
 
+    def select(self, models: Names = None, benchmarks: Names = None) -> "Results":
+        """Keep these models and benchmarks, in this order. Ranks and tests then hold among those that are kept."""
+        shown, boards = selected(self, models, benchmarks)
+        names = {(result.record.benchmark, result.record.model) for result in shown}
+        chosen = Results([], [r for r in self._everything if (r.record.benchmark, r.record.model) in names])
+        # The leaderboards are not formed again, since what set two apart may have been left out.
+        chosen.shown, chosen.boards = shown, boards
+        return chosen
+
     @property
     def complete(self) -> bool:
         """Whether every result has had all its trials and final runs, or was skipped."""
         return not self.problems()
 
-    def problems(self) -> list[str]:
-        """Return one line for each result that lacks data, failed or is incomplete."""
-        return [
-            " ".join(f"{result.label} on {board.title}: {result.status}: {result.reason}".split()).removesuffix(":")
-            for board in self.boards
-            for result in board.results
-            if result.status not in ("ok", "skipped")
-        ]
-
     @cached_property
     def runs(self) -> pd.DataFrame:
-        """A table with one row per training. `trial` numbers a fold's search runs, and `repeat` its final runs."""
+        """A table with one row per training, and a column for each hyperparameter."""
+        runs = self.bare_runs()
+        codes, texts = pd.factorize(runs["params"])
+        values = pd.DataFrame(json.loads(f"[{','.join(texts)}]"), dtype=object)
+        columns = {_free_name(key, RUN_COLUMNS): _typed(values[key]) for key in sorted(values.columns)}
+        return runs.join(pd.DataFrame(columns, values.index).take(codes).set_axis(runs.index))
+
+    def bare_runs(self) -> pd.DataFrame:
+        """Return the runs with only `params`. `trial` numbers a fold's search runs, and `repeat` its final runs."""
         results = [result for board in self.boards for result in board.results]
         counts = [len(result.runs) for result in results]
         runs = pd.DataFrame(np.concatenate([np.zeros(0, RUN), *(result.runs for result in results)]))
@@ -88,9 +100,14 @@ class Results(Ranking):
         rows = [_leaderboard_row(board, row) for board in self.boards for row in board.rows]
         others = sorted({name for row in rows for name in row} - set(LEADERBOARD_COLUMNS))
         return pd.DataFrame(rows, columns=LEADERBOARD_COLUMNS + others).astype(
-            {"rank": "Int64", "tied": "boolean", "parameters": "Int64"}
+            {"tied": "boolean"}
+            | dict.fromkeys(("rank", "parameters", *Convergence._fields), "Int64")
             | dict.fromkeys(("published", "published_std", "seconds_per_epoch", "edges_per_second"), "float64")
         )
+
+    def matrix(self, format: str | None = None, label: str = matrix.LABEL) -> pd.DataFrame | str:
+        """Return models by benchmarks as a data frame, or as text in a format of `report`. `label` is for LaTeX."""
+        return matrix.frame(self) if format is None else matrix.written(self, format, label)
 
     def compare(self, reference: str) -> pd.DataFrame:
         """Return each model's difference from the reference, with a 95% interval and raw and corrected p-values."""
@@ -110,6 +127,16 @@ class Results(Ranking):
         ]
         return pd.DataFrame(rows, columns=HYPERPARAMETER_COLUMNS)
 
+    def write_figures(self, folder: str | Path) -> list[Path]:
+        """Write every chart as SVG and PDF, and return the paths."""
+        from gnnbench.report.figures import write_figures  # Matplotlib is slow to import.
+
+        return write_figures(self, Path(folder).expanduser())
+
+    def write_best_config(self, file: str | Path) -> list[Path]:
+        """Write the suite that trains each fold again with its own choice, and return the paths."""
+        return write_best_config(self, Path(file).expanduser())
+
     def __repr__(self) -> str:
         return markup.terminal(tables.summary(self)).rstrip()
 
@@ -125,6 +152,21 @@ def load(*folders: str | Path, all: bool = False) -> Results:
         copies[result.record.key].append(result)
     everything = _mark_earlier([_fullest(group) for group in copies.values()])
     return Results([result for result in everything if all or not result.earlier], everything)
+
+
+def _free_name(key: str, taken: Sequence[str]) -> str:
+    """A user's model may have a hyperparameter such as `seed` or `rank`, which must not replace our column."""
+    return f"params.{key}" if key in taken else key
+
+
+def _typed(values: pd.Series) -> pd.Series:
+    """Whole numbers and flags stay what they are beside empty cells. A column of mixed types keeps each value's."""
+    kind = pd.api.types.infer_dtype(values)
+    return (
+        values.convert_dtypes()
+        if kind in ("integer", "boolean")
+        else values.astype(float if kind == "floating" else object)
+    )
 
 
 def _choices_with_ablation(result: Result) -> dict[int, str]:
@@ -196,6 +238,12 @@ def _leaderboard_row(board: Leaderboard, row: Row) -> dict[str, Any]:
     return {
         **_shared_columns(board, row),
         **(record.speed.model_dump() if record.speed else {}),
+        **(result.convergence._asdict() if result.convergence else {}),
+        **{
+            _free_name(key, LEADERBOARD_COLUMNS): value
+            for key, value in result.settings.items()
+            if key in board.sweeps and not is_ablation(key, [value])
+        },
         **(record.ablation.settings if record.ablation else {}),
         **{f"mean_{name}": mean for name, mean in result.other_metrics.items()},
         "mean": result.mean,

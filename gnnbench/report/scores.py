@@ -1,6 +1,7 @@
 """The scores of one result, which is one model on one benchmark, summed up from its runs."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,18 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
+from gnnbench.report.convergence import Convergence, convergence
 from gnnbench.report.markup import count
 from gnnbench.report.statistics import sample_variance
-from gnnbench.spec.base import Frozen
+from gnnbench.spec.base import Frozen, Params
 from gnnbench.spec.models import BUILT_IN
+from gnnbench.spec.settings import scalar
 from gnnbench.store.records import RULES, ResultRecord
 
 UNFINISHED = "interrupted or still running; the same command resumes"
+ROW_NAME = re.compile(r"(.+)\[(\w+=.*)\]")  # This is how `--set` names a row, as in gcn[hidden=64,layers=2].
 
 
 class Provenance(Frozen):
     environments: list[dict[str, str]]  # library versions, device, commit and container image
     execution: list[str]  # how the result's packs ran, and why
+    stopping: Params = {}  # the epochs, patience and monitor that it trained with; empty in an export of format 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,18 @@ class Result:
     @property
     def label(self) -> str:
         return f"{self.record.model} (earlier, {self.record.key[:6]})" if self.earlier else self.record.model
+
+    @property
+    def base(self) -> str:
+        """The model's name without what `--set` added to it."""
+        return found[1] if (found := ROW_NAME.fullmatch(self.record.model)) else self.record.model
+
+    @cached_property
+    def settings(self) -> Params:
+        """The values that `--set` fixed, which only the row's name tells from those of the recipe."""
+        found = ROW_NAME.fullmatch(self.record.model)
+        pairs = (pair.partition("=") for pair in re.split(r",(?=\w+=)", found[2])) if found else ()
+        return {key: scalar(value) for key, _, value in pairs}
 
     @property
     def budget(self) -> tuple[tuple[str, object], ...]:
@@ -105,6 +122,10 @@ class Result:
         """The median size of the final models. Sizes differ, since each fold chooses its architecture."""
         counts = np.sort(self.scored["parameters"])
         return int(counts[len(counts) // 2]) if len(counts) else None
+
+    @cached_property
+    def convergence(self) -> Convergence | None:
+        return convergence(self.runs, self.provenance.stopping or self.record.overrides)
 
     @cached_property
     def metrics(self) -> list[dict[str, float]]:

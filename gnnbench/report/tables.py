@@ -10,7 +10,7 @@ import numpy as np
 from gnnbench.metrics import metric_named
 from gnnbench.report import captions
 from gnnbench.report.captions import metric_label, protocol_and_budget
-from gnnbench.report.markup import Column, Table, filled, numbers
+from gnnbench.report.markup import Column, Table, filled, numbers, spelling
 from gnnbench.report.ranking import Comparison, Leaderboard, Ranking
 from gnnbench.report.scores import Result
 
@@ -79,6 +79,20 @@ def other_metrics(board: Leaderboard, only: str | None = None) -> list[Column]:
     ]
 
 
+def _swept(key: str, results: list[Result]) -> Column:
+    values = [result.settings.get(key, "") for result in results]
+    order = [value if isinstance(value, int | float) and not isinstance(value, bool) else None for value in values]
+    return Column(key, list(map(spelling, values)), order if any(number is not None for number in order) else None)
+
+
+def _at_limit(results: list[Result]) -> Column:
+    """The column is empty unless some final run ended at the epoch limit."""
+    counts = [result.convergence for result in results]
+    shares = [each and each.at_limit / each.final_runs for each in counts]
+    cells = [f"{captions.CUT_SHORT * c.cut_short}{c.at_limit}/{c.final_runs}" if c else "" for c in counts]
+    return Column("At limit", cells if any(shares) else [], shares)
+
+
 def leaderboard(board: Leaderboard) -> Table:
     score, results = score_format(board), [row.result for row in board.rows]
     ranks = [f"{row.rank or ''}{captions.MARKS.get(row.verdict, '')}" for row in board.rows]
@@ -93,12 +107,14 @@ def leaderboard(board: Leaderboard) -> Table:
     for result in results[len(board.ranked) :]:
         causes[result.reason or result.status].append(result.label)
     columns = filled(
-        Column("#", ranks, [row.rank for row in board.rows]),
+        Column("#", ranks, [row.rank for row in board.rows], marked=True),
         names(results),
+        *(_swept(key, results) for key in board.sweeps),
         Column(_heading(board, board.shared.metric), spreads, [result.mean for result in results]),
         score.intervals([(row.ci_low, row.ci_high) for row in board.rows]),
         numbers("n", [len(result.scores) or None for result in results]),
         Column("Status", [result.status if causes else "" for result in results]),
+        _at_limit(results),
         Column("Published", published, [paper.mean if paper else None for paper in papers]),
         # Beside a macro average over two classes stands the positive class's own figure, which many readers expect.
         *other_metrics(board, None if board.shared.task in TASKS_WITH_ALL_METRICS else f"binary_{board.shared.metric}"),
@@ -109,8 +125,7 @@ def leaderboard(board: Leaderboard) -> Table:
         Column("Edges/s", list(map(_abbreviated, edges)), edges),
     )
     notes = [f"{', '.join(labels)}: {cause}" for cause, labels in causes.items()]
-    best = [place for place, row in enumerate(board.rows) if row.rank == 1 and len(board.ranked) > 1]
-    return Table(board.title, captions.leaderboard(board), columns, best, notes)
+    return Table(board.title, captions.leaderboard(board), columns, range(len(board.best)), notes)
 
 
 def _p_values(header: str, values: list[float]) -> Column:
