@@ -22,7 +22,7 @@ from gnnbench.planning.refusals import (
 from gnnbench.planning.requests import Request
 from gnnbench.planning.resolve import ModelSpec, resolve
 from gnnbench.planning.sizes import NothingFitsError, SizeLimit
-from gnnbench.planning.variants import Variant, variants, with_word_scalings
+from gnnbench.planning.variants import Variant, variants, with_choices, with_word_scalings
 from gnnbench.spec.settings import DEFAULT_WAVE, PRUNED_WAVE, Budget
 from gnnbench.spec.space import Range
 from gnnbench.store.records import RULES, ResultRecord
@@ -127,6 +127,7 @@ def _rows(
     overrides = budget.model_dump(include={"epochs", "patience", "max_params"}, exclude_none=True)
     overrides |= ({"folds": folds} if folds < total else {}) | ({"prune": True} if prune else {})
     overrides |= {"wave": wave} if trials and wave != (PRUNED_WAVE if prune else DEFAULT_WAVE) else {}
+    overrides |= {"chosen_by": budget.choices.by} if budget.choices else {}
     common = benchmark.model_dump(include={"version", "task", "metric"})
     common |= {"benchmark": benchmark.name, "trials": trials, "seeds": seeds, "seed": seed, "overrides": overrides}
     shown = {"data": given.record(folds) if given else None, "definition": benchmark.model_dump(mode="json")}
@@ -140,6 +141,9 @@ def _rows(
         elif variant is None:
             state, reason = "skipped", model.unfit(evaluator.problem.shape) or ""
         else:
+            if budget.choices:
+                chosen = budget.choices.of(evaluator.prepared.split_digests[:folds], benchmark.name)
+                variant = with_choices(variant, model, benchmark.task, chosen)
             try:
                 with watched(name, timeout):
                     model = fitted_to(spec, variant, evaluator, folds)
@@ -150,7 +154,8 @@ def _rows(
                 if trials:
                     variant = with_word_scalings(variant, model, benchmark, evaluator.problem)
                 else:  # Its space served only to find a recipe that fits.
-                    variant = replace(variant, architectures=[variant.recipe], dimensions={}, starts=())
+                    architectures = variant.choices or [variant.recipe]
+                    variant = replace(variant, architectures=architectures, dimensions={}, starts=())
                 searches, prunes = trials * variant.tunable, prune and isinstance(model, Trained)
                 experiment = Experiment(evaluator, model, variant, folds, searches, wave, seeds, seed, limit, prunes)
             except (UnfitError, NothingFitsError) as error:

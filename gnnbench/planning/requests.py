@@ -63,6 +63,7 @@ def assignments_in(given: Any) -> Any:
     params = json.loads(row.pop("params")) if isinstance(row.get("params"), str) else {}
     # The user may have added cells to change a value. A row of `Results.runs` also has many that are no settings.
     keys = [key for key in row if key in params or not (key in ROW_LABELS or "stage" in row)]
+    keys = [key for key in keys if row[key] != params.get(key) and f"params.{key}" not in row]
     return params | {k: int(row[k]) if isinstance(row[k], float) and row[k].is_integer() else row[k] for k in keys}
 
 

@@ -15,7 +15,7 @@ from gnnbench.spec.benchmark import Benchmark, TaskName
 from gnnbench.spec.catalog import load_benchmark, shipped
 from gnnbench.spec.hyperparameters import ABLATIONS, DATA_PREFIX, LOSS, OPTIMISER, is_ablation
 from gnnbench.spec.models import BUILT_IN
-from gnnbench.spec.settings import Budget
+from gnnbench.spec.settings import Budget, spelling
 from gnnbench.spec.space import Dimension, Range
 from gnnbench.tasks.problem import Problem
 from gnnbench.usercode.model import UserCode
@@ -36,6 +36,7 @@ class Variant:
     pinned: frozenset[str] = frozenset()  # The user has fixed these keys.
     starts: tuple[tuple[int, Params], ...] = ()  # architectures by number, with the values of their first trials
     ablation: Params = field(default_factory=dict)  # those of `edges` and `features` that are not `given`
+    choices: list[Hyper] = field(default_factory=list)  # one for each fold, if a suite gives them
 
     @property
     def tunable(self) -> bool:
@@ -88,6 +89,15 @@ def _axes(applying: dict[str, str], budget: Budget) -> list[list[tuple[str, Valu
     # MODEL.KEY comes last, and so wins over a bare KEY.
     values = {applying[written]: budget.set[written] for written in sorted(applying, key=lambda key: "." in key)}
     return [[(key, value) for value in values[key]] for key in sorted(values)]
+
+
+def with_choices(variant: Variant, model: Model, task: TaskName, given: list[Params]) -> Variant:
+    for key in (key for choice in given for key in choice if not model.accepts(key, task, named=True)):
+        raise unknown(f"hyperparameter in the choices of {variant.name}:", key, model.keys(task))
+    choices = [model.validated(model.defaults(task) | choice, task) for choice in given]
+    for key in (key for choice in choices for key in variant.pinned if choice.get(key) != variant.recipe.get(key)):
+        raise InputError(f"The choices of {variant.name} contradict its fixed {key}. Change both, or neither.")
+    return replace(variant, recipe=choices[0], architectures=choices, choices=choices)
 
 
 def with_word_scalings(variant: Variant, model: Model, benchmark: Benchmark, problem: Problem) -> Variant:
@@ -198,7 +208,7 @@ def _shown(fixed: Params, changed: list[str], defaults: Params) -> list[str]:
 
 def _row_name(spec: ModelSpec, params: Params, data: Params) -> str:
     settings = params | {DATA_PREFIX * _has_argument(spec, key) + key: value for key, value in data.items()}
-    listed = ",".join(f"{key}={_spelling(settings[key])}" for key in sorted(settings))
+    listed = ",".join(f"{key}={spelling(settings[key])}" for key in sorted(settings))
     return f"{spec.name}[{listed}]" if settings else spec.name
 
 
@@ -246,7 +256,3 @@ def _inert(model: Model, architecture: Hyper, searched: dict[str, Dimension]) ->
     highest = architecture | {key: ends(values)[-1] for key, values in searched.items()}
     others = [model.inert(highest | {key: value}) for key, values in searched.items() for value in ends(values)]
     return {key: need for key, need in model.inert(highest).items() if all(key in other for other in others)}
-
-
-def _spelling(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -16,12 +16,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
 
 from gnnbench.report.captions import metric_label
-from gnnbench.report.markup import printable, shorten, spelling
+from gnnbench.report.markup import printable, shorten
 from gnnbench.report.plotting import look, saved, styled
 from gnnbench.report.ranking import Leaderboard, Row
 from gnnbench.report.scores import Result
 from gnnbench.report.tables import score_format
 from gnnbench.spec.base import Value
+from gnnbench.spec.settings import spelling
 from gnnbench.store import ledger
 from gnnbench.store.records import CURVES
 

@@ -75,10 +75,6 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def spelling(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def slug(text: str) -> str:
     """Keep what is safe in a file's name and in a LaTeX label."""
     return re.sub(r"[^a-z0-9]+", "-", text.lower())[:80].strip("-") or "unnamed"

@@ -12,10 +12,10 @@ import pandas as pd
 
 from gnnbench.errors import unknown
 from gnnbench.metrics import Metric, metric_named
-from gnnbench.report.markup import spelling
 from gnnbench.report.scores import Result
 from gnnbench.report.statistics import Design, holm
 from gnnbench.spec.base import Value
+from gnnbench.spec.settings import spelling
 from gnnbench.store.records import RULES, ResultRecord
 
 Verdict = Literal["best", "not separable", "worse", "not tested", ""]

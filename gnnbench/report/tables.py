@@ -10,9 +10,10 @@ import numpy as np
 from gnnbench.metrics import metric_named
 from gnnbench.report import captions
 from gnnbench.report.captions import metric_label, protocol_and_budget
-from gnnbench.report.markup import Column, Table, filled, numbers, spelling
+from gnnbench.report.markup import Column, Table, filled, numbers
 from gnnbench.report.ranking import Comparison, Leaderboard, Ranking
 from gnnbench.report.scores import Result
+from gnnbench.spec.settings import spelling
 
 # Papers on these tasks report several metrics side by side, so their leaderboards do too.
 TASKS_WITH_ALL_METRICS = {"link"}

@@ -28,7 +28,7 @@ class Wave:
 
 def waves(experiment: Experiment) -> Generator[Wave, Sequence[RunRecord], None]:
     """Yield each wave. The caller sends back the records of its runs, in the same order."""
-    choices = [experiment.variant.recipe] * experiment.folds
+    choices = experiment.variant.choices or [experiment.variant.recipe] * experiment.folds
     if experiment.trials:
         choices = yield from _search(experiment)
     yield _wave(experiment, "final", [[choice] * experiment.seeds for choice in choices], 0)

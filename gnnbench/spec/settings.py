@@ -145,6 +145,10 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, list[Value]]:
     return parsed
 
 
+def spelling(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def scalar(text: str) -> Value:
     """Read a value as `--set` and the names of rows spell it."""
     try:
