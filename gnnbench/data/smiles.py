@@ -1,6 +1,7 @@
 """Turns SMILES into graphs with the atom and bond codes of OGB (Hu et al. 2020). Nothing here knows about labels."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,6 +45,20 @@ _BOND_CODES: dict[Any, Sequence[int]] = {
 }
 _BOND_ENDS = (Chem.Bond.GetBeginAtomIdx, Chem.Bond.GetEndAtomIdx)
 _UNCHARGER = Uncharger()
+# These are the usual counter-ions and solvents. RDKit's own lists each lack some of the large ones, such as triflate.
+_PARTNERS = {
+    "sulfate, nitrate, phosphate, perchlorate": "OS(=O)(=O)O O[N+](=O)[O-] OP(=O)(O)O OCl(=O)(=O)=O",
+    "tetrafluoroborate, hexafluorophosphate": "F[B-](F)(F)F F[P-](F)(F)(F)(F)F",
+    "mesylate, triflate, methyl sulfate": "CS(=O)(=O)O OS(=O)(=O)C(F)(F)F COS(=O)(=O)O",
+    "besylate, tosylate, camsylate": "OS(=O)(=O)c1ccccc1 Cc1ccc(cc1)S(=O)(=O)O CC1(C)C2CCC1(CS(=O)(=O)O)C(=O)C2",
+    "formate, acetate, trifluoroacetate, lactate": "OC=O CC(=O)O OC(=O)C(F)(F)F CC(O)C(=O)O",
+    "oxalate, succinate, fumarate and maleate": "OC(=O)C(=O)O OC(=O)CCC(=O)O OC(=O)C=CC(=O)O",
+    "malate, tartrate, citrate": "OC(=O)CC(O)C(=O)O OC(=O)C(O)C(O)C(=O)O OC(=O)CC(O)(CC(=O)O)C(=O)O",
+    "gluconate, picrate": "OCC(O)C(O)C(O)C(O)C(=O)O Oc1c(cc(cc1[N+](=O)[O-])[N+](=O)[O-])[N+](=O)[O-]",
+    "pamoate": "OC(=O)c1cc2ccccc2c(Cc2c(O)c(C(=O)O)cc3ccccc23)c1O",
+    "meglumine, tromethamine, dicyclohexylamine": "CNCC(O)C(O)C(O)C(O)CO NC(CO)(CO)CO C1CCC(CC1)NC1CCCCC1",
+    "methanol, ethanol, acetone, dimethyl sulfoxide": "CO CCO CC(C)=O CS(C)=O",
+}
 
 
 class Molecules(NamedTuple):
@@ -126,19 +141,30 @@ def _codes(values: np.ndarray, lists: dict[Any, Sequence[int]]) -> np.ndarray:
 def _keys(mol: Any, is_salt: bool, bare_scaffolds: dict[str, str]) -> tuple[str, str, str]:
     """Return the Murcko scaffold as OGB takes it, the parent, and the parent's scaffold or, with no ring, the parent.
 
-    The parent is the largest fragment without its charges and stereochemistry, so a drug shares it with its salts.
+    The parent is the main fragment without its charges and stereochemistry, so a drug shares it with its salts.
     """
     core = _scaffold(mol)
     scaffold = Chem.MolToSmiles(core)
     if is_salt:
         fragments = map(_with_rings, Chem.GetMolFrags(mol, asMols=True, sanitizeFrags=False))
-        largest = max(fragments, key=lambda fragment: (fragment.GetNumHeavyAtoms(), _bare(fragment)))
-        parent = _bare(largest)
-        return scaffold, parent, _bare(_scaffold(largest)) or parent
+        main = max(fragments, key=_precedence)
+        parent = _bare(main)
+        return scaffold, parent, _bare(_scaffold(main)) or parent
     if scaffold not in bare_scaffolds:  # Writing SMILES takes most of the time, and scaffolds repeat.
         bare_scaffolds[scaffold] = _bare(core)
     parent = _bare(mol)
     return scaffold, parent, bare_scaffolds[scaffold] or parent
+
+
+def _precedence(fragment: Any) -> tuple[bool, int, str]:
+    """The largest fragment comes first, but counter-ions, solvents and lone atoms come after all others."""
+    bare, atoms = _bare(fragment), fragment.GetNumHeavyAtoms()
+    return atoms > 1 and bare not in _partners(), atoms, bare
+
+
+@cache
+def _partners() -> set[str]:
+    return {_bare(_parse(text)) for listed in _PARTNERS.values() for text in listed.split()}
 
 
 def _scaffold(mol: Any) -> Any:
@@ -153,7 +179,12 @@ def _with_rings(mol: Any) -> Any:
 
 
 def _bare(mol: Any) -> str:
-    """Return the canonical SMILES without charges, isotopes and stereochemistry."""
+    """Return the canonical SMILES without charges, isotopes, atom maps and stereochemistry."""
     if mol.GetNumHeavyAtoms() < mol.GetNumAtoms():  # Parsing keeps deuterium as an atom of its own.
         mol = _with_rings(Chem.RemoveAllHs(mol, sanitize=False))
-    return Chem.MolToSmiles(_UNCHARGER.uncharge(mol), isomericSmiles=False)
+    mol = _UNCHARGER.uncharge(mol)  # This is a copy.
+    if ":" in (text := Chem.MolToSmiles(mol, isomericSmiles=False)):
+        for atom in mol.GetAtoms():
+            atom.SetAtomMapNum(0)
+        return Chem.MolToSmiles(mol, isomericSmiles=False)
+    return text

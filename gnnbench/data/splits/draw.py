@@ -6,7 +6,14 @@ from functools import partial
 import numpy as np
 
 from gnnbench.data.dataset import Dataset, Fold, Folds, Graphs, LinkFold, labelled, labels_vary
-from gnnbench.data.splits.folds import by_group, cross_validation, hold_outs, per_class_splits, with_validation
+from gnnbench.data.splits.folds import (
+    by_group,
+    cross_validation,
+    grouped_hold_outs,
+    hold_outs,
+    per_class_splits,
+    with_validation,
+)
 from gnnbench.data.splits.groups import Groups, groups_for
 from gnnbench.data.splits.links import check_link_fold, link_splits, links_by_time
 from gnnbench.data.splits.ordered import scaffold_split, time_split
@@ -41,6 +48,7 @@ def draw_folds(benchmark: Benchmark, dataset: Dataset) -> tuple[Folds, str]:
             check_link_fold(fold, len(dataset.graphs.x))
         elif isinstance(fold, Fold) and dataset.y is not None:
             _check_fold(fold, number, benchmark, dataset.y)
+            _check_columns(fold, number, benchmark, dataset)
     return folds, caption
 
 
@@ -83,10 +91,15 @@ def _draw(benchmark: Benchmark, dataset: Dataset, groups: np.ndarray | None) -> 
             uneven = bool(dataset.split_keys)
             return cross_validation(y, protocol, groups, uneven), f"nested {manner} {protocol.folds}-fold"
         case HoldOut() if y is not None:
+            if groups is not None and dataset.split_keys:
+                drawn = grouped_hold_outs(y, protocol, groups)
+            else:
+                drawn = by_group(partial(hold_outs, protocol=protocol), y, groups)
             rest = 1 - protocol.test
             shares = _percentages(rest * (1 - protocol.validation), rest * protocol.validation, protocol.test)
-            caption = f"{_splits(protocol.splits, manner)} of {shares}"
-            return by_group(partial(hold_outs, protocol=protocol), y, groups), caption
+            if groups is not None:
+                shares = _sizes(*map(np.concatenate, zip(*(vars(fold).values() for fold in drawn), strict=True)))
+            return drawn, f"{_splits(protocol.splits, manner)} of {shares}"
         case PerClass() if y is not None:
             if dataset.target_kind != "classes":
                 raise InputError(f"the protocol 'per-class' needs one class for each {benchmark.task}. Use 'cv'.")
@@ -143,6 +156,21 @@ def _check_fold(fold: Fold, number: int, benchmark: Benchmark, y: np.ndarray) ->
             raise InputError(f"the {name} part of fold {number} holds one value only, so r2 is undefined. Use rmse.")
 
 
+def _check_columns(fold: Fold, number: int, benchmark: Benchmark, dataset: Dataset) -> None:
+    """A column that cannot be learnt must not be scored, since it would swamp the mean of the columns."""
+    names, classes = dataset.class_names or dataset.target_names, dataset.target_kind == "labels"
+    for column, y in enumerate(dataset.y.T if dataset.y is not None and dataset.y.ndim == 2 else ()):
+        if labels_vary(y[fold.train]):
+            continue
+        is_scored = labels_vary if classes or benchmark.metric == "r2" else lambda values: len(labelled(values))
+        if is_scored(y[fold.val]) or is_scored(y[fold.test]):
+            held = f"one {'class' if classes else 'value'} only" if len(labelled(y[fold.train])) else "no value"
+            raise InputError(
+                f"the label '{names[column] if names else column}' has {held} in the training part of fold {number}, "
+                "so it would be scored but not learnt. Leave that label out, or split otherwise."
+            )
+
+
 def _splits(count: int, kind: str) -> str:
     return f"one {kind} split" if count == 1 else f"{count} {kind} splits"
 
@@ -152,7 +180,7 @@ def _negatives(protocol: LinkSplits | ByTime) -> str:
 
 
 def _sizes(*parts: np.ndarray) -> str:
-    """Give the shares that the parts really have, since ties and scaffolds can move them far from the protocol's."""
+    """Give the shares that the parts really have, since ties and groups can move them far from the protocol's."""
     return "/".join(f"{100 * len(part) / sum(map(len, parts)):.0f}" for part in parts)
 
 

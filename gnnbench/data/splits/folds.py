@@ -75,6 +75,17 @@ def hold_outs(y: np.ndarray, protocol: HoldOut) -> tuple[Fold, ...]:
     return tuple(folds)
 
 
+def grouped_hold_outs(y: np.ndarray, protocol: HoldOut, groups: np.ndarray) -> tuple[Fold, ...]:
+    """The shares are those of the items, since a user's groups and scaffolds differ widely in size."""
+    ids, rng = labelled(y), stream(protocol.seed, "holdout")
+    folds = []
+    for _ in range(protocol.splits):
+        test, rest = _pick_groups(ids, y, protocol.test, rng, groups)
+        val, train = _pick_groups(rest, y, protocol.validation, rng, groups) if len(rest) else (rest, rest)
+        folds.append(Fold(train, val, test))
+    return tuple(folds)
+
+
 def per_class_splits(y: np.ndarray, protocol: PerClass, class_names: tuple[str, ...] = ()) -> tuple[Fold, ...]:
     cuts = [protocol.train, protocol.train + protocol.validation]
     members = {label: np.flatnonzero(y == label) for label in np.unique(y[labelled(y)])}
@@ -96,6 +107,31 @@ def _share(ids: np.ndarray, fraction: float) -> int:
     return max(1, round(len(ids) * fraction))
 
 
+def _members(ids: np.ndarray, y: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each item's group, numbered from 0, and the counts [groups, strata] of their members."""
+    group_of, stratum = np.unique(groups[ids], return_inverse=True)[1], strata(y[ids])
+    members = np.zeros((group_of.max() + 1, stratum.max() + 1), np.int64)
+    np.add.at(members, (group_of, stratum), 1)
+    return group_of, members
+
+
+def _pick_groups(
+    ids: np.ndarray, y: np.ndarray, share: float, rng: np.random.RandomState, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return whole groups that hold about this share of each class, and the rest."""
+    group_of, members = _members(ids, y, groups)
+    lacking, excess, picked = share * members.sum(axis=0), 0.1 * share * len(ids), []
+    order = rng.permutation(len(members))
+    # A group is taken if it brings the classes nearer to their shares, and makes the part at most a tenth too large.
+    for group in order:
+        after = lacking - members[group]
+        if after @ after < lacking @ lacking and after.sum() >= -excess:
+            lacking = after
+            picked.append(group)
+    chosen = np.isin(group_of, picked or order[members.sum(axis=1)[order].argmin()])
+    return ids[chosen], ids[~chosen]
+
+
 def _partition(
     ids: np.ndarray, y: np.ndarray, parts: int, rng: np.random.RandomState, groups: np.ndarray | None
 ) -> list[np.ndarray]:
@@ -103,9 +139,7 @@ def _partition(
     if groups is None:
         ids = shuffled_by_stratum(ids, y, rng)
         return [np.sort(ids[part::parts]) for part in range(parts)]
-    group_of, stratum = np.unique(groups[ids], return_inverse=True)[1], strata(y[ids])
-    members = np.zeros((group_of.max() + 1, stratum.max() + 1), np.int64)
-    np.add.at(members, (group_of, stratum), 1)
+    group_of, members = _members(ids, y, groups)
     held = np.zeros((parts, members.shape[1]), np.int64)
     part_of = np.empty(len(members), np.int64)
     # The largest groups are placed first, each in the part that so far has the fewest items of its classes.

@@ -1,10 +1,11 @@
 """Checks and encodes named arrays, whether they come from an .npz file or from PyG."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gnnbench.data.dataset import is_labelled
 from gnnbench.data.edges import within_unit_square
 from gnnbench.data.structural import is_named_like_encoding
 from gnnbench.data.user.array_leaks import USE_A_TRANSFORM, ArrayLeaks
@@ -20,11 +21,18 @@ from gnnbench.data.user.encoding import (
     folds_from_masks,
     name_features,
 )
-from gnnbench.data.user.index_splits import MASKS
+from gnnbench.data.user.index_splits import MASKS, SPLIT_NAMES, is_named_like_split
 from gnnbench.data.user.label_matrix import encode_matrix
 from gnnbench.data.user.labels import Labels, encode_labels, settle_unlabelled, without
 from gnnbench.data.user.limits import check_size
 from gnnbench.data.user.options import ArrayOptions, Column, flag
+from gnnbench.data.user.split_columns import (
+    SplitKeys,
+    check_one_split,
+    first_appearances,
+    keys_of_array,
+    times_of_links,
+)
 from gnnbench.data.user.typed import Types
 from gnnbench.errors import InputError, unknown
 from gnnbench.spec.base import TaskName
@@ -70,12 +78,16 @@ class _Reader:
             raise InputError(f"--bipartite chooses the non-links of a link task, and has no effect on a {task} task.")
         if options.graph_features and task != "graph":
             raise InputError(f"--graph-features is for graph tasks, but the task is {task}.")
+        if options.group is not None and task == "link":
+            raise InputError("Links are split at random or by --time, so --group has no effect. Remove it.")
+        check_one_split(options)
         self.roles: dict[str, str] = {}
         self.ignored = list(map(self._require, options.ignore))
 
     def read(self, regression: bool | None) -> Reading:
         options, arrays, linking = self.options, self.arrays, self.task == "link"
         label = self._take_for_items("label", options.label, "y")
+        split_by = self._take("time", options.time) or self._take("group", options.group)
         node_names = self._take_all("node features", options.features, "x")
         self._take("weight", options.weight)  # A chosen weight is no feature by default.
         edge_names = self._take_all("edge features", options.edge_features, "edge_attr")
@@ -108,22 +120,36 @@ class _Reader:
             "edge_attr": edge_names or [name for name in [weight] if name == "edge_attr"],
         }
         flat = tuple(key for key, names in sources.items() if [arrays.named[name].ndim for name in names] == [1])
+        edges = Edges(
+            arrays.edge_index, None if weights is None else weights[:, 0], edge_features, self._locate("edges")
+        )
+        keys, of_edges = SplitKeys({}), attributes.of_edges
+        if split_by and linking:
+            keys = self._split_keys(split_by, np.ones(self.edges, bool), "edge")
+            edges, kept = first_appearances(edges, keys.of_rows["time"], self.nodes, options)
+            of_edges = {name: values[kept] for name, values in of_edges.items()}
         dataset = assemble(
             nodes,
-            Edges(arrays.edge_index, None if weights is None else weights[:, 0], edge_features, self._locate("edges")),
+            edges,
             arrays.node_ptr,
             options,
             self.task,
             pos=pos if pos is None or options.legacy else within_unit_square(pos),
             listed_types=None if typed is None else self._rows(typed, self.nodes, "node types", "biufU")[:, 0],
             graph_features=graph_features,
-            attributes=attributes,
+            attributes=replace(attributes, of_edges=of_edges),
             feature_set=name_features(counts | {"graph feature": self._width(graph_names)}),
             flat=() if options.legacy else flat,
             **{"y": None} | labels,
         )
         if arrays.types:
             dataset = arrays.types.completed(dataset, arrays.named["node_type"])
+        if split_by and dataset.y is not None:
+            keys = self._split_keys(split_by, is_labelled(dataset.y), self.task)
+            dataset = replace(dataset, split_keys=keys.of_rows)
+        elif split_by:
+            of_links = times_of_links(dataset.graphs, edges.index, keys.of_rows["time"][kept])
+            dataset = replace(dataset, split_keys={"time": of_links})
         if not options.legacy:
             leaks = ArrayLeaks(dataset, arrays.edge_index, options, self.task, self.where)
             of_nodes = [*node_names, *attributes.of_nodes, *["pos"] * (pos is not None)]
@@ -134,7 +160,13 @@ class _Reader:
             leaks.refuse_features("edge_features", edge_names, edge_features.x)
             secrets = {name: arrays.named[name] for name in [label, *masks] if name and not linking}
             leaks.refuse_attributes(attributes, secrets)
-        return Reading(dataset, {}, self._notes())
+        return Reading(dataset, {}, self._notes(), keys.times)
+
+    def _split_keys(self, name: str, needed: np.ndarray, noun: str) -> SplitKeys:
+        values, role = self.arrays.named[name], self.roles[name]
+        if not len(values) == values.size == len(needed):
+            raise InputError(f"{self.where}: '{name}' should hold one {role} for each of the {len(needed):,} {noun}s.")
+        return keys_of_array(role, name, values.ravel(), needed, self.where)
 
     def _require(self, choice: Column) -> str:
         if str(choice) not in self.arrays.named:
@@ -201,6 +233,7 @@ class _Reader:
             raise InputError(
                 f"{self.where} has '{name}', which no model would get. You can {''.join(uses)}{'or ' * bool(uses)}"
                 + leaving
+                + f" {SPLIT_NAMES}" * (self.task != "link" and is_named_like_split(name))
                 + f" If it was computed from the links, it gives away the held-out ones. {USE_A_TRANSFORM}."
                 * (self.task == "link")
             )

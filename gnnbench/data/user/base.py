@@ -30,6 +30,7 @@ class Reading:
     dataset: Dataset
     settled: dict[str, Any]  # These options spell out whatever the reader had to guess, and the YAML file gets them.
     notes: tuple[str, ...] = ()  # These lines tell the user how the input was understood.
+    times: Any = None  # This Arrow array shows the times that the split key "time" numbers from 1.
 
 
 class PythonSource(Rules, Memory):

@@ -7,17 +7,17 @@ from gnnbench.data.user.table import MISSING, among
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY, _YEAR = r"[0-3]?\d", r"[12]\d{3}"
-_TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|gmt|[-+]\d\d(:?\d\d)?))?"
+TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|gmt|[-+]\d\d(:?\d\d)?))?"
 _DATES = (
     rf"{_YEAR}[-/.]{_DAY}[-/.]{_DAY}",
     rf"{_DAY}([-/.]{_DAY}[-/.]{_YEAR}|/{_DAY}/\d\d)",
     rf"{_YEAR}([-/](0[1-9]|1[0-2])|[- ]?q[1-4]|-w\d\d)|(0?[1-9]|1[0-2])/{_YEAR}",
     rf"{_DAY}(st|nd|rd|th|\.)?[- ]?{_MONTH}[- ,]*({_YEAR}|\d\d)",
     rf"{_MONTH}[- ]({_DAY}(st|nd|rd|th)?,? )?{_YEAR}",
-    rf"{_MONTH} +{_DAY} {_TIME} {_YEAR}",
+    rf"{_MONTH} +{_DAY} {TIME} {_YEAR}",
     rf"{_YEAR}年\d\d?月(\d\d?日)?",
 )
-_PATTERN = rf"(?i)^(((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({'|'.join(_DATES)})(,?[ t]{_TIME})?|{_TIME})$"
+_PATTERN = rf"(?i)^(((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({'|'.join(_DATES)})(,?[ t]{TIME})?|{TIME})$"
 HEAD = 200
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gnnbench.data.dataset import Fold, Prepared
+from gnnbench.data.dataset import Fold, Prepared, labelled
 from gnnbench.data.describe import describe
 from gnnbench.data.finishing import finish
 from gnnbench.data.user.base import FileSource, Reading
@@ -64,7 +64,7 @@ class Draft:
             if self.benchmark.protocol.kind != "given":
                 raise
             raise InputError(f"{error} With {flag('folds', 10)}, folds are drawn in place of the data's own.") from None
-        return [*self.reading.notes, *_facts(prepared)]
+        return [*self.reading.notes, *_facts(prepared, self.reading.times)]
 
     def as_yaml(self, data: FileSource, folder: Path, named: bool = False) -> str:
         """Return the text of a benchmark file in `folder` that reads `data` just as this benchmark's data was read."""
@@ -87,7 +87,7 @@ def check_file_name(file: Path) -> None:
         raise InputError(f"The benchmark file should end in .yaml, such as {file.stem or 'my'}.yaml, not {file.name}.")
 
 
-def _facts(prepared: Prepared) -> Iterator[str]:
+def _facts(prepared: Prepared, times: Any) -> Iterator[str]:
     facts, benchmark, graphs = describe(prepared), prepared.benchmark, prepared.dataset.graphs
     aim = "prediction" if benchmark.task == "link" else "regression" if benchmark.regression else "classification"
     sizes = [count(facts["graphs"], "graph"), count(facts["nodes"], "node"), count(facts["edges"], "directed edge")]
@@ -100,6 +100,10 @@ def _facts(prepared: Prepared) -> Iterator[str]:
     twins = facts["twins"] or {}
     dataset = prepared.dataset
     known = np.isfinite(() if dataset.y is None else dataset.y)
+    names = dataset.class_names if facts["target"] == "classes" else ()
+    items = slice(None) if dataset.y is None else labelled(dataset.y)
+    keys = {name: values[items] for name, values in dataset.split_keys.items()}
+    groups = np.unique(keys.get("group", []), return_counts=True)[1]
     lines = {
         "Task": f"{benchmark.task} {aim}, scored by {benchmark.metric}",
         "Data": ", ".join(sizes),
@@ -113,6 +117,9 @@ def _facts(prepared: Prepared) -> Iterator[str]:
         + "; models get those of training links, and never those of held-out links" * (benchmark.task == "link"),
         "Targets": dataset.target_names and _counts(list(zip(dataset.target_names, known.sum(axis=0), strict=True))),
         "Positives" if several else "Classes": _counts(list((facts["class_balance"] or {}).items())),
+        "Positive": len(names) == 2
+        and names[1] not in ("1", "true", "yes")
+        and f"'{names[1]}'; the option `positive` can choose '{names[0]}'",
         "Gaps": known.ndim == 2 and not known.all() and f"{(~known).sum():,} of {known.size:,} labels",
         "Unlabelled": facts["unlabelled"] and count(facts["unlabelled"], benchmark.task),
         "Cleaned": _counts(list(facts["cleaned"].items())),
@@ -121,6 +128,8 @@ def _facts(prepared: Prepared) -> Iterator[str]:
         "Related": (related := _tests_with_a_relative(prepared))
         and f"{count(related, 'test molecule')} with a repeat, salt or stereoisomer outside the test part",
         "Folds": f"{facts['protocol']}; the first has {', '.join(f'{size:,} {part}' for part, size in parts.items())}",
+        "Times": "time" in keys and _time_ranges(keys["time"], times, parts),
+        "Groups": len(groups) and f"{len(groups):,}; the largest has {count(groups.max(), benchmark.task)}",
         "Own split": prepared.dataset.given_folds and benchmark.protocol.kind != "given" and "not used",
         "Too rare": rare and f"{_counts(rare)}: missing from some folds. {advice}",
         "Unbalanced": benchmark.metric == "accuracy"
@@ -128,6 +137,12 @@ def _facts(prepared: Prepared) -> Iterator[str]:
         and f"always guessing '{classes[-1][0]}' scores at least 80%. Consider the metric roc_auc.",
     }
     return (f"{key + ':':<12}{text}" for key, text in lines.items() if text)
+
+
+def _time_ranges(ranks: np.ndarray, times: Any, sizes: dict[str, int]) -> str:
+    """The parts follow one another in time, so their sizes say where each ends."""
+    parts = np.split(np.sort(ranks) - 1, np.cumsum([sizes["train"], sizes["val"]]))
+    return "; ".join(f"{name} {times[part[0]]} to {times[part[-1]]}" for name, part in zip(sizes, parts, strict=False))
 
 
 def _tests_with_a_relative(prepared: Prepared) -> int:

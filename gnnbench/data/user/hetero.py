@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from gnnbench.data.user.arrays import NAMES, Arrays
 from gnnbench.data.user.encoding import BAG_WIDTH
-from gnnbench.data.user.index_splits import MASKS, index_names
+from gnnbench.data.user.index_splits import MASKS, index_names, pop_split
 from gnnbench.data.user.limits import check_size
 from gnnbench.data.user.options import ArrayOptions, flag
 from gnnbench.data.user.pyg import WHERE, check_edges, given_masks, is_remark, refuse_split_links, to_numpy
@@ -74,15 +75,16 @@ def gather_typed(
     named |= _features("x", nodes, options, marks)
     if len(relations) > 1:
         named |= _features("edge_attr", relations, options, [])
+    of_graph = dict(graph.stores[0])
     if labelled and label:
         named[f"{labelled.name}_{label}"] = labelled.required(label)
         del labelled.values[label]
-        named |= _take_split(labelled, data, split, options)
+        named |= _take_split(labelled, of_graph, data, split, options)
         options = options.model_copy(update={"label": f"{labelled.name}_{label}"})
     for store in nodes if links else ():
         for key in ("y", *MASKS, *index_names(store.values, ())):
             store.values.pop(key, None)
-    of_graph = {key: np.zeros(0) for key, value in graph.stores[0].items() if not is_remark([value])}
+    of_graph = {key: np.zeros(0) for key, value in of_graph.items() if not is_remark([value])}
     for name, values in (*_common(relations).items(), *_others(relations), *_others(nodes), *of_graph.items()):
         if named.setdefault(name, values) is not values:
             raise InputError(f"{WHERE}: two of its arrays would be called '{name}'. Rename one of them.")
@@ -133,14 +135,15 @@ def _take_ignored(graph: "HeteroData", stores: list[_Store], options: ArrayOptio
     return {name: np.zeros(0) for name in names if name in options.ignore}
 
 
-def _take_split(kind: _Store, data: Any, split: Any, options: ArrayOptions) -> dict[str, np.ndarray]:
+def _take_split(
+    kind: _Store, of_graph: dict[str, Any], data: Any, split: Any, options: ArrayOptions
+) -> dict[str, np.ndarray]:
     """Return the masks of the labelled kind."""
-    keys = [key for key in (*MASKS, *index_names(kind.values, ())) if key in kind.values]
-    masks = {key: to_numpy(kind.values.pop(key)).copy() for key in keys if key in MASKS}
+    masks = {key: to_numpy(kind.values.pop(key)).copy() for key in MASKS if key in kind.values}
     if masks and split is None:
         return masks
-    listed = {key: kind.values.pop(key) for key in keys if key not in MASKS}
-    return given_masks(data, listed or None if split is None else split, len(kind.rows), options, kind.name)
+    own = pop_split(kind.values) or pop_split(of_graph, options.ignore)
+    return given_masks(data, own if split is None else split, len(kind.rows), options, kind.name)
 
 
 def _relations(
@@ -225,7 +228,8 @@ def _padded(parts: Mapping[_Store, np.ndarray], total: int) -> np.ndarray:
     given = np.concatenate(list(parts.values()))
     padded = np.empty((total, *given.shape[1:]), given.dtype)
     if 0 < len(given) < total:
-        padded[:] = np.sort(given, axis=0)[(len(given) - 1) // 2]
+        middle = (pd.notna(given).sum(axis=0, keepdims=True) - 1) // 2  # Gaps are sorted last.
+        padded[:] = np.take_along_axis(np.sort(given, axis=0), middle, axis=0)
     for store, values in parts.items():
         padded[store.rows.start : store.rows.stop] = values
     return padded

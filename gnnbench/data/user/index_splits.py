@@ -1,7 +1,7 @@
 """Turns splits that list their items' numbers, as OGB's do, into masks."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,35 @@ from gnnbench.errors import InputError
 
 MASKS = ("train_mask", "val_mask", "test_mask")
 _KEY = re.compile(r"(?:fold(?P<fold>\d+)_|idx_)?(?P<part>train|val|test)(?:id|idation)?(?P<end>_idx|_index|_indices)?")
+SPLIT_NAMES = (
+    "If it is part of a split, give just one split: either as train_mask, val_mask and test_mask, "
+    "or as the lists of numbers train_idx, val_idx and test_idx."
+)
 
 
 def index_names(names: Iterable[str], ignored: Collection[object]) -> list[str]:
     """Return those names that are like `train_idx`, `idx_train` or `fold0_train`."""
     return [name for name in names if "_" in name and _KEY.fullmatch(name) and name not in ignored]
+
+
+def is_named_like_split(name: object) -> bool:
+    return bool(re.search(r"(?i)(^|_)(train(ing)?|val(id|idation)?|test(ing)?|splits?)(_|$)", str(name)))
+
+
+def holds_split(value: Any) -> bool:
+    """Return whether an attribute is a dictionary that lists a training or test part, or holds such dictionaries."""
+    if isinstance(value, list | tuple):
+        return bool(value) and holds_split(value[0])
+    return isinstance(value, Mapping) and any(
+        (is_named_like_split(key) and not np.isscalar(part)) or holds_split(part) for key, part in value.items()
+    )
+
+
+def pop_split(store: MutableMapping[str, Any], ignored: Collection[object] = ()) -> Any:
+    """Remove and return the parts that a PyG object lists, one by one or else in a dictionary. None means no split."""
+    if listed := index_names(store, ignored):
+        return {name: store.pop(name) for name in listed}
+    return next((store.pop(name) for name in tuple(store) if name not in ignored and holds_split(store[name])), None)
 
 
 def as_masks(split: Any, items: int, where: str, to_numpy: Callable[[Any], np.ndarray] = np.asarray) -> dict:

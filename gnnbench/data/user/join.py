@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from gnnbench.data.dataset import Dataset, is_labelled
@@ -104,21 +105,24 @@ class Join:
 
     def read(self, regression: bool | None) -> Reading:
         ends = connect(self.edges, self.ends, self.nodes, self.id, self.graph_columns, self.task == "link")
-        dataset = self._dataset(ends, regression)
+        dataset, times = self._dataset(ends, regression)
         notes = tuple(line for roles in self.all for line in roles.notes())
         return Reading(
             dataset,
             settled_options(self.edges, self.nodes, self.graphs, self.graph_columns, self.task)
             | ({"bipartite": True} if ends.two_kinds else {}),
             notes,
+            times,
         )
 
-    def _dataset(self, ends: Connection, regression: bool | None) -> Dataset:
+    def _dataset(self, ends: Connection, regression: bool | None) -> tuple[Dataset, pa.Array | None]:
         names, edge_index = ends.names, ends.edge_index
         check_size(self.labelled.table.name, len(names), "nodes")
         targets = self._read_targets(regression)
         y, masks = (targets.y, targets.masks) if targets else (None, [])
-        keys = {} if y is None else read_split_keys(self.labelled, self.split_columns, is_labelled(y))
+        keyed = self.edges if y is None else self.labelled
+        needed = np.ones(len(keyed.table), bool) if y is None else is_labelled(y)
+        keys, times = read_split_keys(keyed, self.split_columns, needed)
         graph_of, count = np.zeros(len(names), np.int64), 1
         node_y, graph_names = y, None
         if y is not None and self.task == "graph":
@@ -138,10 +142,8 @@ class Join:
         graph_features = self.graph_features.encoded() if self.graph_features else None
         graph_width = sum(self.graph_features.counts().values()) if self.graph_features else 0
         edges = Edges(sorted_edges, self.weights, self.edge_features.encoded(), self.edges.table.locate)
-        times = None
-        if self.task == "link" and self.split_columns:
-            times = read_split_keys(self.edges, self.split_columns, np.ones(len(self.edges.table), bool))["time"]
-            edges, times = first_appearances(edges, times, len(names), self.options)
+        if self.task == "link" and keys:
+            edges, kept = first_appearances(edges, keys["time"], len(names), self.options)
         dataset = assemble(
             replace(features, x=x, cleaned=features.cleaned | left_out),
             edges,
@@ -161,13 +163,14 @@ class Join:
             graph_names=graph_names,
             plain_nodes=bool(ends.undescribed and features.kinds),
         )
-        if times is not None:
-            dataset = replace(dataset, split_keys={"time": times_of_links(dataset.graphs, edges.index, times)})
+        if self.task == "link" and keys:
+            of_links = times_of_links(dataset.graphs, edges.index, keys["time"][kept])
+            dataset = replace(dataset, split_keys={"time": of_links})
         if columns:
             columns.refuse_leaks(Leaks(dataset, edge_index, node_y), ends.undescribed)
         if self.graphs:
             refuse_spare_graph_columns(self.graphs, self.all, Leaks(dataset, edge_index, y))
-        return dataset
+        return dataset, times
 
     def _read_targets(self, regression: bool | None) -> Targets | None:
         roles = self.labelled

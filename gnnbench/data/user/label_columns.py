@@ -9,10 +9,11 @@ from gnnbench.data.dataset import is_labelled
 from gnnbench.data.user.labels import Labels, settle_unlabelled, spelt
 from gnnbench.data.user.options import Column, ColumnOptions, flag
 from gnnbench.data.user.roles import Roles
-from gnnbench.errors import InputError
+from gnnbench.errors import InputError, unknown
 
 LABELS = ("label", "class")  # the usual names of the column
 _YES, _NO = ("1", "true", "yes"), ("0", "-1", "false", "no")
+_NAME_YES = "name the one that means yes with --positive"
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +80,15 @@ def _yes_or_no(roles: Roles, columns: Sequence[int], labels: Sequence[Labels]) -
                 f"For quantities, pass {flag('metric', 'mae')}. Predict other classes one at a time.",
             )
     words = sorted({word for _, classes in labels for word in classes})
-    yes = _YES if positive is None else (spelt(positive),)
+    yes = _YES if positive is None else (spelt(positive, words),)
+    if positive is not None and yes[0] not in words:
+        raise unknown("class", positive, words)
     # Beside a 0 in another column, -1 may well be a gap.
     usual = {*words} <= {*_YES, *_NO} and not {"0", "-1"} <= {*words}
-    if not (usual if positive is None else len(words) == 2 and yes[0] in words):
+    if not (usual if positive is None else len(words) == 2):
         raise InputError(
             f"{table.name}: the labels hold the values {', '.join(words[:12])}. Write yes and no alike in all "
-            "columns, and unless they are 1 and 0, name the one that means yes with --positive."
+            + ("columns." if positive is not None else f"columns, and unless they are 1 and 0, {_NAME_YES}.")
         )
     # A gap has the class -1, which picks the NaN at the end.
     return np.column_stack([np.array([*np.isin(classes, yes), np.nan], np.float32)[y] for y, classes in labels])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gnnbench.data.user.encoding import Locate
-from gnnbench.data.user.labels import REGRESSION_FIX, Labels, encode_labels, without
+from gnnbench.data.user.labels import REGRESSION_FIX, ZERO_AS_GAP, Labels, encode_labels, without
 from gnnbench.data.user.options import Options, flag
 from gnnbench.errors import InputError
 
@@ -21,6 +21,10 @@ def encode_matrix(values: np.ndarray, regression: bool | None, options: Options,
     if options.positive is not None:
         raise InputError(f"The option --positive chooses one of two classes, and there are {width} labels. Remove it.")
     y, _ = without(encode_labels(values, True, locate), list(map(str, options.unlabelled or ())))
+    if len(blank := np.flatnonzero(np.isnan(y).all(axis=0))):
+        raise InputError(f"{locate(0)}: column {blank[0]}, counted from 0, has no label in any row. Remove the column.")
+    if not regression and np.isin(y[~np.isnan(y)], (-1, 1)).all():
+        y = y.clip(0)
     others = ~np.isin(y, (0, 1)) & ~np.isnan(y)
     if not regression and not others.any():
         return y.astype(np.float32), tuple(map(str, range(width)))
@@ -30,4 +34,5 @@ def encode_matrix(values: np.ndarray, regression: bool | None, options: Options,
         return y, ()
     row, value = int(others.any(axis=1).argmax()), f"{y[others][0]:g}"
     gap = f"If it means no label, pass {flag('unlabelled', *(options.unlabelled or ()), value)}. " * only_marks
+    gap += f"{ZERO_AS_GAP} " * (only_marks and value == "-1")
     raise InputError(f"{locate(row)}: each of {width} labels should be 0, 1 or NaN, not {value}. {gap}{REGRESSION_FIX}")

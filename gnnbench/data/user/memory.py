@@ -112,6 +112,8 @@ def from_pyg(
             raise InputError(f"A {task} task needs {needed}, but the data has {graphs:,}. Choose another task.")
         if split is not None and (task == "link" or folds is not None):
             raise InputError("`split` has no effect on a link task or with `folds`, where splits are drawn. Remove it.")
+        if split is not None and (options.time is not None or options.group is not None):
+            raise InputError("Both `split` and --time or --group say how to split the data. Keep one.")
         options = options.model_copy(update={"directed": task != "link" if directed is None else directed})
         return _in_memory(arrays, options, name, task, settings | {"metric": metric, "folds": folds})
 

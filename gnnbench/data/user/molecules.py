@@ -63,7 +63,7 @@ def read_molecules(table: Table, options: ColumnOptions, task: TaskName, regress
     labels, split_columns = take_labels(roles), take_split_columns(roles, skip_group=by_molecule)
     targets = read_targets(roles, labels, regression)
     columns = FeatureColumns(roles, options.features or ())
-    keys = read_split_keys(roles, split_columns, is_labelled(targets.y))
+    keys, times = read_split_keys(roles, split_columns, is_labelled(targets.y))
 
     molecules = _molecules(table, smiles, options.drop_invalid)
     graphs, rows = molecules.graphs, np.flatnonzero(molecules.valid)
@@ -84,7 +84,7 @@ def read_molecules(table: Table, options: ColumnOptions, task: TaskName, regress
         split_keys=keys | ({"group": keys["parent"]} if by_molecule else {}),
     )
     dataset = with_positive(dataset, options.positive if targets.y.ndim == 1 else None)
-    return Reading(dataset, _settled(roles), (*roles.notes(), *_notes(table, molecules)))
+    return Reading(dataset, _settled(roles), (*roles.notes(), *_notes(table, molecules)), times)
 
 
 def _molecules(table: Table, column: int, drop_invalid: bool) -> "Molecules":

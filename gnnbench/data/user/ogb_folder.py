@@ -47,7 +47,7 @@ class OgbFolder(ArrayOptions, FileSource):
         y = named.get(str(self.label or "y"))
         if regression is None and y is not None and y.shape[1:] == (1,) and not (y % 1 > 0).any():
             regression = False
-        split = None if task == "link" else self._split_folder()
+        split = None if task == "link" or self.time or self.group else self._split_folder()
         if split:
             parts = {part: _column(file) for part, file in _csv_files(split).items()}
             named |= as_masks(parts, counts[labelled], str(split))
@@ -135,8 +135,8 @@ def _numbers(file: Path, labels: int | None = None) -> np.ndarray:
             text = stream.read().removesuffix(b"\n") + b"\n"  # Arrow cannot read a lone line that has no end.
         options = csv.ReadOptions(autogenerate_column_names=True), csv.ParseOptions(ignore_empty_lines=labels is None)
         table = csv.read_csv(pa.BufferReader(text), *options)
-        # A comma at the end of each line makes a column with no values.
-        columns = [column for column in table.columns if column.type != pa.null()]
+        # A comma at the end of each line makes a column with no values. Any other such column keeps its place.
+        columns = table.columns[:-1] if table.columns[-1].type == pa.null() else table.columns
         values = np.column_stack([(c if c.type == pa.int64() else c.cast(pa.float64())).to_numpy() for c in columns])
     except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"Cannot read {file} ({str(error)[:200]}). {advice}") from None

@@ -44,6 +44,8 @@ class ArrayOptions(Options):
 
     codes: bool | None = None  # whether integer features name categories
     attributes: Names = ()  # These reach models by name, beside `x` and `edge_attr`.
+    time: Column | None = None
+    group: Column | None = None  # The items that share a value stay in one part.
 
 
 class ColumnOptions(Options):

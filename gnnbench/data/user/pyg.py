@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gnnbench.data.user.arrays import NAMES, Arrays
-from gnnbench.data.user.index_splits import MASKS, as_masks, index_names
+from gnnbench.data.user.index_splits import MASKS, as_masks, holds_split, pop_split
 from gnnbench.data.user.options import ArrayOptions, flag
 from gnnbench.errors import InputError
 
@@ -33,10 +33,10 @@ def gather(data: Any, options: ArrayOptions, links: bool, split: Any = None) -> 
     stores, named = [graph.to_dict() for graph in graphs], {}
     refuse_split_links(stores[0], options)
     if len(graphs) == 1 and not links and (split is not None or not stores[0].keys() & MASKS):
-        listed = {key: stores[0].pop(key) for key in index_names(stores[0], options.ignore)}
-        split = listed or None if split is None else split
+        own = pop_split(stores[0], options.ignore)
+        split = own if split is None else split
     chosen = (options.label, options.weight, *(options.features or ()), *(options.edge_features or ()))
-    chosen += (*(options.graph_features or ()), *options.attributes)
+    chosen += (*(options.graph_features or ()), *options.attributes, options.time, options.group)
     for key in dict.fromkeys(key for store in stores for key in store if key not in _STRUCTURE):
         values = [store.get(key) for store in stores]
         of_nodes = links and key in ("y", *MASKS) and _lengths(values) != counts["edge"]
@@ -146,7 +146,7 @@ def given_masks(data: Any, split: Any, items: int, options: ArrayOptions, kind: 
 def is_remark(values: Sequence[Any]) -> bool:
     """Text only describes its graph unless it is a category, and so does a number that no other graph has."""
     levels = len({value for value in values if isinstance(value, str)})
-    if 1 < levels <= len(values) / 2:
+    if 1 < levels <= len(values) / 2 or any(map(holds_split, values)):
         return False
     return all(isinstance(value, str | dict | None) or len(values) == to_numpy(value).size == 1 for value in values)
 

@@ -15,7 +15,7 @@ from gnnbench.data.user.label_columns import LABELS, label_names
 from gnnbench.data.user.limits import check_file, check_size
 from gnnbench.data.user.molecules import check_molecule_options, read_molecules
 from gnnbench.data.user.options import Column, ColumnOptions
-from gnnbench.data.user.table import Table
+from gnnbench.data.user.table import Table, plain
 from gnnbench.errors import InputError
 from gnnbench.spec.base import TaskName
 
@@ -38,7 +38,7 @@ class TableFiles(ColumnOptions, FileSource):
         if self.edges is None:
             assert self.graphs
             table = self._table(self.graphs, "molecules", (self.smiles, *labels), [("smiles",)])
-            return read_molecules(table, self, task, regression)
+            return read_molecules(table, _with_whole_names(self, [table]), task, regression)
         nodes = graphs = ids = None
         if self.nodes:
             columns = (self.id, *labels, *(self.features or ()))
@@ -67,6 +67,7 @@ class TableFiles(ColumnOptions, FileSource):
             edges = options._table(self.edges, "edges", columns, ENDS, ids)
             if options.header is None and not self.legacy:
                 refuse_count_line(edges)
+        options = _with_whole_names(options, [table for table in (edges, nodes, graphs) if table])
         return Join(edges, nodes, graphs, options, task).read(regression)
 
     def _table(
@@ -85,6 +86,25 @@ class TableFiles(ColumnOptions, FileSource):
             refuse_attribute_lines(file)
         named = [str(column) for column in (*columns, self.graph) if column and not str(column).isdecimal()]
         return read_delimited(file, Hints(named, usual, ids, self.header, self.decimal))
+
+
+def _with_whole_names(options: TableFiles, tables: Sequence[Table]) -> TableFiles:
+    """Join again the names such as "Dose, mg", which the command line parts at their commas."""
+
+    def exists(name: Column) -> bool:
+        return any(table.find(name) is not None for table in tables)
+
+    changes = {}
+    for key in ("features", "edge_features", "graph_features", "categorical", "ignore"):
+        names = list(getattr(options, key) or ())
+        for title in (title for table in tables for title in table.header or () if "," in title):
+            parts = list(map(plain, title.split(",")))
+            for start in range(len(names)):
+                given = names[start : start + len(parts)]
+                if list(map(plain, given)) == parts and not all(map(exists, given)):
+                    names[start : start + len(parts)] = [title]
+                    changes[key] = tuple(names)
+    return options.model_copy(update=changes)
 
 
 def _read_parquet(file: Path, unit: str, decimal: str | None) -> Table:

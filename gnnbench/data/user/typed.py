@@ -23,12 +23,11 @@ class Types:
         ]
 
     def completed(self, dataset: Dataset, node_type: np.ndarray) -> Dataset:
-        """Give every node a row of the labels, and make sure that models can tell the nodes of each kind apart."""
+        """Give every node a name and a row of the labels, and make sure that models can tell a kind's nodes apart."""
         x, nodes = dataset.graphs.x, self.labelled_nodes
         kinds = (x[node_type == kind] for kind in range(len(self.node_type_names)))
-        dataset = replace(
-            dataset, plain_nodes=bool(x.size) and any(len(rows) > 1 and _constant(rows).all() for rows in kinds)
-        )
+        plain = bool(x.size) and any(len(rows) > 1 and _constant(rows).all() for rows in kinds)
+        dataset = replace(dataset, plain_nodes=plain, node_names=self._names(node_type))
         if dataset.y is None:
             return dataset
         if not np.isin(dataset.graphs.edges[1], nodes).any():
@@ -40,6 +39,13 @@ class Types:
         y[nodes] = dataset.y
         folds = tuple(Fold(*(nodes[part] for part in vars(fold).values())) for fold in dataset.given_folds)
         return replace(dataset, y=y, given_folds=folds)
+
+    def _names(self, node_type: np.ndarray) -> np.ndarray:
+        """Name each node by its kind and its number within that kind, as in "paper:90"."""
+        names = np.empty(len(node_type), object)
+        for number, kind in enumerate(self.node_type_names):
+            names[node_type == number] = [f"{kind}:{node}" for node in range((node_type == number).sum())]
+        return names
 
 
 def _constant(rows: np.ndarray) -> np.ndarray:

@@ -113,3 +113,23 @@ def test_a_link_task_takes_one_relation_with_or_without_its_reverse():
 def test_faults_are_named(data, options, message):
     with pytest.raises(InputError, match=message):
         from_pyg(data, **options)
+
+
+def test_nodes_are_named_by_their_kind():
+    names = from_pyg(library(), split=SPLIT).dataset.node_names
+    assert names[[0, 20, 79, 80]].tolist() == ["author:0", "book:0", "book:59", "reader:0"]
+
+
+def test_other_kinds_get_the_median_of_the_known_values():
+    data = from_pyg(library(author_x=torch.tensor([1.0, 2, 7, *[np.nan] * 17])[:, None]), split=SPLIT)
+    assert data.dataset.cleaned["missing feature values"] == 17
+    assert set(data.dataset.graphs.x[20:, 0]) == {2}
+
+
+def test_the_labelled_kind_is_split_by_its_dictionary_or_by_its_times():
+    of_graph = library()
+    of_graph.split_idx = {part: {"book": ids} for part, ids in SPLIT.items()}
+    for data in (library(book_split=SPLIT), of_graph):
+        assert prepared(from_pyg(data)).folds[0].test.tolist() == list(range(65, 80))
+    by_time = from_pyg(library(book_year=2020 - BOOKS), time="book_year")
+    assert prepared(by_time).folds[0].test.tolist() == list(range(20, 26))

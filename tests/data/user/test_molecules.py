@@ -96,6 +96,21 @@ def test_the_forms_of_a_molecule_stay_in_one_part(new, forms, more):
     assert stay_together(new(f"--smiles smiles --label dose --metric mae {folds} {more}", graphs=table), range(4))
 
 
+@pytest.mark.parametrize(
+    "forms",
+    [
+        ["c1ccccc1CC", "[cH:1]1ccccc1CC", "[cH:3]1cccc[c:2]1[CH2:7]C"],
+        ["CCN1CCCCC1C", "CC[N:1]1CCCC[CH:2]1C", "[H:4]CCN1CCCCC1C"],
+        ["NCCc1ccccc1", "NCCc1ccccc1.OC(=O)[C@H](O)C(O)C(=O)O", "[NH3+]CCc1ccccc1.Cc1ccc(cc1)S(=O)(=O)[O-]"],
+        ["C[n+]1ccccc1", "C[n+]1ccccc1.[O-]S(=O)(=O)C(F)(F)F", "C[n+]1ccccc1.F[P-](F)(F)(F)(F)F"],
+        ["Cc1ccc(cc1)S(=O)(=O)O", "[Na+].Cc1ccc(cc1)S(=O)(=O)[O-]", "O.CO.Cc1ccc(cc1)S(=O)(=O)O"],
+    ],
+)
+def test_atom_maps_and_large_counter_ions_leave_the_parent_as_it_is(forms):
+    keys = read_smiles(forms).split_keys
+    assert keys["parent"].tolist() == keys["parent scaffold"].tolist() == [0, 0, 0]
+
+
 def test_scaffolds_stay_in_one_part_unless_molecules_are_the_groups(new):
     scaffolds = np.arange(48).reshape(12, 4)
     by_scaffold, by_molecule = (

@@ -115,3 +115,14 @@ def test_faults_are_named(tmp_path, changes, message):
 def test_a_file_beside_its_compressed_copy_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"both edge\.csv and edge\.csv\.gz"):
         read(write(write(tmp_path, GRAPHS, pack=True), {"raw/edge": GRAPHS["raw/edge"]}))
+
+
+def test_a_blank_column_of_labels_is_not_dropped(tmp_path):
+    with pytest.raises(InputError, match="column 1, counted from 0, has no label"):
+        read(write(tmp_path, GRAPHS | {"raw/graph-label": "0,,1\n1,,1\n1,,0\n0,,0\n"}))
+
+
+def test_a_file_of_times_takes_the_place_of_the_split(new, tmp_path):
+    folder = write(tmp_path / "ogb", NODES | {"raw/node_year": "2020\n2001\n2010\n2001\n"})
+    (fold,) = new(f"--ogb {folder} --time node_year").folds
+    assert [part.tolist() for part in vars(fold).values()] == [[1, 3], [2], [0]]

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from torch_geometric.data import Data
 
 import gnnbench
 from gnnbench.errors import InputError
@@ -32,6 +34,8 @@ def spelt(no, yes, gap=""):
         (spelt("FALSE", "TRUE"), ""),
         (spelt("0", "1", "-1"), "--unlabelled -1"),
         (spelt("inactive", "active"), "--positive active"),
+        (spelt("No", "Yes"), "--positive Yes"),
+        (spelt("-1", "1", "0"), "--unlabelled 0"),
         (spelt("1", "0"), "--positive 0"),
     ],
 )
@@ -60,6 +64,8 @@ def test_a_comma_may_belong_to_a_name(new):
     ("table", "message"),
     [
         (nodes(spelt("0", "1", "-1")), "could be a class, or mean that there is no label"),
+        (nodes(spelt("-1", "1", "0")), "0 means no label, pass `--unlabelled 0`"),
+        (nodes(np.nan_to_num(SIZES, nan=-999)), "'-999' could be a value.*--unlabelled -999"),
         (nodes(YES, b=spelt("-1", "1")[:, 1]), "hold the values -1, 0, 1"),
         (nodes(spelt("inactive", "active")), "means yes with --positive"),
         (nodes(SIZES // 1), "in column 'a' is one of .* different values.*--metric mae"),
@@ -72,6 +78,54 @@ def test_a_comma_may_belong_to_a_name(new):
 def test_questions(new, table, message):
     with pytest.raises(InputError, match=message):
         new(LINE, edges=EDGES, nodes=table)
+
+
+def from_matrix(y, **options):
+    return gnnbench.from_pyg(Data(edge_index=torch.tensor(EDGES.to_numpy().T), y=y, num_nodes=60), folds=2, **options)
+
+
+def test_a_matrix_may_say_no_with_minus_one():
+    signs = YES * 2 - 1
+    np.testing.assert_array_equal(from_matrix(signs).dataset.y, YES)
+    with pytest.raises(InputError, match=r"0 means no label, pass `unlabelled=\['0'\]`"):
+        from_matrix(np.nan_to_num(signs))
+    np.testing.assert_array_equal(from_matrix(np.nan_to_num(signs).astype(int), unlabelled=[0]).dataset.y, YES)
+
+
+@pytest.mark.parametrize("y", [SIZES, SIZES[:, 0] * 500 + 0.5])
+@pytest.mark.parametrize("marker", [-999, -1, 99999])
+def test_a_marker_among_numbers_is_asked_about(y, marker):
+    marked = np.nan_to_num(y, nan=marker)
+    with pytest.raises(InputError, match=f"'{marker}' could be a value"):
+        from_matrix(marked)
+    np.testing.assert_array_equal(from_matrix(marked, unlabelled=[marker]).dataset.y, y)
+    np.testing.assert_array_equal(from_matrix(marked, unlabelled=[]).dataset.y, marked)
+
+
+@pytest.mark.parametrize("y", [np.linspace(-2, 2, 60).clip(-1, 1), np.linspace(0, 120, 60).clip(0, 99)])
+def test_the_end_of_a_scale_is_no_marker(y):
+    np.testing.assert_array_equal(from_matrix(y).dataset.y, y)
+
+
+@pytest.mark.parametrize(
+    ("y", "early", "late", "held"), [(SIZES, np.nan, 0.5, "no value"), (YES, 0, 1, "one class only")]
+)
+def test_a_label_that_cannot_be_learnt_is_not_scored(new, y, early, late, held):
+    rows = np.arange(60)
+    table = nodes(y, b=np.where(rows < 50, early, rows % 2 * late), when=rows)
+    with pytest.raises(InputError, match=f"label 'b' has {held} in the training part of fold 0"):
+        new("--label a,b --time when", edges=EDGES, nodes=table)
+
+
+def test_new_names_the_positive_class(new):
+    new("--label a --folds 2", edges=EDGES, nodes=nodes(spelt("inactive", "active")))
+    assert "Positive:   'inactive'" in new.said
+
+
+def test_a_comma_may_belong_to_a_features_name(new):
+    table = nodes(YES, **{"Dose, mg": np.cos(np.arange(60)), "Note, free": np.tan(np.arange(60))})
+    for line in ("--features 'Dose, mg,x'", "--features x --features 'Dose, mg'", "--ignore 'Note, free'"):
+        assert new(f"{LINE} {line}", edges=EDGES, nodes=table).dataset.graphs.x.shape[1] == 2
 
 
 def test_the_rows_of_a_graph_must_agree_on_every_label(new):
