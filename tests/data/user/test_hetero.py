@@ -7,6 +7,7 @@ from torch_geometric.transforms import RandomLinkSplit, ToUndirected
 from gnnbench.data.prepare import prepare
 from gnnbench.data.user.memory import from_pyg
 from gnnbench.errors import InputError
+from gnnbench.planning.evaluator import Evaluator
 from gnnbench.spec.catalog import load_benchmark
 
 BOOKS = torch.arange(60)
@@ -48,12 +49,13 @@ def test_the_kinds_become_one_graph_as_pyg_numbers_it(tmp_path, capsys):
     assert "y" in typed["book"] and "x" in typed["author"]
 
 
-def test_the_features_of_an_unlabelled_kind_lose_their_unit_and_are_not_scaled_on_the_training_nodes():
+def test_the_features_of_an_unlabelled_kind_are_standardised_on_all_nodes():
     years = library()["author"].x
     for x in (years, years * 100 - 7):
-        dataset = prepared(from_pyg(library(author_x=x, reader_x=BOOKS[:30, None] / 7))).dataset
-        assert dataset.continuous[:4].tolist() == [False, True, True, False]
-        np.testing.assert_allclose(dataset.graphs.x[:20, :1], (years - years.min()) / np.ptp(years.numpy()), atol=1e-5)
+        evaluator = Evaluator(prepared(from_pyg(library(author_x=x))))
+        shift, factor = evaluator.task.fit(evaluator.split(0, "final").train).scalers["x"][:, 0]
+        column = (evaluator.problem.graphs.x[:, 0] - shift) * factor
+        assert (column.mean(), column.std()) == pytest.approx((0, 1), abs=1e-3)
 
 
 @pytest.mark.parametrize("form", ["masks", "indices", "ogb"])
