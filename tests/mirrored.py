@@ -1,8 +1,12 @@
 """Reading back what MLflow holds."""
 
 import importlib
+import json
 import sqlite3
 from contextlib import closing
+
+from gnnbench.report.formats import render
+from gnnbench.report.results import load
 
 
 def client(place):
@@ -11,18 +15,18 @@ def client(place):
     return tracking.MlflowClient(place if isinstance(place, str) else tracking.sqlite_uri(place / "mlflow.db"))
 
 
-def runs(place):
+def runs(place, benchmark=None):
     """The active runs by (experiment, name). Fails if one is there twice."""
     mlflow, found = client(place), {}
-    for experiment in mlflow.search_experiments():
+    for experiment in mlflow.search_experiments(filter_string=benchmark and f"name = '{benchmark}'"):
         for run in mlflow.search_runs([experiment.experiment_id], max_results=50_000):
             assert found.setdefault((experiment.name, run.info.run_name), run) is run
     return found
 
 
-def contents(place):
+def contents(place, benchmark=None):
     """All that two mirrors of the same results must agree in."""
-    mlflow, found = client(place), runs(place)
+    mlflow, found = client(place), runs(place, benchmark)
     names = {run.info.run_id: name for name, run in found.items()}
     return {
         name: {
@@ -36,6 +40,15 @@ def contents(place):
     }
 
 
+def view(place, benchmark, name="leaderboard"):
+    """The runs that a saved view lists, in its order."""
+    mlflow = client(place)
+    experiment = mlflow.get_experiment_by_name(benchmark)
+    state = json.loads(json.loads(experiment.tags[f"mlflow.sharedViewState.{name}"])["state"])
+    order = f"{state['orderByKey']} {'ASC' if state['orderByAsc'] else 'DESC'}"
+    return mlflow.search_runs([experiment.experiment_id], state["searchFilter"], order_by=[order])
+
+
 def history(mlflow, run, key):
     return sorted((point.step, point.value) for point in mlflow.get_metric_history(run.info.run_id, key))
 
@@ -44,6 +57,13 @@ def artifacts(folder, run):
     """The files of a run in the folder's own database, by name."""
     root = folder / "mlartifacts" / run.info.artifact_uri.removeprefix("mlflow-artifacts:/")
     return {file.relative_to(root).as_posix(): file.read_bytes() for file in root.rglob("*") if file.is_file()}
+
+
+def summarise(folder):
+    """Leave current reports as `run` does, but with a page that takes no time to draw."""
+    (folder / "leaderboard.csv").write_bytes(render(load(folder), "csv").encode())
+    (folder / "report.html").write_text("<p>report")
+    return folder
 
 
 def finished_count(folder):

@@ -26,6 +26,6 @@ def sync(
     try:
         count = Mirror(out, address, log_trials).repair()
     except MirrorError as error:
-        say(f"{error} Run this command again once that is mended.")
+        say(str(error))
         raise typer.Exit(1) from None
     say(f"MLflow at {address.name} is up to date: {count} result{'s' * (count != 1)}.")

@@ -1,6 +1,7 @@
 """Works out where the mirror goes, and keeps any credentials apart from the address."""
 
 import os
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -10,7 +11,8 @@ from gnnbench.errors import InputError
 DATABASE = "mlflow.db"
 ARTIFACTS = "mlartifacts"
 SQLITE = "sqlite:///"
-VIEW = "leaderboard"  # the name of each experiment's saved view
+LEADERBOARD_VIEW, TRIALS_VIEW = "leaderboard", "trials"
+VIEW_TAG = "mlflow.sharedViewState."  # An experiment keeps a saved view in a tag of this name and the view's.
 # MLflow reaches out to the internet unless told not to.
 OFFLINE = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -23,11 +25,21 @@ class MirrorError(RuntimeError):
     """MLflow failed at an address. The message holds no credentials."""
 
 
+class DeletedExperimentError(MirrorError):
+    """The user deleted an experiment. Its name stays taken, so its benchmark cannot be mirrored."""
+
+
 @dataclass(frozen=True)
 class Address:
     name: str  # It holds no credentials, so it is safe to show and to store.
     database: Path | None = None  # This is None for a server, whose URL is `name`.
     credentials: dict[str, str] = field(default_factory=dict, repr=False)  # as MLflow's environment variables
+
+
+def deletion_notice(benchmark: str, experiment: str, address: Address) -> str:
+    uri = f"{SQLITE}{address.database}" if address.database else address.name
+    restore = f"MLFLOW_TRACKING_URI={shlex.quote(uri)} mlflow experiments restore --experiment-id {experiment}"
+    return f"The experiment '{benchmark}' was deleted in MLflow, and is left out. To restore it: `{restore}`."
 
 
 def local(folder: Path) -> Address:

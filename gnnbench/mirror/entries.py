@@ -13,7 +13,7 @@ from gnnbench.store.ledger import Ledger
 from gnnbench.store.records import CURVES, ResultRecord
 
 Series = dict[int, float]  # a metric's values, by step
-LOGGED_COLUMNS = ("std", "ci_low", "ci_high", "n", "seconds", "parameters", "published")
+LOGGED_COLUMNS = ("mean", "std", "ci_low", "ci_high", "n", "seconds", "parameters", "published")
 SPEED_COLUMNS = ("seconds_per_epoch", "edges_per_second")
 
 

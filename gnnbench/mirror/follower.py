@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gnnbench.errors import InputError
-from gnnbench.mirror.address import MirrorError, resolve
+from gnnbench.mirror.address import DeletedExperimentError, MirrorError, resolve
 
 POLL_SECONDS = 3
 RETRY_SECONDS = 120
@@ -37,24 +37,20 @@ def listen(pipe: int, finished: threading.Event) -> None:
 
 def follow(folder: Path, tracking_uri: str | None, log_trials: bool, finished: threading.Event) -> None:
     # These imports are slow, so they come after the priority is lowered and the parent is being watched.
-    from gnnbench.mirror.sync import Mirror, ended_results
-    from gnnbench.store.records import ResultRecord
+    from gnnbench.mirror.sync import Mirror
 
     mirror = Mirror(folder, resolve(folder, tracking_uri), log_trials)
-    seen: list[ResultRecord] = []
     pause = POLL_SECONDS
     while not finished.wait(pause):
         pause = POLL_SECONDS
         try:
-            if (ended := ended_results(folder)) != seen:
-                mirror.add_new_results()
-                seen = ended
+            mirror.add_new_results()
+        except (DeletedExperimentError, InputError):  # The other benchmarks were sent, or there is no ledger yet.
+            pass
         except MirrorError:
             if finished.is_set():  # Training is over, and the user should not wait for a silent server twice.
                 raise
             pause = RETRY_SECONDS
-        except InputError:  # There is no ledger yet.
-            pass
     mirror.catch_up()
 
 

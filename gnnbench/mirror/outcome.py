@@ -1,6 +1,7 @@
 """An outcome is an ended result as the ledger has it now. Its digests tell whether MLflow has it too."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +10,10 @@ from pathlib import Path
 import pandas as pd
 
 from gnnbench.digest import digest
+from gnnbench.mirror.summary import Summary
+from gnnbench.report.formats import LEADERBOARD, PAGE
 from gnnbench.store.records import ResultRecord
 
-PAGE = "report.html"
-REPORTS = ("leaderboard.csv", PAGE)
 TABLES = {"search": "trials.json", "final": "final_runs.json"}
 
 
@@ -20,7 +21,9 @@ TABLES = {"search": "trials.json", "final": "final_runs.json"}
 class Outcome:
     record: ResultRecord
     runs: pd.DataFrame
+    earlier: bool  # whether a later result has replaced it
     files: dict[str, Path]  # by artifact name
+    summary: Summary | None
 
     @cached_property
     def key(self) -> str:
@@ -34,6 +37,7 @@ class Outcome:
         record = self.record
         return record.model_dump(include={"benchmark", "version", "task", "metric", "model"}) | {
             "data_digest": record.data and record.data.digest,
+            "earlier": self.earlier,
             "mlflow.source.name": "gnnbench",
             "gnnbench.result": record.key,
             "gnnbench.outcome": self.key,
@@ -42,24 +46,34 @@ class Outcome:
         }
 
     @cached_property
-    def file_digests(self) -> dict[str, str]:
-        return {name: hashlib.sha256(file.read_bytes()).hexdigest() for name, file in self.files.items()}
+    def files_digest(self) -> str:
+        """It leaves out the page, which holds the time of the latest command and otherwise follows the leaderboard."""
+        contents = {name: file.read_bytes() for name, file in self.files.items()}
+        contents |= {LEADERBOARD: self.summary.leaderboard} if self.summary else {}
+        return digest({name: hashlib.sha256(content).hexdigest() for name, content in contents.items()})
 
     @property
     def stages(self) -> dict[str, pd.DataFrame]:
         """The runs of each stage that has any, by the name of its table."""
         return {TABLES[str(stage)]: runs for stage, runs in self.runs.groupby("stage")}
 
+    @property
+    def artifact_names(self) -> set[str]:
+        return {*self.stages, *self.files, *((LEADERBOARD, PAGE) if self.summary else ())}
+
     def artifacts(self) -> Iterator[tuple[str, bytes]]:
         for name, runs in self.stages.items():
             yield name, _table(runs)
         for name, file in self.files.items():
             yield name, file.read_bytes()
+        if self.summary:
+            yield LEADERBOARD, self.summary.leaderboard
+            yield PAGE, self.summary.page
 
 
 def files_of(folder: Path, result: str) -> dict[str, Path]:
-    """Return the folder's reports, and what `inspect` wrote for one result."""
-    files = {name: folder / name for name in REPORTS}
+    """Return what `inspect` wrote for one result."""
+    files: dict[str, Path] = {}
     for inspected in sorted(folder.glob(f"inspect/{result[:12]}-*")):
         files |= {f"inspect/{file.relative_to(inspected).as_posix()}": file for file in inspected.rglob("*")}
     return {name: file for name, file in files.items() if file.is_file()}
@@ -68,7 +82,10 @@ def files_of(folder: Path, result: str) -> dict[str, Path]:
 def _table(runs: pd.DataFrame) -> bytes:
     """Write the JSON that MLflow's UI shows as a table. It opens on the first four columns, so those matter most."""
     searched = runs["stage"].iloc[0] == "search"
-    first = ["trial", "val", "params"] if searched else ["repeat", "test", "val", "params"]
-    columns = ["fold", *first, "status", "reason", "val_loss", "best_epoch", "epochs", "seconds", "seed", "key"]
-    table = runs.rename(columns={"position": first[0]})[columns]
+    first = ["fold", "trial", "val", "status"] if searched else ["fold", "repeat", "test", "val", "status"]
+    last = ["reason", "val_loss", "best_epoch", "epochs", "seconds", "seed", "key"]
+    # As objects, whole numbers stay whole in a column that some runs lack.
+    params = pd.DataFrame(list(map(json.loads, runs["params"])), runs.index, dtype=object)
+    params = params.rename(columns={name: f"params.{name}" for name in first + last})
+    table = pd.concat([runs.rename(columns={"position": first[1]})[first], params, runs[last]], axis=1)
     return table.to_json(orient="split", index=False, double_precision=15).encode()

@@ -2,6 +2,7 @@ import shutil
 import time
 
 import ledgers
+import mirrored
 import pytest
 
 
@@ -9,6 +10,12 @@ import pytest
 def no_settings(monkeypatch):
     for name in ("GNNBENCH_TRACKING_URI", "MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"):
         monkeypatch.setenv(name, "")
+
+
+@pytest.fixture(autouse=True)
+def quick_page(monkeypatch):
+    """Drawing a page takes seconds, so in this process it only lists the models."""
+    monkeypatch.setattr("gnnbench.report.page.page", lambda results, **_: " ".join(results.leaderboard()["model"]))
 
 
 @pytest.fixture
@@ -19,8 +26,7 @@ def fresh(tmp_path):
         ledgers.result("gcn", [[0.7, 0.8], [0.9, 0.9]], trials=3),
         ledgers.result("a_b&<i>|'", [[0.5, 0.6, 0.7]], benchmark="../links", task="link", metric="hits@10"),
     )
-    (folder / "leaderboard.csv").write_text("model,mean\n")
-    (folder / "report.html").write_text("<p>report")
+    mirrored.summarise(folder)
     return folder
 
 

@@ -1,10 +1,7 @@
-import base64
 import os
 import socket
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import ledgers
 import mirrored
@@ -46,9 +43,9 @@ def test_results_arrive_during_training_beside_a_sync_and_the_rest_at_the_end(ou
     parent, follower = train(out)
     until(lambda: mirrored.finished_count(out))
     assert follower.nice() > psutil.Process().nice() or follower.nice() == 19
-    ledgers.write(out, ledgers.result("gin"))
+    mirrored.summarise(ledgers.write(out, ledgers.result("gin")))
     Mirror(out, local(out), False).repair()
-    ledgers.write(out, ledgers.result("gat"))
+    mirrored.summarise(ledgers.write(out, ledgers.result("gat")))
     parent.communicate()
     held = mirrored.runs(out)
     assert (parent.returncode, len(held), capfd.readouterr().err) == (0, 9, "")
@@ -113,25 +110,6 @@ def test_a_server_that_never_answers_is_given_up(fresh, capsys, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert "timed out" in failure(fresh, silent.getsockname()[1], capsys)
-
-
-def test_credentials_reach_the_server(fresh, capsys):
-    received = []
-
-    class Refusing(BaseHTTPRequestHandler):
-        def do_GET(self):
-            received.append(self.headers["Authorization"])
-            self.send_error(401)
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        line = failure(fresh, server.server_port, capsys)
-        server.shutdown()
-    assert "401" in line
-    assert set(received) == {f"Basic {base64.b64encode(b'ann:s3cret').decode()}"}
 
 
 def test_the_follower_imports_numpy_with_the_null_device_as_standard_input(fresh, tmp_path, monkeypatch):

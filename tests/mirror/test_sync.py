@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from dataclasses import replace
 from itertools import count
@@ -77,7 +78,13 @@ def test_artifacts_are_the_tables_the_reports_and_later_figures(out):
     assert files["inspect/tsne.png"] == b"figure"
     trials = json.loads(files["trials.json"])
     assert len(trials["data"]) == 6
-    assert "params" in trials["columns"] and "test" not in trials["columns"]
+    assert not {"params", "test"} & set(trials["columns"])
+    for name in ("trials.json", "final_runs.json"):
+        table, runs = json.loads(files[name]), load(out).runs.query("model == 'gcn'")
+        expected = runs["params"][runs["stage"] == ("search" if name == "trials.json" else "final")]
+        for row, params in zip(table["data"], expected, strict=True):
+            cells = dict(zip(table["columns"], row, strict=True))
+            assert {key: cells[key] for key in ledgers.RECIPE} == pytest.approx(json.loads(params))
     assert set(mirrored.artifacts(out, held["../links", ODD])) == {"final_runs.json", "leaderboard.csv", "report.html"}
 
 
@@ -122,16 +129,25 @@ def test_a_cut_after_any_write_is_mended_without_a_duplicate(tmp_path, empty_mlf
     for last in count():
         folder, writes = shutil.copytree(untouched, tmp_path / str(last)), count()
         with monkeypatch.context() as patch:
-            for name in ("create_experiment", "create_run", "log_batch", "set_terminated", "log_inputs", "set_tag"):
+            for name in (
+                "create_experiment",
+                "create_run",
+                "log_batch",
+                "set_terminated",
+                "log_inputs",
+                "set_tag",
+                "set_experiment_tag",
+            ):
                 patch.setattr(client, name, cutting(getattr(client, name), writes, last))
             try:
                 mirror(folder, log_trials=True).catch_up()
                 break
             except MirrorError:
                 pass
-        assert mirror(folder, log_trials=True).catch_up() == 1
+        mirror(folder, log_trials=True).catch_up()
+        assert len(mirrored.view(folder, "toy")) == len(mirrored.view(folder, "toy", "trials")) == 1
         assert mirrored.contents(folder) == expected
-    assert last == 12
+    assert last == 15
 
 
 def test_a_retried_failure_replaces_its_first_attempt(out):
@@ -142,7 +158,7 @@ def test_a_retried_failure_replaces_its_first_attempt(out):
     first = mirrored.runs(out)["toy", "gin"]
     assert (first.info.status, first.data.tags["status"]) == ("FAILED", "1/2")
     ledgers.write(out, (record, runs))
-    assert mirror(out).catch_up() == 1
+    assert mirror(out).add_new_results() == 1
     second = mirrored.contents(out)["toy", "gin"]
     assert (second["status"], second["metrics"]["test_accuracy"]) == ("FINISHED", [(0, 0.6)])
 
@@ -180,17 +196,75 @@ def test_folders_that_share_a_database_keep_each_others_runs(tmp_path, empty_mlf
         Mirror(folder, resolve(folder, f"sqlite:///{tmp_path}/mlflow.db"), False).catch_up()
     found = mirrored.client(tmp_path).search_runs(["1"], "tags.kind = 'model'")
     assert sorted(run.data.metrics["test_accuracy"] for run in found) == [0.5, 0.6]
+    assert [run.data.metrics["mean"] for run in mirrored.view(tmp_path, "toy")] == [0.6]
 
 
-def test_repair_restores_a_deleted_run_and_names_a_deleted_experiment(out):
+def test_repair_restores_a_deleted_run(out):
     mirror(out).catch_up()
     before, run = mirrored.contents(out), mirrored.runs(out)["toy", "gcn"]
     mirrored.client(out).delete_run(run.info.run_id)
     mirror(out).repair()
     assert mirrored.contents(out) == before
-    mirrored.client(out).delete_experiment(run.info.experiment_id)
-    with pytest.raises(MirrorError, match="'toy' was deleted; restore it"):
+
+
+def test_a_deleted_experiment_is_named_and_the_others_go_on(out):
+    mirror(out).catch_up()
+    mirrored.client(out).delete_experiment("1")
+    ledgers.write(out, ledgers.result("gin"), ledgers.result("gin", benchmark="later"))
+    following = mirror(out)
+    with pytest.raises(MirrorError, match=r"'toy' was deleted.*mlflow experiments restore --experiment-id 1`\.$"):
+        following.add_new_results()
+    assert following.add_new_results() == 0
+    assert len(mirrored.view(out, "later")) == 1
+    mirrored.client(out).restore_experiment("1")
+    mirror(out).catch_up()
+    assert {run.info.run_name for run in mirrored.view(out, "toy")} == {"gcn", "gin"}
+
+
+@pytest.mark.parametrize("damage", ["text", "cut short", "a page of zeros"])
+def test_a_damaged_database_gets_one_line_whose_remedy_works(out, damage):
+    database = out / "mlflow.db"
+    whole = database.read_bytes()
+    zeroed = whole[:8192] + bytes(4096) + whole[12288:]
+    database.write_bytes(damaged := {"text": b"text" * 99, "cut short": whole[:50_000]}.get(damage, zeroed))
+    with pytest.raises(MirrorError, match=r"^[^\n]*mlflow.db is damaged. Move it away[^\n]*$"):
         mirror(out).repair()
+    assert database.read_bytes() == damaged
+    if damage == "text":
+        database.rename(out / "damaged.db")
+        assert mirror(out).catch_up() == 2
+
+
+def test_lost_artifacts_are_restored(out):
+    mirror(out).catch_up()
+    run = mirrored.runs(out)["toy", "gcn"]
+    before = mirrored.artifacts(out, run)
+    next(out.rglob("trials.json")).unlink()
+    mirror(out).repair()
+    assert mirrored.artifacts(out, run) == before
+    shutil.rmtree(out / "mlartifacts")
+    mirror(out).catch_up()
+    assert mirrored.artifacts(out, run) == before
+
+
+@pytest.mark.parametrize("killed", ["while training", "between the two reports"])
+def test_the_reports_are_current_after_a_killed_run(out, killed):
+    ledgers.write(out, ledgers.result("gin"))
+    if killed == "between the two reports":
+        os.utime(mirrored.summarise(out) / "report.html", (0, 0))
+    mirror(out).catch_up()
+    files = mirrored.artifacts(out, mirrored.runs(out)["toy", "gin"])
+    assert b"gin" in files["report.html"] and b"toy,gin," in files["leaderboard.csv"]
+    assert (out / "report.html").read_text() == "<p>report"
+
+
+def test_a_hyperparameter_named_like_a_column_keeps_both(out):
+    record, runs = ledgers.result("gin", [[0.5]])
+    ledgers.write(out, (record, {place: replace(run, params={"epochs": 200}) for place, run in runs.items()}))
+    mirror(out).catch_up()
+    table = json.loads(mirrored.artifacts(out, mirrored.runs(out)["toy", "gin"])["final_runs.json"])
+    cells = dict(zip(table["columns"], *table["data"], strict=True))
+    assert (cells["params.epochs"], cells["epochs"]) == (200, 5)
 
 
 def test_a_folder_without_a_ledger_is_refused_and_left_alone(tmp_path):
