@@ -57,13 +57,19 @@ def _announce(
     folder: Path, port: int, log_trials: bool, process: subprocess.Popen[bytes], caught_up: threading.Event
 ) -> None:
     """This has a thread of its own, since the mirror may wait for that of a `run`, which has a low priority."""
+    at_start = {record.benchmark for record in ended_results(folder)}
     if not caught_up.wait(GRACE_SECONDS):
         say(f"Serving http://{server.HOST}:{port}, while the mirror catches up.")
     announced: set[str] = set()
     say_once = cache(say)
     while process.returncode is None:
+        expected = at_start if caught_up.is_set() else set()
         for benchmark in dict.fromkeys(record.benchmark for record in ended_results(folder)):
-            if benchmark in announced or not (found := server.experiment(port, benchmark)):
+            if benchmark in announced:
+                continue
+            if not (found := server.experiment(port, benchmark)):
+                if benchmark in expected:
+                    say_once(f"MLflow has no experiment '{benchmark}'. `gnnbench sync` writes it again.")
                 continue
             identity = found["experiment_id"]
             if found["lifecycle_stage"] == "deleted":

@@ -12,6 +12,8 @@ from gnnbench.report.scores import Result
 
 STANDING = ("ranked", "place", "rank", "verdict", "table")  # the tags that change as other results come and go
 UNRANKED = {"ranked": "False"}
+RANKED = "tags.kind = 'model' and tags.ranked = 'True'"
+CURRENT_TRIALS = "tags.kind = 'trial' and tags.earlier = 'False'"
 
 
 @dataclass(frozen=True)
@@ -44,21 +46,17 @@ def mlflow_key(name: str) -> str:
 
 
 def _views(boards: Sequence[Leaderboard]) -> dict[str, str]:
-    """A browser keeps one choice of columns for an experiment, so the views share theirs. Empty ones are not shown."""
     validation = _columns("metrics", dict.fromkeys(f"val_{board.shared.metric}" for board in boards))
-    columns = [
-        *_columns("tags", ["rank"]),
-        # `mean` always belongs with `std`, whichever metric ranks the row.
-        *_columns("metrics", ["mean", "std", "n"]),
-        *validation,
-        *_columns("tags", ["metric", "verdict", "table", "status"]),
-        *_columns("params", ["trials", "seeds", *_searched(result for board in boards for result in board.results)]),
-    ]
-    models, trials = "tags.kind = 'model' and tags.ranked = 'True'", "tags.kind = 'trial' and tags.earlier = 'False'"
+    searched = _searched(result for board in boards for result in board.results)
+    trials = [*validation, *_columns("tags", ["status"]), *_columns("params", searched)]
+    # `mean` always belongs with `std`, whichever metric ranks the row.
+    models = [*_columns("tags", ["rank"]), *_columns("metrics", ["mean", "std", "n"])]
+    models += [*_columns("tags", ["metric", "verdict", "table"]), *_columns("params", ["trials", "seeds"])]
     ascending = not boards[0].metric.higher_is_better
+    # A browser keeps one choice of columns for an experiment, so each view has the other's after its own.
     return {
-        VIEW_TAG + LEADERBOARD_VIEW: _view("Leaderboard", models, columns, "tags.`place`", ascending=True),
-        VIEW_TAG + TRIALS_VIEW: _view("Trials", trials, columns, validation[0], ascending),
+        VIEW_TAG + LEADERBOARD_VIEW: _view("Leaderboard", RANKED, models + trials, "tags.`place`", ascending=True),
+        VIEW_TAG + TRIALS_VIEW: _view("Trials", CURRENT_TRIALS, trials + models, validation[0], ascending),
     }
 
 
@@ -76,6 +74,13 @@ def _columns(kind: str, names: Iterable[str]) -> list[str]:
 
 
 def _view(name: str, search: str, columns: list[str], order: str, ascending: bool) -> str:
-    state = {"searchFilter": search, "selectedColumns": columns, "orderByKey": order, "orderByAsc": ascending}
+    state = {
+        "searchFilter": search,
+        "orderByKey": order,
+        "orderByAsc": ascending,
+        "selectedColumns": columns,
+        "columnOrder": columns,
+        "columnWidths": {"tags.`verdict`": 130, "tags.`table`": 260},
+    }
     # MLflow lists a view in its menu if it has a name and a `state`. Older versions read the settings beside those.
-    return json.dumps(state | {"name": name, "createdAt": 0, "state": json.dumps(state | {"columnOrder": columns})})
+    return json.dumps(state | {"name": name, "createdAt": 0, "state": json.dumps(state)})

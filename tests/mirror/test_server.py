@@ -191,6 +191,7 @@ def page():
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
+        # The table makes no cells for columns that are out of sight.
         page = browser.new_page(viewport={"width": 1900, "height": 950})
         page.set_default_timeout(60_000)
         # Asked about its assistant, the server could look for language models on this machine.
@@ -216,7 +217,6 @@ def test_the_link_shows_the_leaderboard_also_after_reload_and_back(ui, page):
 
     page.goto(ui.links[0][0])
     expect_leaderboard()
-    page.screenshot(path="/tmp/mirror/a.png")
     page.reload()
     expect_leaderboard()
     page.get_by_role("link", name="gcn", exact=True).first.click()
@@ -224,12 +224,10 @@ def test_the_link_shows_the_leaderboard_also_after_reload_and_back(ui, page):
     expect(page.get_by_text("gcn fold 1").first).to_be_visible()
     page.go_back()
     expect_leaderboard()
-    page.screenshot(path="/tmp/mirror/b.png")
     page.get_by_role("link", name="gcn", exact=True).first.click()
     page.get_by_role("tab", name="Artifacts").click()
     page.get_by_text("trials.json").first.click()
-    expect(page.get_by_role("columnheader", name="val", exact=True)).to_be_visible()
-    page.screenshot(path="/tmp/mirror/c.png")
+    expect(page.get_by_role("button", name="weight_decay", exact=True)).to_be_visible()
 
 
 @pytest.mark.browser
@@ -245,6 +243,5 @@ def test_the_menu_has_a_view_of_the_current_trials_which_survives_a_reload(ui, p
     page.get_by_test_id("saved-views-trigger").click()
     page.get_by_text("Trials", exact=True).click()
     expect_trials()
-    page.screenshot(path="/tmp/mirror/d.png")
     page.reload()
     expect_trials()
