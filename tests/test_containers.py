@@ -188,7 +188,7 @@ def test_the_mlflow_service_works_on_postgresql(build, postgres, tmp_path):
                 time.sleep(1)
             url = f"http://127.0.0.1:{port}"
             out = ledgers.write(tmp_path / "out", ledgers.result("gcn", [[0.5], [0.7]], trials=2))
-            (out / "report.html").write_text("<p>report")
+            mirrored.summarise(out)
             for _ in range(2):
                 Mirror(out, resolve(out, url), False).repair()
             held = mirrored.runs(url)

@@ -115,11 +115,10 @@ class NodeTask(SingleGraphTask):
         return replace(fitted, train=train)
 
     def steps_of_preprocessing(self, trains: Sequence[Part]) -> list[str]:
-        on_all = any(self._constant_in(train).any() for train in trains)
-        return (
-            super().steps_of_preprocessing(trains)
-            + ["columns that are constant in training scaled on all nodes"] * on_all
-        )
+        steps = super().steps_of_preprocessing(trains)
+        if any(self._constant_in(train).any() for train in trains):
+            steps.append("columns that are constant in training scaled on all nodes")
+        return steps
 
     def _constant_in(self, train: Part) -> np.ndarray:
         """Find the standardised columns that vary, but not among the training nodes."""

@@ -53,8 +53,8 @@ def test_the_features_of_an_unlabelled_kind_are_standardised_on_all_nodes():
     years = library()["author"].x
     for x in (years, years * 100 - 7):
         evaluator = Evaluator(prepared(from_pyg(library(author_x=x))))
-        shift, factor = evaluator.task.fit(evaluator.split(0, "final").train).scalers["x"][:, 0]
-        column = (evaluator.problem.graphs.x[:, 0] - shift) * factor
+        shift, factor = evaluator.task.fit(evaluator.split(0, "final").train).scalers["x"]
+        column = ((evaluator.problem.graphs.x - shift) * factor)[:, evaluator.problem.continuous][:, 0]
         assert (column.mean(), column.std()) == pytest.approx((0, 1), abs=1e-3)
 
 
