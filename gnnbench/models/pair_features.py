@@ -21,7 +21,7 @@ BLOCK = 10_000  # pairs that are described at once
 def pair_table(problem: Problem, train: Part, pairs: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
     """Describe [pairs, 2] in the graph of the training links, without the `hidden` ones. Either end may come first."""
     links, x = message_pairs(problem, train), with_types(problem, condensed(problem))
-    hidden_keys = [] if hidden is None else pair_keys(train.items[hidden], len(x))
+    hidden_keys = pair_keys(train.items[slice(0) if hidden is None else hidden], len(x))
     linked = adjacency(links[~np.isin(pair_keys(links, len(x)), hidden_keys)], len(x))
     targets, sources = linked.nonzero()
     around = Neighbours(sources, targets, len(x))

@@ -34,7 +34,7 @@ def watch(metrics, losses, runs=1, monitor="metric", patience=0, higher=True):
         pack.weights.fill_(epoch)
         pack.buffers["running_mean"].fill_(epoch)
         progress.add_step(torch.zeros(runs))
-        progress.add_epoch(pack, *(torch.full((runs,), value, dtype=float) for value in (loss, metric, 0.0)))
+        progress.add_epoch(pack, *(torch.full((runs,), value, dtype=float) for value in (loss, metric, 0.0, 0.0)))
     assert progress.weights[0, 0] == progress.buffers["running_mean"][0, 0] == progress.best_epoch[0]
     return progress
 

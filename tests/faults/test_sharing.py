@@ -12,7 +12,6 @@ import toys
 from gnnbench.engine import jobs
 from gnnbench.engine.devices import Machine, machine
 from gnnbench.engine.plans import Finished
-from gnnbench.models.base import Control
 from gnnbench.models.registry import MODELS
 from gnnbench.scheduling import queue
 from gnnbench.scheduling.packing import MEMORY_SHARE, Packer
@@ -32,7 +31,7 @@ class UsersModel(type(MODELS["gcn"])):
 
 BUILT_IN = toys.plan("gcn", "node", [{}])
 USERS = replace(BUILT_IN, model=UsersModel("mine", ("node",)))
-CONTROL = replace(BUILT_IN, model=next(model for model in MODELS.values() if isinstance(model, Control)))
+CONTROL = replace(BUILT_IN, model=MODELS["labelprop"])
 
 
 @dataclass(eq=False)

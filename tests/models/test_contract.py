@@ -111,6 +111,8 @@ def test_every_hyperparameter_changes_the_training(name, task):
     declared = MODELS[name].hyperparameters(task).items()
     changed = {key: another_value(key, start.get(key, each.default), each) for key, each in declared}
     changed.pop("lr_patience", None)  # It needs another schedule, with which the parity tests cover it.
+    if task == "node":
+        changed.pop("layout", None)  # It needs a residual, with which the parity tests cover it.
     before = trace()
     assert [key for key, value in changed.items() if trace(**{key: value}) == before] == []
 

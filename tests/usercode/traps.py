@@ -151,8 +151,11 @@ class LateDraws(Net):
     """Keeps a counter in a place that vetting's comparison of state cannot see."""
 
     def prepare(self, inputs, outputs):
-        calls = iter(range(10**6))
-        self.register_forward_hook(lambda module, given, out: out * random.random() if next(calls) > 5 else out)
+        self.calls = memoryview(bytearray(8)).cast("q")
+
+    def between(self, h):
+        self.calls[0] += 1
+        return h * random.random() if self.calls[0] > 6 else h
 
 
 class OwnGenerator(Net):
