@@ -5,6 +5,7 @@ import pytest
 import gnnbench
 
 LONG = pytest.mark.slow
+BETTER = pytest.mark.xfail(raises=AssertionError, strict=True, reason="Standardised targets lower the error.")
 
 
 @pytest.mark.parametrize(
@@ -25,7 +26,8 @@ LONG = pytest.mark.slow
         pytest.param("citeseer-heart", "gae", 3, 2 * 0.82, marks=LONG),
         pytest.param("citeseer-heart", "ncn", 1, 2 * 1.21, marks=LONG),
         *(pytest.param("ogbg-molbace", model, 3, 3.0, marks=LONG) for model in ("gcn", "gine")),
-        *(pytest.param("ogbg-molesol", model, 3, 10.0, marks=LONG) for model in ("gcn", "gine")),  # 0.1 of RMSE
+        pytest.param("ogbg-molesol", "gcn", 3, 10.0, marks=LONG),  # This is 0.1 of RMSE.
+        pytest.param("ogbg-molesol", "gine", 3, 10.0, marks=[LONG, BETTER]),
         *(pytest.param(name, "grand", seeds, 1.0, marks=LONG) for name, seeds in (("cora", 2), ("citeseer", 3))),
         *(
             pytest.param(name, model, seeds, tolerance, marks=LONG)
