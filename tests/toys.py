@@ -39,7 +39,7 @@ def toy(task, metric=None, columns=0):
     random = np.random.default_rng(0)
     metric = metric or ("roc_auc" if task == "link" else "accuracy")
     target = Links() if task == "link" else Classes(3)
-    if metric in ("mae", "rmse"):
+    if metric in ("mae", "rmse", "r2"):
         target = Numbers(columns or 1, absolute=metric == "mae")
     elif columns:
         target = Labels(columns)
